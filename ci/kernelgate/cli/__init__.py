@@ -1,0 +1,46 @@
+"""The `kernelgate` command."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from kernelgate import __version__
+from kernelgate.cli.doctor import doctor
+from kernelgate.cli.run import run
+from kernelgate.errors import KernelgateError, MachineFault
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(run)
+app.command()(doctor)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"kernelgate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """CI for GPU kernels that cannot be green by accident.
+
+    Exit codes: 0 passed, 1 a gate failed, 2 wrong usage or configuration, 3 the machine is at fault.
+    """
+
+
+def main() -> None:
+    # As an exception, so that child process groups are ended on the way out.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="kernelgate")
+    except KernelgateError as error:
+        print(f"kernelgate: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(f"kernelgate: {error}", file=sys.stderr)
+        sys.exit(MachineFault.exit_code)

@@ -1,0 +1,1 @@
+"""kernelgate.yml, and the archs that it can name."""

@@ -1,0 +1,184 @@
+"""The keys of kernelgate.yml. docs/configuration.md describes each."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic_core import PydanticCustomError
+
+from kernelgate.errors import unknown_name
+from kernelgate.evidence.cell import Stage
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+Text = Annotated[str, Field(min_length=1)]
+Texts = Annotated[list[Text], Field(min_length=1)]
+Value = Annotated[str, BeforeValidator(_number_as_text)]
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def wrong_name(kind: str, name: str, valid: Iterable[str], *, key: str) -> PydanticCustomError:
+    """An error that belongs on the line of `key`, one step below the section that raises it."""
+    return PydanticCustomError("wrong_name", "{text}", {"key": key, "text": unknown_name(kind, name, valid)})
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise wrong_name("key", str(key), cls.model_fields, key=str(key))
+        return {} if given is None else given
+
+
+class ArchEntry(Section):
+    toolchain: str | None = None
+
+
+class Skip(Section):
+    case: Text
+    reason: Text
+    archs: list[str] | None = None
+
+
+class Floor(Section):
+    row: Text
+    device: Text
+    speedup: Positive | None = None
+    tflops: Positive | None = None
+
+    @model_validator(mode="after")
+    def _has_a_figure(self) -> "Floor":
+        if self.speedup is None and self.tflops is None:
+            raise PydanticCustomError("floor", "a floor needs speedup or tflops")
+        return self
+
+
+class CaseStage(Section):
+    """What a stage that runs cases may declare, in either kind of suite."""
+
+    cases: Count | None = None
+    routes: dict[str, Count] = {}
+    full_routes: dict[str, Count] = {}
+    skips: list[Skip] = []
+    case_seconds: Positive = 120
+    stage_seconds: Positive = 1800
+
+
+class TimedStage(CaseStage):
+    threshold: Positive = 0.01
+    floors: list[Floor] = []
+
+
+class Sources(Section):
+    sources: Texts
+    kernels: Texts
+    include: list[Text] = []
+    defines: dict[str, Value] = {}
+    flags: dict[str, list[Text]] = {}
+    stage_seconds: Positive = 1800
+
+
+class Tests(CaseStage):
+    tests: Texts
+
+
+class TimedTests(Tests, TimedStage):
+    pass
+
+
+class BuildCommand(Section):
+    command: Text
+    sources: Texts
+    binaries: Texts
+    stage_seconds: Positive = 1800
+
+
+class TestCommand(CaseStage):
+    command: Text
+
+
+class ArmEntry(Section):
+    env: dict[str, Value | None] = {}
+
+
+class ArmsCommand(CaseStage):
+    commands: Annotated[dict[Text, Text], Field(min_length=1)]
+    baseline: ArmEntry
+    candidate: ArmEntry
+
+
+class TimedCommand(ArmsCommand, TimedStage):
+    threshold: Positive = 0.05
+
+
+class _Suite(Section):
+    path: Text
+    archs: Texts
+    inputs: list[Text] = []
+    correctness: CaseStage | None = None
+    equivalence: CaseStage | None = None
+    throughput: TimedStage | None = None
+
+    def declared(self, stage: Stage) -> CaseStage | None:
+        stages = {
+            Stage.CORRECTNESS: self.correctness,
+            Stage.EQUIVALENCE: self.equivalence,
+            Stage.THROUGHPUT: self.throughput,
+        }
+        return stages.get(stage)
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for stage in Stage if stage is Stage.BUILD or self.declared(stage)]
+
+
+class CompiledEntry(_Suite):
+    kind: Literal["compiled"] = "compiled"
+    build: Sources
+    routes: dict[Name, Texts] = {}
+    correctness: Tests | None = None
+    equivalence: Tests | None = None
+    throughput: TimedTests | None = None
+
+
+class WrappedEntry(_Suite):
+    kind: Literal["wrapped"]
+    build: BuildCommand
+    correctness: TestCommand | None = None
+    equivalence: ArmsCommand | None = None
+    throughput: TimedCommand | None = None
+
+
+KINDS = ("compiled", "wrapped")
+
+
+def _kind(entry: Any) -> str:
+    return str(entry.get("kind", "compiled") if isinstance(entry, dict) else getattr(entry, "kind", "compiled"))
+
+
+def _known_kind(entry: object) -> object:
+    if _kind(entry) not in KINDS:
+        raise wrong_name("kind", _kind(entry), KINDS, key="kind")
+    return entry
+
+
+SuiteEntry = CompiledEntry | WrappedEntry
+_TaggedEntry = Annotated[
+    Annotated[CompiledEntry, Tag("<compiled>")] | Annotated[WrappedEntry, Tag("<wrapped>")],
+    Discriminator(lambda entry: f"<{_kind(entry)}>"),
+    BeforeValidator(_known_kind),
+]
+
+
+class Document(Section):
+    archs: Annotated[dict[str, ArchEntry], Field(min_length=1)]
+    suites: Annotated[dict[Name, _TaggedEntry], Field(min_length=1)]

@@ -1,0 +1,131 @@
+"""The device interface: load, allocate, copy, launch, events, and launch counts by kernel."""
+
+import ctypes
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kernelgate.config.archs import Arch
+from kernelgate.errors import GateError, unknown_name
+from kernelgate.evidence.cell import Record
+from kernelgate.evidence.manifest import Build, Gpu, Kernel, Role
+
+Dim3 = tuple[int, int, int]
+_MAX_GRID = (2**31 - 1, 65535, 65535)
+
+
+class GpuFault(GateError):
+    """The runtime refused a call. After that, nothing that this process asks of the GPU can be trusted."""
+
+    def __init__(self, call: str, error: str) -> None:
+        super().__init__("gpu-fault", f"{call} failed with {error}.")
+
+
+class Survey(Record):
+    gpus: tuple[Gpu, ...] = ()
+    absence: str = ""  # why there are none
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Kernel
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int  # dynamic
+    arguments: Sequence[bytes]
+
+    @cached_property
+    def _pointers(self) -> tuple[Any, list[Any]]:
+        copies = [ctypes.create_string_buffer(argument, len(argument)) for argument in self.arguments]
+        return (ctypes.c_void_p * len(copies))(*map(ctypes.addressof, copies)), copies
+
+    @property
+    def argument_table(self) -> int:
+        """The address of an array of pointers to the arguments, valid as long as this launch is."""
+        return ctypes.addressof(self._pointers[0])
+
+
+class BaseBackend(ABC):
+    """All work goes to one stream, in order. Addresses are plain integers."""
+
+    role = Role.MACHINE_CODE  # of the binaries that it runs
+    checks_bounds = False
+
+    def __init__(self, arch: Arch) -> None:
+        self.arch = arch
+        self.launches: Counter[str] = Counter()
+        self._loaded: dict[str, tuple[Kernel, Any]] = {}
+
+    def load(self, folder: Path, build: Build) -> None:
+        for binary in build.binaries:
+            if binary.role is self.role:
+                module = self._load_module(folder / binary.file)
+                self._loaded |= {kernel.name: (kernel, self._function(module, kernel)) for kernel in binary.kernels}
+
+    def kernel(self, name: str) -> Kernel:
+        if name not in self._loaded:
+            raise GateError("bad-launch", unknown_name("kernel", name, self._loaded))
+        return self._loaded[name][0]
+
+    def launch(self, launch: Launch) -> None:
+        if mistake := _mistake(launch, self.arch):
+            raise GateError("bad-launch", f"{launch.kernel.name} cannot be launched: {mistake}.")
+        self._launch(self._loaded[launch.kernel.name][1], launch)
+        self.launches[launch.kernel.name] += 1
+
+    @abstractmethod
+    def allocate(self, size: int) -> int: ...
+
+    @abstractmethod
+    def free(self, address: int) -> None: ...
+
+    @abstractmethod
+    def write(self, address: int, host: int, size: int) -> None: ...
+
+    @abstractmethod
+    def read(self, address: int, host: int, size: int) -> None:
+        """Waits for the work before it."""
+
+    @abstractmethod
+    def fill(self, address: int, byte: int, size: int) -> None: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def record_event(self) -> Any: ...
+
+    @abstractmethod
+    def seconds_between(self, start: Any, stop: Any) -> float:
+        """Waits for `stop`, and releases both events."""
+
+    @abstractmethod
+    def _load_module(self, path: Path) -> Any: ...
+
+    @abstractmethod
+    def _function(self, module: Any, kernel: Kernel) -> Any: ...
+
+    @abstractmethod
+    def _launch(self, function: Any, launch: Launch) -> None: ...
+
+
+def _mistake(launch: Launch, arch: Arch) -> str | None:
+    """Checked here, so that the simulator and a stand-in GPU refuse whatever the arch itself would."""
+    kernel, sizes = launch.kernel, tuple(map(len, launch.arguments))
+    if sizes != kernel.parameter_bytes:
+        return f"it takes arguments of {list(kernel.parameter_bytes)} bytes, and was given {list(sizes)}"
+    if not all(0 < size <= most for size, most in zip(launch.grid, _MAX_GRID, strict=True)):
+        return f"its grid is {launch.grid}, and must lie between (1, 1, 1) and {_MAX_GRID}"
+    if min(launch.block) < 1 or math.prod(launch.block) > kernel.max_threads:
+        return f"its workgroup is {launch.block}, and must have 1 to {kernel.max_threads} threads"
+    if not 0 <= launch.shared_bytes <= arch.shared_bytes - kernel.shared_bytes:
+        return (
+            f"it asks for {kernel.shared_bytes} static and {launch.shared_bytes} dynamic bytes of shared memory, "
+            f"and {arch.name} has {arch.shared_bytes}"
+        )
+    return None

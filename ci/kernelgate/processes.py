@@ -1,0 +1,123 @@
+"""Child processes, each in a process group of its own that ends with it."""
+
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from kernelgate.errors import MachineFault
+
+# A process that outlives SIGKILL this long is stuck in a driver.
+_KILL_SECONDS = 30
+
+Command = Sequence[str | Path]
+
+
+class Group:
+    """A child and all that it starts. The child is reaped last, so that its id cannot pass to a stranger."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self._process = process
+
+    def has_ended(self) -> bool:
+        return os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG) is not None
+
+    def wait(self, seconds: float) -> float | None:
+        """Give the `perf_counter` time at which the child ended, or None if it still runs after `seconds`."""
+        ended: list[float] = []
+
+        def watch() -> None:
+            with suppress(ChildProcessError):
+                os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
+                ended.append(time.perf_counter())
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        watcher.join(seconds)
+        return ended[0] if ended else None
+
+    def end(self) -> int:
+        """Kill what is left of the group, and give the child's exit status."""
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        try:
+            return self._process.wait(_KILL_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise MachineFault(f"process {self._process.pid} cannot be killed: the GPU's driver may be hung.") from None
+
+
+@contextmanager
+def process_group(
+    command: Command,
+    stdout: IO[bytes],
+    stderr: IO[bytes],
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Iterator[Group]:
+    group = Group(
+        subprocess.Popen(
+            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+        )
+    )
+    try:
+        yield group
+    finally:
+        group.end()
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int | None  # None: killed at the time limit
+    stdout: bytes
+    stderr: bytes
+    seconds: float
+
+    @property
+    def output(self) -> str:
+        return (self.stdout + self.stderr).decode(errors="replace").strip()
+
+    @property
+    def ending(self) -> str:
+        return f"did not end within {self.seconds:g} s" if self.status is None else describe_status(self.status)
+
+
+def run(command: Command, *, seconds: float, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Finished:
+    # Files, not pipes: a grandchild that keeps a pipe open would block the read.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        started = time.perf_counter()
+        with process_group(command, stdout, stderr, cwd=cwd, env=env) as group:
+            ended = group.wait(seconds)
+            status = group.end()
+        stdout.seek(0)
+        stderr.seek(0)
+        if ended is None:
+            return Finished(None, stdout.read(), stderr.read(), seconds)
+        return Finished(status, stdout.read(), stderr.read(), ended - started)
+
+
+def describe_status(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+def environment(changes: Mapping[str, str | None]) -> dict[str, str]:
+    """This process's environment with `changes` applied. None unsets a variable."""
+    return {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
+
+
+def package_on_path() -> dict[str, str]:
+    """What lets a child Python import this package from a checkout in which it is not installed."""
+    parent = Path(__file__).resolve().parents[1]
+    if parent.name.endswith("-packages"):
+        return {}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(parent), os.environ.get("PYTHONPATH")]))}

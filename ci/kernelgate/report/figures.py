@@ -1,0 +1,56 @@
+"""The few numbers that stand for a stage."""
+
+from collections.abc import Iterable, Sequence
+from statistics import geometric_mean
+
+from kernelgate.evidence.cases import Case, Property, count
+from kernelgate.evidence.cell import Stage, Status
+from kernelgate.evidence.rows import Row
+from kernelgate.evidence.stage import Evidence
+
+ERRORS = (Property.RELATIVE_L2, Property.CALC_DIFF, Property.ABSOLUTE_ERROR)
+
+
+def measured(cases: Iterable[Case], metric: Property) -> list[tuple[float, Case]]:
+    found = []
+    for case in cases:
+        for value in case.values(metric):
+            try:
+                found.append((float(value), case))
+            except ValueError:  # another program's property of the same name
+                continue
+    return found
+
+
+def speedups(rows: Sequence[Row]) -> str:
+    each = [1 / row.ratio for row in rows]
+    return f"{geometric_mean(each):.2f}× ({min(each):.2f} to {max(each):.2f})" if len(each) > 1 else f"{each[0]:.2f}×"
+
+
+def duration(seconds: float) -> str:
+    unit, scale = next((each for each in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= each[1]), ("ns", 1e-9))
+    return f"{seconds / scale:.4g} {unit}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def key_figure(evidence: Evidence) -> str:
+    manifest = evidence.manifest
+    if manifest.problems:
+        return ", ".join(dict.fromkeys(problem.code for problem in manifest.problems))
+    if manifest.status is Status.NOT_RUN:
+        return manifest.not_measured[0].partition("because ")[2]
+    if manifest.cell.stage is Stage.BUILD and (build := manifest.build):
+        made = plural(len(build.kernels), "kernel") if build.kernels else plural(len(build.binaries), "file")
+        return f"{made}, {build.compiler}" if build.compiler else made
+    if evidence.rows:
+        return f"{plural(len(evidence.rows), 'row')}, speed-up {speedups(evidence.rows)}"
+    figures = [plural(count(evidence.cases).passed, "case") + (" of a selection" if manifest.selection else "")]
+    for metric in ERRORS:
+        if values := measured(evidence.cases, metric):
+            figures.append(f"{metric} ≤ {max(value for value, _ in values):.1e}")
+    if tokens := measured(evidence.cases, Property.EXACT_TOKENS):
+        figures.append(f"{sum(value for value, _ in tokens):.0f} tokens exact")
+    return ", ".join(figures[:2])

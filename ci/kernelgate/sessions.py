@@ -1,0 +1,95 @@
+"""Nox sessions made from kernelgate.yml. This module needs only nox, pydantic and PyYAML."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+import nox
+
+from kernelgate import processes
+from kernelgate.config.archs import Vendor
+from kernelgate.config.project import FILE_NAME, Project, load
+from kernelgate.errors import UsageError
+from kernelgate.evidence.cell import Stage
+from kernelgate.evidence.digests import digest
+
+__all__ = ["register"]
+
+_EXTRAS = {Vendor.AMD: ("amd", "clang"), Vendor.NVIDIA: ("nvidia", "nvrtc", "clang"), Vendor.CPU: ()}
+
+
+def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequence[str] = ()) -> None:
+    """Add a session for each arch that has a suite, and one for each of its stages.
+
+    They share the environment of the session `install`, which gets kernelgate and the pip `requirements`.
+    """
+    try:
+        project = load(Path(config))
+    except UsageError as error:
+        print(f"kernelgate: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    shared = _Environment(project, requirements)
+
+    @nox.session(name="install", reuse_venv=True, default=False)
+    def install(session: nox.Session) -> None:
+        """Install what the arch sessions need. They call it themselves."""
+        shared.install(session)
+
+    for arch in project.archs:
+        shared.add(arch.name, f"All stages for {arch.name}.", [arch.name], [], default=True)
+        for stage in Stage:
+            if any(stage in suite.stages for suite in project.suites(arch.name).values()):
+                words = [arch.name, "--stage", stage.value]
+                shared.add(
+                    f"{arch.name}-{stage}", f"The {stage} stage for {arch.name}.", words, [stage.value], default=False
+                )
+
+
+@dataclass
+class _Environment:
+    """One for all archs, because the compilers take several hundred megabytes."""
+
+    project: Project
+    requirements: Sequence[str]
+    python: str = sys.executable
+
+    def install(self, session: nox.Session) -> None:
+        if session.venv_backend == "none":  # --no-venv: a prepared runner, perhaps offline
+            return
+        self.python = str(Path(session.bin, "python").absolute())
+        extras = sorted({extra for arch in self.project.archs for extra in _EXTRAS[arch.vendor]})
+        words, version = _source(f"[{','.join(extras)}]" if extras else "")
+        # Asking pip whether there is anything to do takes longer than most stages.
+        stamp, wanted = Path(session.bin).with_name("kernelgate.stamp"), digest(words, version, list(self.requirements))
+        if not stamp.exists() or stamp.read_text() != wanted:
+            stamp.unlink(missing_ok=True)
+            session.install(*words, *self.requirements)
+            if session.run_install("python", "-c", "", log=False):  # None under --no-install
+                stamp.write_text(wanted)
+
+    def add(self, name: str, description: str, words: list[str], tags: list[str], *, default: bool) -> None:
+        def run(session: nox.Session) -> None:
+            # As in any nox session, a wrapped suite's commands find the environment's programs first.
+            path = {"PATH": os.pathsep.join([str(Path(self.python).parent), os.environ.get("PATH", os.defpath)])}
+            env = processes.package_on_path() if self.python == sys.executable else path
+            config = os.path.relpath(self.project.file)
+            session.run(self.python, "-m", "kernelgate", "run", *words, "--config", config, *session.posargs, env=env)
+
+        run.__doc__ = description
+        nox.session(name=name, python=False, requires=["install"], tags=tags, default=default)(run)
+
+
+def _source(extras: str) -> tuple[list[str], str]:
+    """What pip needs to install this very kernelgate, and a text that changes when it must be installed again."""
+    checkout = Path(__file__).resolve().parents[2]
+    if Path(__file__).resolve().parents[1].name == "ci" and (checkout / "pyproject.toml").is_file():
+        return ["-e", f"{checkout}{extras}"], (checkout / "pyproject.toml").read_text()
+    installed = metadata.distribution("kernelgate")
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return [f"kernelgate{extras} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"], installed.version
+    return [f"kernelgate{extras}" + (f" @ {origin['url']}" if origin else f"=={installed.version}")], json.dumps(origin)

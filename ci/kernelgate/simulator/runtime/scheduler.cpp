@@ -1,0 +1,195 @@
+// Runs a grid: each wave as far as it can go, then the next, until all stand at one barrier or have left.
+#include "fiber.h"
+#include "runtime.h"
+
+extern "C" {
+dim3 threadIdx, blockIdx, blockDim, gridDim;
+}
+
+namespace kg::sim {
+
+Launch* launch;
+Thread* current;
+Clock clock;
+
+namespace {
+
+constexpr size_t kGuardBytes = 64 << 10;  // below each stack; a multiple of every page size
+
+Thread threads[kMaxThreads];
+int thread_count;
+void *host_stack, *scheduler_stack;
+
+// The scheduler has a stack of its own too, so that report() can leave from anywhere.
+[[noreturn]] void return_to_host() {
+  void* abandoned;
+  switch_stacks(&abandoned, host_stack);
+  __builtin_unreachable();
+}
+
+void wait_as(Thread::State state, uint32_t site) {
+  settle_writes();
+  current->state = state;
+  current->site = site;
+  switch_stacks(&current->stack_pointer, scheduler_stack);
+}
+
+void run_thread() {
+  launch->entry(launch->arguments);
+  wait_as(Thread::kDone, 0);
+}
+
+void* prepare_stack(Thread& thread) {
+  if (!thread.stack) {
+    char* guard = static_cast<char*>(reserve(kGuardBytes + kStackBytes));
+    mprotect(guard, kGuardBytes, 0);
+    thread.stack = reinterpret_cast<uintptr_t>(guard) + kGuardBytes;
+  }
+  // Staggered, or the tops of a wave's stacks would all compete for the same few cache lines.
+  return fresh_stack(thread.stack + kStackBytes - thread.id % 64 * 576, run_thread);
+}
+
+[[noreturn]] void report_divergence(Cause cause, const Thread& waiting, const Thread& other) {
+  report({cause, {waiting.id, waiting.site}, {other.id, other.site}});
+}
+
+// The first lane that `waiting` still waits for, or null. Lanes that have left the kernel are not awaited.
+const Thread* awaited_lane(const Thread* wave, int lanes, const Thread& waiting) {
+  for (int lane = 0; lane < lanes; ++lane) {
+    const Thread& other = wave[lane];
+    if (!(waiting.mask >> lane & 1) || other.state == Thread::kDone) continue;
+    if (other.state != Thread::kAtWaveInstruction || other.combine != waiting.combine) return &other;
+  }
+  return nullptr;
+}
+
+void combine_lanes(Thread* wave, int lanes, Thread& leader) {
+  void* slots[kWave] = {};
+  for (int lane = 0; lane < lanes; ++lane) {
+    if ((leader.mask >> lane & 1) && wave[lane].state == Thread::kAtWaveInstruction) {
+      slots[lane] = wave[lane].slot;
+      wave[lane].state = Thread::kRunnable;
+    }
+  }
+  current = &leader;
+  leader.combine(slots);
+}
+
+// Returns once every lane stands at a barrier or has left.
+void run_wave(Thread* wave, int lanes) {
+  for (;;) {
+    for (current = wave; current != wave + lanes; ++current) {
+      if (current->state != Thread::kRunnable) continue;
+      threadIdx = current->index;
+      switch_stacks(&scheduler_stack, current->stack_pointer);
+    }
+    Thread *ready = nullptr, *stuck = nullptr;
+    for (Thread* lane = wave; lane != wave + lanes && !ready; ++lane) {
+      if (lane->state == Thread::kAtWaveInstruction) (awaited_lane(wave, lanes, *lane) ? stuck : ready) = lane;
+    }
+    if (ready) {
+      combine_lanes(wave, lanes, *ready);
+    } else if (stuck) {
+      report_divergence(Cause::kDivergentWave, *stuck, *awaited_lane(wave, lanes, *stuck));
+    } else {
+      return;
+    }
+  }
+}
+
+// False once every thread has left the kernel.
+bool release_barrier() {
+  const Thread* waiting = nullptr;
+  for (int id = 0; id < thread_count && !waiting; ++id) {
+    if (threads[id].state == Thread::kAtBarrier) waiting = &threads[id];
+  }
+  if (!waiting) return false;
+  for (int id = 0; id < thread_count; ++id) {
+    Thread& thread = threads[id];
+    if (thread.state == Thread::kDone || thread.barrier_line != waiting->barrier_line) {
+      report_divergence(Cause::kDivergentBarrier, *waiting, thread);
+    }
+    thread.state = Thread::kRunnable;
+  }
+  clock.workgroup_sync = ++clock.now;
+  return true;
+}
+
+void run_workgroup() {
+  clock.workgroup_start = clock.workgroup_sync = ++clock.now;
+  for (int id = 0; id < thread_count; ++id) {
+    Thread& thread = threads[id];
+    thread.id = id;
+    thread.index = {id % blockDim.x, id / blockDim.x % blockDim.y, id / blockDim.x / blockDim.y};
+    thread.state = Thread::kRunnable;
+    thread.stack_pointer = prepare_stack(thread);
+    forget_copies(id);
+  }
+  do {
+    for (int first = 0; first < thread_count; first += kWave) {
+      run_wave(threads + first, thread_count - first < kWave ? thread_count - first : kWave);
+    }
+  } while (release_barrier());
+}
+
+void run_grid() {
+  for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z) {
+    for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y) {
+      for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) run_workgroup();
+    }
+  }
+  return_to_host();
+}
+
+}  // namespace
+
+void report(Finding finding) {
+  finding.workgroup = blockIdx;
+  launch->finding = finding;
+  return_to_host();
+}
+
+void report_missing_lane(int lane) {
+  const int id = current->id / kWave * kWave + lane;
+  report({Cause::kDivergentWave, {current->id, current->site}, {id, id < thread_count ? threads[id].site : 0}});
+}
+
+void wave_instruction(uint64_t mask, Combine combine, void* slot, uint32_t site) {
+  current->mask = mask | 1ul << current->id % kWave;
+  current->combine = combine;
+  current->slot = slot;
+  wait_as(Thread::kAtWaveInstruction, site);
+}
+
+// Zeroed address space that costs memory only where it is touched.
+void* reserve(size_t bytes) {
+  constexpr int kReadWrite = 3, kPrivateAnonymousUnreserved = 0x4022;
+  void* start = mmap(nullptr, bytes, kReadWrite, kPrivateAnonymousUnreserved, -1, 0);
+  if (start == reinterpret_cast<void*>(-1)) report({Cause::kNoMemory});
+  return start;
+}
+
+}  // namespace kg::sim
+
+using namespace kg::sim;
+
+void kg_sync_workgroup(int line) {
+  current->barrier_line = line;
+  wait_as(Thread::kAtBarrier, KG_CALLER);
+}
+
+void kg_sync_wave(uint64_t mask) {
+  const Combine tick = [](void* const*) { clock.wave_sync[current->id / kWave] = ++clock.now; };
+  wave_instruction(mask, tick, nullptr, KG_CALLER);
+}
+
+KG_EXPORT void kg_launch(Launch* request) {
+  alignas(16) static char grid_stack[kStackBytes];
+  launch = request;
+  gridDim = launch->grid;
+  blockDim = launch->block;
+  thread_count = blockDim.x * blockDim.y * blockDim.z;
+  clock = {};
+  switch_stacks(&host_stack, fresh_stack(reinterpret_cast<uintptr_t>(grid_stack) + kStackBytes, run_grid));
+  forget_accesses();
+}

@@ -1,0 +1,1 @@
+"""The gates, and the order in which a suite passes through them."""

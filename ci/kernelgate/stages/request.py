@@ -1,0 +1,35 @@
+"""What one `kernelgate run` is asked to do."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelgate.config.archs import Arch
+from kernelgate.config.project import FILE_NAME, Project
+from kernelgate.evidence.cell import Cell, Level, Stage
+
+
+@dataclass(frozen=True)
+class Request:
+    project: Project
+    arch: Arch
+    suites: tuple[str, ...]
+    stages: frozenset[Stage]
+    require: Level
+    out: Path
+    seed: int
+    selection: str | None
+
+    def folder(self, suite: str, stage: Stage, level: Level | None) -> Path:
+        """Each level has its own folder, so a simulated run never replaces a hardware result. None: nothing ran."""
+        return self.out / self.arch.name / suite / f"{stage}-{level or 'not-run'}"
+
+    def reproduce(self, cell: Cell, selection: str | None) -> str:
+        words = ["--suite", cell.suite]
+        if cell.stage is not Stage.BUILD:
+            words += ["--seed", str(self.seed), *(["-k", selection] if selection else [])]
+        if self.project.file.name == FILE_NAME and (self.project.root / "noxfile.py").is_file():
+            return shlex.join(["nox", "-s", f"{cell.arch}-{cell.stage}", "--", *words])
+        config = os.path.relpath(self.project.file)
+        return shlex.join(["kernelgate", "run", cell.arch, "--config", config, "--stage", cell.stage, *words])

@@ -1,0 +1,63 @@
+"""What the stages ask of a suite: binaries, cases and samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from kernelgate.evidence.cases import Case
+from kernelgate.evidence.cell import Level, Problem, Record, Stage
+from kernelgate.evidence.manifest import Build, Gpu
+from kernelgate.evidence.rows import Row
+
+Progress = Callable[[str], None]
+
+
+class Job(Record):
+    """One stage's cases, on the binaries of one build."""
+
+    stage: Stage
+    level: Level
+    gpu: Gpu | None
+    build: Build
+    build_folder: Path
+    seed: int
+    selection: str | None = None
+
+
+@dataclass
+class Outcome:
+    """What came of a job, before it is judged."""
+
+    cases: list[Case] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)  # those that belong to no case
+    not_measured: list[str] = field(default_factory=list)
+    machine_fault: str | None = None
+    log: str = ""
+
+
+class Suite(Protocol):
+    @property
+    def folder(self) -> Path: ...
+
+    @property
+    def declared_kernels(self) -> Sequence[str]: ...
+
+    @property
+    def test_inputs(self) -> Sequence[Path]:
+        """The files and folders that its cases depend on."""
+
+    def build_inputs(self, without: Sequence[Path]) -> str:
+        """A digest of all that the build is made from. `without` names the folders that hold evidence."""
+
+    def check_buildable(self) -> None:
+        """Raises MachineFault if this machine cannot build it."""
+
+    def build(self, into: Path, progress: Progress) -> Build:
+        """Raises GateError if the sources are at fault."""
+
+    def level(self, gpu: Gpu | None) -> Level:
+        """The best level that its cases reach with this GPU, or with none."""
+
+    def run(self, job: Job, progress: Progress) -> Outcome: ...

@@ -1,0 +1,17 @@
+"""The API of a suite's tests, beside the fixtures `device` and `rng`. docs/writing-a-suite.md describes it."""
+
+from kernelgate.testing.buffers import Buffer
+from kernelgate.testing.compare import assert_calc_diff, assert_close, assert_identical, assert_relative_l2
+from kernelgate.testing.device import Arm, Device
+from kernelgate.testing.tokens import assert_same_tokens
+
+__all__ = [
+    "Arm",
+    "Buffer",
+    "Device",
+    "assert_calc_diff",
+    "assert_close",
+    "assert_identical",
+    "assert_relative_l2",
+    "assert_same_tokens",
+]

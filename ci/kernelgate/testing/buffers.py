@@ -1,0 +1,79 @@
+"""Arrays in device memory. Outputs start poisoned, between guard zones."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kernelgate.devices.base import BaseBackend
+from kernelgate.testing.compare import element_bytes, worst_index
+from kernelgate.testing.record import CheckFailed
+
+_GUARD_BYTES = 1 << 16
+_GUARD = 0xFE
+
+
+class Buffer:
+    """Made by `Device.input` and `Device.output`, and freed when the case ends. NumPy reads it like an array."""
+
+    def __init__(self, backend: BaseBackend, shape: tuple[int, ...], dtype: DTypeLike, *, is_output: bool) -> None:
+        self.shape = shape
+        self.dtype = np.dtype(dtype)
+        self._backend = backend
+        self._size = math.prod(shape) * self.dtype.itemsize
+        self._poison = _poison(self.dtype) if is_output else None
+        # The simulator names the line of a stray write, which a guard zone would hide from it.
+        self._guard = _GUARD_BYTES if is_output and not backend.checks_bounds else 0
+        self._start: int | None = backend.allocate(max(1, self._size + 2 * self._guard))
+        if self._poison is not None:
+            backend.fill(self._start, _GUARD, self._size + 2 * self._guard)
+            backend.fill(self.address, self._poison, self._size)
+
+    @property
+    def address(self) -> int:
+        if self._start is None:
+            raise RuntimeError("this buffer was freed at the end of the case that made it")
+        return self._start + self._guard
+
+    def read(self, *, partial: bool = False) -> NDArray[Any]:
+        """Copy it to the host. An output must have been written in full, unless `partial`."""
+        __tracebackhide__ = True
+        self._check_guards()
+        values = self._bytes(self.address, self._size).view(self.dtype).reshape(self.shape)
+        # A byte or two can hold the poison by right, unless that makes a NaN.
+        if self._poison is not None and not partial and values.size:
+            untouched = (element_bytes(values) == self._poison).all(axis=-1)
+            if untouched.any() and (self.dtype.itemsize >= 4 or np.isnan(values[untouched]).any()):
+                where = f"first at {worst_index(untouched)} of shape {list(self.shape)}"
+                raise CheckFailed("unwritten-output", f"{untouched.sum()} output elements were never written, {where}.")
+        return values
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        __tracebackhide__ = True
+        return np.asarray(self.read(), dtype)
+
+    def _bytes(self, address: int, size: int) -> NDArray[np.uint8]:
+        data = np.empty(size, np.uint8)
+        if size:
+            self._backend.read(address, data.ctypes.data, size)
+        return data
+
+    def _check_guards(self) -> None:
+        __tracebackhide__ = True
+        for offset in (-self._guard, self._size):
+            if len(touched := np.flatnonzero(self._bytes(self.address + offset, self._guard) != _GUARD)):
+                where = f"first at offset {offset + touched[0]} of an output of {self._size} bytes"
+                raise CheckFailed("out-of-bounds", f"a kernel wrote {len(touched)} bytes out of bounds, {where}.")
+
+    def _free(self) -> None:
+        start, self._start = self._start, None
+        if start is not None:
+            self._backend.free(start)
+
+
+def _poison(dtype: np.dtype[Any]) -> int:
+    """A byte that, repeated, is a NaN which no arithmetic produces, or else an unlikely integer."""
+    if dtype.kind in "iub":
+        return 0xA5
+    return 0x80 if dtype.name.endswith("fnuz") else 0xFF

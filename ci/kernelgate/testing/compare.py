@@ -1,0 +1,106 @@
+"""Comparisons that raise. NaN never passes, infinities must match exactly, and nothing is broadcast."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kernelgate.evidence.cases import Property
+from kernelgate.testing import record
+from kernelgate.testing.record import CheckFailed
+
+Floats = NDArray[np.float64]
+
+
+def assert_relative_l2(actual: ArrayLike, expected: ArrayLike, bound: float) -> None:
+    """‖actual - expected‖ / ‖expected‖ is at most `bound`."""
+    __tracebackhide__ = True
+    x, y = _finite_parts(actual, expected)
+    _within(Property.RELATIVE_L2, np.sqrt(_quotient(np.square(x - y).sum(), np.square(y).sum())), bound, x, y)
+
+
+def assert_calc_diff(actual: ArrayLike, expected: ArrayLike, bound: float) -> None:
+    """sum((x - y)²) / sum(x² + y²) is at most `bound`."""
+    __tracebackhide__ = True
+    x, y = _finite_parts(actual, expected)
+    _within(Property.CALC_DIFF, _quotient(np.square(x - y).sum(), np.square(x).sum() + np.square(y).sum()), bound, x, y)
+
+
+def assert_close(actual: ArrayLike, expected: ArrayLike, *, atol: float, rtol: float = 0.0) -> None:
+    """Every element is within atol + rtol · |expected|."""
+    __tracebackhide__ = True
+    x, y = _finite_parts(actual, expected)
+    error = np.abs(x - y)
+    record.current().note_comparison(Property.ABSOLUTE_ERROR, float(error.max()))
+    excess = error - (atol + rtol * np.abs(y))
+    if beyond := np.count_nonzero(~(excess <= 0)):
+        message = (
+            f"{beyond} of {x.size} elements are beyond atol {atol:g} + rtol {rtol:g}. Worst: {_show(excess, x, y)}"
+        )
+        raise CheckFailed("mismatch", message)
+
+
+def assert_identical(actual: ArrayLike, expected: ArrayLike) -> None:
+    """The same type, shape and bytes, so 0.0 and -0.0 differ."""
+    __tracebackhide__ = True
+    x, y = comparable(actual, expected)
+    if x.dtype != y.dtype:
+        raise CheckFailed("not-identical", f"the types differ: {x.dtype}, expected {y.dtype}.")
+    differs = (element_bytes(x) != element_bytes(y)).any(axis=-1)
+    if differs.any():
+        with np.errstate(invalid="ignore"):
+            error = np.where(differs, np.abs(x.astype(np.float64) - y.astype(np.float64)), -1)
+        message = f"{differs.sum()} of {x.size} elements differ in their bytes. Worst: {_show(error, x, y)}"
+        raise CheckFailed("not-identical", message)
+    record.current().note_comparison(Property.IDENTICAL_BYTES, x.nbytes)
+
+
+def comparable(actual: ArrayLike, expected: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
+    __tracebackhide__ = True
+    x, y = np.atleast_1d(actual), np.atleast_1d(expected)
+    if x.shape != y.shape:
+        raise CheckFailed("mismatch", f"the shapes differ: {x.shape}, expected {y.shape}.")
+    if x.size == 0:
+        raise CheckFailed("nothing-compared", f"both arrays are empty, of shape {x.shape}.")
+    if np.iscomplexobj(x) or np.iscomplexobj(y):
+        raise TypeError("view complex arrays as pairs of floats to compare them")
+    for side, values in (("result", x), ("reference", y)):
+        if (nan := np.isnan(values)).any():
+            raise CheckFailed("nan", f"the {side} has {nan.sum()} NaN of {x.size}, first at {worst_index(nan)}.")
+    return x, y
+
+
+def element_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """The array with one more axis, over each element's bytes."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(*array.shape, array.itemsize)
+
+
+def worst_index(badness: NDArray[Any]) -> list[int]:
+    return [int(index) for index in np.unravel_index(badness.argmax(), badness.shape)]
+
+
+def _finite_parts(actual: ArrayLike, expected: ArrayLike) -> tuple[Floats, Floats]:
+    """Both in float64, with the infinities that they share set to zero."""
+    __tracebackhide__ = True
+    x, y = (values.astype(np.float64) for values in comparable(actual, expected))
+    infinite = np.isinf(x) | np.isinf(y)
+    if (wrong := infinite & (x != y)).any():
+        raise CheckFailed("mismatch", f"{wrong.sum()} infinities do not match. First: {_show(wrong, x, y)}")
+    x[infinite] = y[infinite] = 0
+    return x, y
+
+
+def _quotient(error: float, scale: float) -> float:
+    return error / scale if scale else np.inf if error else 0.0
+
+
+def _within(metric: Property, value: float, bound: float, x: Floats, y: Floats) -> None:
+    __tracebackhide__ = True
+    record.current().note_comparison(metric, float(value))
+    if not value <= bound:
+        raise CheckFailed("mismatch", f"{metric} is {value:.3g}, over {bound:g}. Worst: {_show(np.abs(x - y), x, y)}")
+
+
+def _show(badness: NDArray[Any], x: NDArray[Any], y: NDArray[Any]) -> str:
+    index = worst_index(badness)
+    return f"element {index} is {float(x[*index]):.9g}, expected {float(y[*index]):.9g}."

@@ -1,0 +1,39 @@
+"""`pytest --kernelgate-arch ARCH`: a suite's tests in the caller's own process, where a debugger can reach them."""
+
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from kernelgate.config import project as config
+from kernelgate.devices.lock import locked
+from kernelgate.devices.probe import probe
+from kernelgate.errors import UsageError
+from kernelgate.evidence.cell import Stage
+from kernelgate.suites import open_suite
+from kernelgate.suites.compiled import CompiledSuite
+from kernelgate.suites.journal import Assignment
+from kernelgate.suites.protocol import Job
+
+_LOCK_SECONDS = 1800
+
+
+def assignment_for(arch_name: str, tests: Sequence[str], seed: int, held: ExitStack) -> Assignment:
+    """Build the suite that holds `tests`. `held` keeps the binaries, and the GPU's lock."""
+    paths = [Path(test.partition("::")[0]).resolve() for test in tests]
+    project = config.load(config.find_file(paths[0]))
+    arch = project.arch(arch_name)
+    suites = [open_suite(project, name, arch) for name in project.suites(arch.name)]
+    holding = [suite for suite in suites if all(path.is_relative_to(suite.folder) for path in paths)]
+    if len(holding) != 1 or not isinstance(suite := holding[0], CompiledSuite):
+        raise UsageError(f"name tests in the folder of exactly one compiled suite of {arch.name}.")
+
+    say = partial(print, file=sys.stderr)
+    folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
+    build, gpu = suite.build(folder, say), probe(arch).gpu
+    if gpu:
+        held.enter_context(locked(gpu, _LOCK_SECONDS, say))
+    job = Job(stage=Stage.CORRECTNESS, level=suite.level(gpu), gpu=gpu, build=build, build_folder=folder, seed=seed)
+    return suite.assignment(job)

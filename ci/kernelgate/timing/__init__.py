@@ -1,0 +1,1 @@
+"""How two arms are timed against each other."""
