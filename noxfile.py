@@ -1,0 +1,54 @@
+# /// script
+# dependencies = ["nox>=2025.2.9", "pydantic>=2.7", "PyYAML>=6"]
+# ///
+"""The arch sessions of kernelgate.yml, and this repository's own checks."""
+
+import sys
+from pathlib import Path
+
+import nox
+
+sys.path.insert(0, str(Path(__file__).parent / "ci"))
+
+from kernelgate.sessions import register
+
+nox.options.reuse_venv = "yes"
+register()
+
+
+def install(session: nox.Session, group: str) -> None:
+    if session.venv_backend != "none":
+        tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), group)
+        session.install("-e", ".[amd,clang,nvidia,nvrtc]", *tools)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The framework's own tests."""
+    install(session, "tests")
+    session.run("python", "-m", "pytest", "-n", "auto", "--ignore", "tests/faults", *session.posargs)
+
+
+@nox.session(default=False)
+def faults(session: nox.Session) -> None:
+    """Plant faults in a copy of a suite, and see each go red at the right stage."""
+    install(session, "tests")
+    session.run("python", "-m", "pytest", "-n", "auto", "-v", "tests/faults", *session.posargs)
+
+
+@nox.session(default=False)
+def pretrained(session: nox.Session) -> None:
+    """paged_prefill's routes, token for token, inside a real model. Downloads distilgpt2 (350 MB)."""
+    install(session, "pretrained")
+    where = ["--config", "kernels/paged_prefill/pretrained.yml", "--out", "evidence/pretrained"]
+    session.run("python", "-m", "kernelgate", "run", "gfx1201", *where, *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on all code, mypy on the source, and the package's layers."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
