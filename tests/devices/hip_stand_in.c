@@ -1,0 +1,98 @@
+// A libamdhip64.so with one make-believe gfx1201, which runs tests/tiny's kernels on the host.
+//
+// Like the real one it refuses an image that is no AMD code object, a name that the image lacks, and a copy outside
+// an allocation, and after a fault every call fails. Its clock advances only by what a kernel is said to take.
+//   STAND_IN_FAST_MS      what scale_fast takes (default 1; scale_plain takes 2)
+//   STAND_IN_FAILS=CALL   that call fails
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { kSuccess, kInvalidValue, kEcc = 214, kInvalidImage = 200, kNotFound = 500, kIllegalAddress = 700, kUnknown = 999 };
+
+static struct { char *start; size_t size; } allocations[256];
+static int sticky;
+static double clock_ms;
+
+static int fails(const char *call) { return getenv("STAND_IN_FAILS") && !strcmp(getenv("STAND_IN_FAILS"), call); }
+#define ENTER if (sticky) return sticky; if (fails(__func__)) return fails("hipMemcpyDtoH") ? kEcc : kUnknown
+
+static int allocated(const void *at, size_t size) {
+  for (int i = 0; i < 256; ++i) {
+    const size_t offset = (const char *)at - allocations[i].start;
+    if (allocations[i].start && offset <= allocations[i].size && size <= allocations[i].size - offset) return 1;
+  }
+  return 0;
+}
+
+int hipGetDeviceCount(int *count) { ENTER; *count = 1; return kSuccess; }
+int hipRuntimeGetVersion(int *version) { *version = 60342134; return kSuccess; }
+int hipSetDevice(int index) { ENTER; return index ? kInvalidValue : kSuccess; }
+int hipDeviceSynchronize(void) { ENTER; return kSuccess; }
+
+int hipGetDevicePropertiesR0600(char *properties, int index) {
+  memset(properties, 0, 1472);
+  strcpy(properties, "Stand-in Radeon");
+  strcpy(properties + 1160, "gfx1201:xnack-");
+  *(int *)(properties + 592) = atoi(getenv("STAND_IN_PCI_DOMAIN"));  // so that tests do not share one lock
+  return kSuccess;
+}
+
+int hipMalloc(void **address, size_t size) {
+  ENTER;
+  int i = 0;
+  while (allocations[i].start) ++i;
+  *address = allocations[i].start = malloc(allocations[i].size = size);
+  return kSuccess;
+}
+
+int hipFree(void *address) {
+  ENTER;
+  for (int i = 0; i < 256; ++i) {
+    if (allocations[i].start == address) return free(address), allocations[i].start = 0, kSuccess;
+  }
+  return kInvalidValue;
+}
+
+int hipMemcpyHtoD(void *to, void *from, size_t size) { ENTER; return allocated(to, size) ? memcpy(to, from, size), kSuccess : kInvalidValue; }
+int hipMemcpyDtoH(void *to, void *from, size_t size) { ENTER; return allocated(from, size) ? memcpy(to, from, size), kSuccess : kInvalidValue; }
+
+int hipMemsetD8Async(void *to, unsigned char byte, size_t size, void *stream) {
+  ENTER;
+  if (!allocated(to, size)) return kInvalidValue;
+  if (size < 1 << 24) memset(to, byte, size);  // a larger one flushes a cache that we do not have
+  return kSuccess;
+}
+
+int hipEventCreate(double **event) { ENTER; *event = malloc(sizeof **event); return kSuccess; }
+int hipEventRecord(double *event, void *stream) { ENTER; *event = clock_ms; return kSuccess; }
+int hipEventSynchronize(double *event) { ENTER; return kSuccess; }
+int hipEventElapsedTime(float *ms, double *start, double *stop) { ENTER; *ms = *stop - *start; return kSuccess; }
+int hipEventDestroy(double *event) { free(event); return kSuccess; }
+
+int hipModuleLoadData(const char **module, const char *image) {
+  ENTER;
+  const int is_amdgpu = !memcmp(image, "\177ELF", 4) && *(const short *)(image + 18) == 224;
+  return is_amdgpu ? *module = image, kSuccess : kInvalidImage;
+}
+
+int hipModuleGetFunction(char **function, const char *module, const char *name) {
+  ENTER;
+  const size_t section_headers = *(const size_t *)(module + 40);
+  return memmem(module, section_headers, name, strlen(name) + 1) ? *function = strdup(name), kSuccess : kNotFound;
+}
+
+int hipModuleLaunchKernel(const char *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                          unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **arguments, void **extra) {
+  ENTER;
+  if (!arguments || extra || grid_y * grid_z * block_y * block_z != 1) return kInvalidValue;
+  float *out = *(float **)arguments[0], *in = *(float **)arguments[1], factor = *(float *)arguments[2];
+  const int is_fast = !strcmp(function, "scale_fast");
+  for (int i = 0; i < *(int *)arguments[3] && (is_fast || i < grid_x * block_x); ++i) {
+    if (!allocated(out + i, 4)) return sticky = kIllegalAddress, kSuccess;  // a launch does not wait, so it cannot know
+    out[i] = allocated(in + i, 4) ? factor * in[i] : 0;
+  }
+  clock_ms += !is_fast ? 2 : getenv("STAND_IN_FAST_MS") ? atof(getenv("STAND_IN_FAST_MS")) : 1;
+  return kSuccess;
+}

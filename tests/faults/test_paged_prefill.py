@@ -1,0 +1,167 @@
+"""The catalogue of planted faults: the real stages, on a changed copy of the suite. `nox -s faults` runs it."""
+
+import shutil
+from dataclasses import dataclass
+
+import pytest
+
+from tests.projects import REPOSITORY, Folder
+
+SUITE = "kernels/paged_prefill"
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    edit: tuple[str, str, str] | None  # file, old text, new text
+    stage: str
+    cases: str | None  # as few as show it
+    cause: str
+    said: str
+    arch: str = "gfx1201"
+
+
+ONE_CASE = "test_admitted and d512-key-edges and bc64"
+FAULTS = [
+    Fault(
+        "off-by-one causal mask",
+        ("attention.h", "key <= position &&", "key <= position + 1 &&"),
+        *("correctness", ONE_CASE, "mismatch", "relative_l2"),
+    ),
+    Fault(
+        "sums that are never rescaled",
+        ("bc64.cu", "if (slice == 0) rescale();", ""),
+        *("equivalence", "test_greedy_tokens", "token-divergence", "logit margin"),
+    ),
+    Fault(
+        "dropped barrier",
+        (
+            "bc64.cu",
+            "kg::await_copies<kRing - 2>();\n    __syncthreads();",
+            "kg::await_copies<kRing - 2>();\n    if (step != 1) __syncthreads();",
+        ),
+        *("correctness", ONE_CASE, "missing-barrier", "with no barrier between"),
+    ),
+    Fault(
+        "copy that is not awaited",
+        ("bc64.cu", "await_copies<kRing - 2>", "await_copies<kRing - 1>"),
+        *("correctness", ONE_CASE, "unwritten-shared", "bc64.cu:", "sm_90"),
+    ),
+    Fault(
+        "out-of-bounds write",
+        ("attention.h", "work.batch.out[work.row_offset(row) +", "work.batch.out[work.row_offset(row) + 1 +"),
+        *("correctness", "test_admitted and d512-one-token and bc64", "out-of-bounds", "writes 2 bytes at offset 8192"),
+    ),
+    Fault(
+        "unwritten output",
+        ("prefill.py", "-(-most_rows // tiles.rows)", "most_rows // tiles.rows"),
+        *("correctness", "test_admitted and d512-uneven and bc64", "unwritten-output", "never written"),
+    ),
+    Fault(
+        "ignored block table",
+        (
+            "attention.h",
+            "batch.block_table[blockIdx.z * batch.table_stride + (key >> batch.page_shift)]",
+            "key >> batch.page_shift",
+        ),
+        *("correctness", ONE_CASE, "nan|mismatch", ""),
+    ),
+    Fault(
+        "too much shared memory",
+        ("dispatch.py", "width=64, ring=2", "width=64, ring=3"),
+        *("correctness", ONE_CASE, "bad-launch", "gfx1201 has 65536"),
+    ),
+    Fault(
+        "flag on by default",
+        ("dispatch.py", 'flags.get(FLAG, "0")', 'flags.get(FLAG, "1")'),
+        *(
+            "equivalence",
+            "test_off_by_default and one-token",
+            "wrong-route",
+            "expected route shared_k, but launched bc64<512>",
+        ),
+    ),
+    Fault(
+        "flag never read",
+        ("prefill.py", "layer, os.environ)", "layer, {})"),
+        *("correctness", ONE_CASE, "wrong-route", "expected route bc64, but launched shared_k<512>"),
+    ),
+    Fault(
+        "filter that selects nothing",
+        None,
+        "equivalence",
+        "bc_64",
+        "no-cases",
+        'The filter "-k bc_64" selected nothing',
+    ),
+    Fault(
+        "case that was quietly dropped",
+        ("test_equivalence.py", "def test_routes_agree", "def routes_agree"),
+        *("equivalence", None, "route-count", "expected 10 cases on route bc64, ran 2"),
+    ),
+    Fault(
+        "undeclared skip",
+        (
+            "test_correctness.py",
+            "def test_declined(device, rng, shape):",
+            "def test_declined(device, rng, shape):\n    pytest.skip('flaky')",
+        ),
+        *("correctness", f"({ONE_CASE}) or d128", "undeclared-skip", "was skipped (flaky)"),
+    ),
+    Fault(
+        "hang",
+        ("bc64.cu", "first_key < work.end_key; first_key += kKeys", "first_key < work.end_key; first_key += 0"),
+        *("correctness", ONE_CASE, "hang", "no result within 4 s"),
+    ),
+    Fault(
+        "crash",
+        ("bc64.cu", "if (work.rows > 0)", "if (work.prefix == 124) __builtin_trap();\n  if (work.rows > 0)"),
+        *("correctness", ONE_CASE, "crash", "was killed by signal"),
+    ),
+    Fault(
+        "missing kernel",
+        ("bc64.cu", "template __global__ void bc64<256>(Arguments);", ""),
+        *("build", None, "missing-kernel", "bc64<256> is declared, but is in no binary"),
+    ),
+]
+
+
+@pytest.fixture
+def copy(tmp_path):
+    Folder.copy(SUITE, tmp_path / SUITE)
+    shutil.copy(REPOSITORY / "kernelgate.yml", tmp_path)
+    return Folder(tmp_path)
+
+
+def assert_red(run, stage, causes, said):
+    assert run.code == 1
+    assert [name for name, (status, _) in run.stages.items() if status != "passed"] == [stage]
+    assert set(run.codes) <= set(causes.split("|")), run.messages
+    assert said in run.messages
+
+
+def test_the_copy_is_green_before_a_fault_is_planted(copy):
+    assert copy.run("gfx1201", "--seed", "1", "--suite", "paged_prefill").code == 0
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name.replace(" ", "-"))
+def test_fault(copy, fault):
+    if fault.edit:
+        copy.edit(f"{SUITE}/{fault.edit[0]}", *fault.edit[1:])
+    if fault.cause == "hang":
+        copy.edit(
+            "kernelgate.yml", "test_dispatch.py, test_correctness.py]", "test_correctness.py]\n      case_seconds: 4"
+        )
+    selection = ["-k", fault.cases] if fault.cases else []
+    run = copy.run(fault.arch, "--seed", "1", "--suite", "paged_prefill", "--stage", fault.stage, *selection)
+    assert_red(run, fault.stage, fault.cause, fault.said)
+
+
+def test_binary_changed_after_its_build(copy):
+    assert copy.run("gfx1201", "--suite", "paged_prefill", "--stage", "build").code == 0
+    [binary] = copy.root.glob("evidence/gfx1201/*/*/bc64.hsaco")
+    code = bytearray(binary.read_bytes())
+    code[len(code) // 2] ^= 1
+    binary.write_bytes(code)
+    run = copy.run("gfx1201", "--suite", "paged_prefill", "--stage", "correctness")
+    assert_red(run, "correctness", "binary-changed", "bc64.hsaco changed after its build")

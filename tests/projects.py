@@ -1,0 +1,93 @@
+"""Projects in temporary folders, and the real command run on them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelgate import processes
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+
+
+@dataclass
+class Run:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def summary(self):
+        assert self.stdout, self.stderr
+        return json.loads(self.stdout)
+
+    @property
+    def stages(self):
+        return {each["stage"]: (each["status"], each["level"]) for each in self.summary["stages"]}
+
+    @property
+    def codes(self):
+        return [problem["code"] for problem in self.summary["problems"]]
+
+    @property
+    def messages(self):
+        return "\n".join(problem["message"] for problem in self.summary["problems"])
+
+
+@dataclass
+class Folder:
+    root: Path
+    env: dict = field(default_factory=lambda: dict(NO_GPUS))
+
+    @classmethod
+    def copy(cls, source, to):
+        shutil.copytree(REPOSITORY / source, to, ignore=shutil.ignore_patterns("__pycache__", "evidence", ".*"))
+        return cls(to)
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert text.count(old) == 1, f"{name} holds {old!r} {text.count(old)} times"
+        (self.root / name).write_text(text.replace(old, new))
+
+    def write(self, name, text):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_text(textwrap.dedent(text))
+
+    def append(self, name, text):
+        self.write(name, (self.root / name).read_text() + "\n" + textwrap.dedent(text))
+
+    def read(self, pattern):
+        [file] = self.root.glob(pattern)
+        return file.read_text()
+
+    def manifest(self, stage):
+        return json.loads(self.read(f"evidence/*/*/{stage}/manifest.json"))
+
+    @property
+    def environment(self):
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        unset = dict.fromkeys(name for name in os.environ if name.startswith(("GITHUB_", "PYTEST_")))
+        return processes.environment({"PATH": path, **unset, **processes.package_on_path(), **self.env})
+
+    def python(self, *words):
+        command = [sys.executable, *map(str, words)]
+        done = subprocess.run(command, cwd=self.root, env=self.environment, capture_output=True, text=True, timeout=600)
+        return Run(done.returncode, done.stdout, done.stderr)
+
+    def kernelgate(self, *words):
+        return self.python("-m", "kernelgate", *words)
+
+    def run(self, arch, *words):
+        return self.kernelgate("run", arch, "--json", *words)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False

@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+
+from kernelgate.config.archs import ARCHS
+from kernelgate.config.schema import CompiledEntry
+from kernelgate.devices import open_backend
+from kernelgate.devices.probe import probe
+from kernelgate.suites.compiled import CompiledSuite
+from kernelgate.testing import Device
+
+
+@pytest.fixture(scope="session")
+def load(tmp_path_factory):
+    """A device with the kernels of one source file: the simulator, or with `on_gpu` the real thing."""
+    loaded = {}
+
+    def device(source, arch, *, on_gpu=False):
+        source = Path(__file__).parent / source
+        if (key := (source, arch, on_gpu)) not in loaded:
+            gpu = probe(ARCHS[arch]).gpu if on_gpu else None
+            if on_gpu and gpu is None:
+                pytest.skip(f"needs a {arch} GPU")
+            entry = {"path": ".", "archs": [arch], "build": {"sources": [source.name], "kernels": ["any"]}}
+            pinned = None if on_gpu else "clang" if arch.startswith("gfx") else "nvrtc"
+            suite = CompiledSuite(CompiledEntry.model_validate(entry), source.parent, ARCHS[arch], pinned)
+            folder = tmp_path_factory.mktemp("build")
+            build = suite.build(folder, lambda _: None)
+            if build.no_simulator and not on_gpu:
+                raise build.no_simulator.as_error()
+            loaded[key] = open_backend(ARCHS[arch], gpu)
+            loaded[key].load(folder, build)
+        return Device(loaded[key], {})
+
+    return device

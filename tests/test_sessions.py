@@ -1,0 +1,43 @@
+import json
+
+import pytest
+
+
+@pytest.fixture
+def nox(tiny):
+    tiny.write("noxfile.py", "from kernelgate.sessions import register\nregister()")
+    tiny.env["PIP_NO_INDEX"] = "1"
+    return lambda *words: tiny.python("-m", "nox", "--no-venv", *words)
+
+
+def test_one_session_an_arch_and_one_a_stage(nox):
+    listed = json.loads(nox("--list", "--json", "-k", "sm_70 or gfx942").stdout)
+    stages = ["build", "correctness", "equivalence", "throughput"]
+    assert {each["session"]: each["tags"] for each in listed} == {"install": [], "sm_70": []} | {
+        f"sm_70-{s}": [s] for s in stages
+    }
+
+
+def test_a_tag_runs_one_stage_of_every_arch(tiny, nox):
+    assert nox("-t", "build").code == 0
+    made = sorted(str(folder.relative_to(tiny.root / "evidence")) for folder in tiny.root.glob("evidence/*/*/*/"))
+    assert made == [f"{arch}/tiny/build-built" for arch in ("gfx1201", "sm_70", "sm_90")]
+
+
+def test_words_after_the_dashes_reach_the_command_and_nothing_is_installed(tiny, nox):
+    assert nox("-s", "gfx1201-correctness", "--", "--seed", "77").code == 0
+    assert tiny.manifest("correctness-simulated")["reproduce"] == "nox -s gfx1201-correctness -- --suite tiny --seed 77"
+    assert not list(tiny.root.glob(".nox/*/"))
+
+
+def test_a_machine_fault_fails_the_session(nox):
+    run = nox("-s", "gfx1201", "--", "--require", "hardware")
+    assert run.code == 1
+    assert "exit code 3" in run.stderr
+
+
+def test_a_wrong_configuration_is_explained_without_a_traceback(tiny, nox):
+    tiny.edit("kernelgate.yml", "suites:", "suits:")
+    run = nox("--list")
+    assert run.code == 2
+    assert run.stderr.startswith("kernelgate: kernelgate.yml:7:")

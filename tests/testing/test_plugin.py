@@ -1,0 +1,89 @@
+"""The plugin as a suite's author meets it."""
+
+from junitparser import JUnitXml, Properties
+
+
+def cases(project):
+    return {
+        case.name: case
+        for suite in JUnitXml.fromstring(project.read("evidence/report/junit.xml").encode())
+        for case in suite
+    }
+
+
+def test_errors_and_routes_go_into_the_junit_properties(tiny):
+    assert tiny.run("gfx1201", "--stage", "correctness").code == 0
+    properties = {each.name: each.value for each in cases(tiny)["test_fast"].child(Properties)}
+    assert properties == {"identical_bytes": "400", "route": "fast", "launches": "scale_fast=1"}
+
+
+def test_a_case_that_launches_must_prove_its_route_and_compare(tiny):
+    tiny.append(
+        "correctness.py",
+        """
+        from cases import OFF, assert_identical, scale
+
+        def test_no_route(device, values):
+            assert_identical(scale(device, values), 2 * values)
+
+        def test_no_comparison(device, values):
+            with device.arm(OFF):
+                scale(device, values)
+
+        def test_unknown_route(device):
+            with device.route("plane"):
+                pass
+
+        def test_counted(device, values):
+            with device.route(plain=2):
+                scale(device, values)
+
+        def test_simulated_time(device, values):
+            device.time("row", lambda: scale(device, values), baseline=OFF, candidate=ON)
+        """,
+    )
+    run = tiny.run("gfx1201", "--stage", "correctness")
+    assert run.codes == ["no-route-check", "no-comparison", "unknown-route", "wrong-route", "simulated-time"]
+
+
+def test_an_arm_sets_and_unsets_and_then_restores(tiny):
+    tiny.env["FAST"] = "from outside"
+    tiny.append(
+        "correctness.py", "def test_restored():\n    import os\n    assert os.environ['FAST'] == 'from outside'"
+    )
+    assert tiny.run("gfx1201", "--stage", "correctness").summary["tests"]["passed"] == 3
+
+
+def test_inputs_follow_the_seed_and_the_case_alone(tiny):
+    tiny.append("correctness.py", "def test_a(rng): print(rng.random())\ndef test_b(rng): print(rng.random())")
+
+    def drawn(*words):
+        assert tiny.run("gfx1201", "--stage", "correctness", *words).code == 0
+        return {name: case.system_out for name, case in cases(tiny).items()}
+
+    first = drawn("--seed", "7")
+    assert first["test_a"] != first["test_b"]
+    assert drawn("--seed", "7", "-k", "test_b") == {"test_b": first["test_b"]}
+    assert drawn("--seed", "8")["test_b"] != first["test_b"]
+
+
+def test_full_size_cases_are_left_out_of_the_simulator_and_counted_on_a_gpu(tiny_on_hip):
+    tiny_on_hip.append(
+        "correctness.py", "import pytest\n@pytest.mark.full\ndef test_big(device, values): check(device, values)"
+    )
+    assert (
+        "expected 0 full-size cases on route plain, ran 1"
+        in tiny_on_hip.run("gfx1201", "--stage", "correctness").messages
+    )
+    tiny_on_hip.env |= {"ROCM_PATH": None, "LD_LIBRARY_PATH": None, "HIP_VISIBLE_DEVICES": "-1"}
+    assert tiny_on_hip.run("gfx1201", "--stage", "correctness").summary["tests"]["passed"] == 2
+    assert "1 full-size cases, which need a GPU" in tiny_on_hip.read("evidence/report/report.md")
+
+
+def test_plain_pytest_builds_and_runs_and_leaves_no_evidence(tiny):
+    pytest = ["-m", "pytest", "-p", "kernelgate.testing.plugin", "correctness.py"]
+    assert "2 passed" in tiny.python(*pytest, "--kernelgate-arch", "gfx1201").stdout
+    assert not (tiny.root / "evidence").exists()
+    without = tiny.python(*pytest)
+    assert without.code == 1
+    assert "--kernelgate-arch ARCH" in without.stdout
