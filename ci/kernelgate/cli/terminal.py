@@ -24,7 +24,7 @@ _COLOURS = {Status.PASSED: "green", Status.FAILED: "red", Status.NOT_RUN: "yello
 def console(*, stderr: bool = False) -> Console:
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not made.is_terminal:
-        made.width = 200
+        made.width = 160
     return made
 
 

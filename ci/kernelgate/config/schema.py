@@ -152,6 +152,7 @@ class CompiledEntry(_Suite):
 
 class WrappedEntry(_Suite):
     kind: Literal["wrapped"]
+    inputs: list[Text]  # no default: only the user knows which files the commands read
     build: BuildCommand
     correctness: TestCommand | None = None
     equivalence: ArmsCommand | None = None

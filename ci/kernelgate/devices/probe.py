@@ -28,7 +28,7 @@ def probe(arch: Arch) -> Reach:
     hiding = VENDORS[arch.vendor].HIDING_VARIABLE
     if os.environ.get(hiding) == "-1":
         return Reach(lack=f"{hiding}=-1 hides every GPU")
-    command = [sys.executable, "-m", __name__, arch.name]
+    command = [sys.executable, "-P", "-m", __name__, arch.name]
     finished = processes.run(command, seconds=_SECONDS, env=processes.environment(processes.package_on_path()))
     if finished.status != 0:
         cause = finished.output.rpartition("\n")[2] if finished.status == 1 else f"asking the driver {finished.ending}."

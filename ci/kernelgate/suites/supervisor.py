@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.02
 _START_SECONDS = 120  # the least time allowed outside a case: for imports, collection and opening the GPU
 _LOG_TAIL = 4000
 # Only the suite's own folder decides what runs: no ini file, installed plugin or variable can drop or repeat a case.
-_PYTEST = ["-B", "-m", "pytest", "-p", "kernelgate.testing.plugin", "-p", "no:cacheprovider", "-c", os.devnull]
+_PYTEST = ["-B", "-P", "-m", "pytest", "-p", "kernelgate.testing.plugin", "-p", "no:cacheprovider", "-c", os.devnull]
 _OPTIONS = ["--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors", "--capture=sys", "--tb=short", "-q"]
 _ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": None, "PYTEST_PLUGINS": None}
 
