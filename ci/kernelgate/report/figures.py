@@ -38,6 +38,8 @@ def plural(number: int, noun: str) -> str:
 
 def key_figure(evidence: Evidence) -> str:
     manifest = evidence.manifest
+    if manifest.status is Status.MACHINE_FAULT:
+        return manifest.problems[-1].message.partition(": ")[0]
     if manifest.problems:
         return ", ".join(dict.fromkeys(problem.code for problem in manifest.problems))
     if manifest.status is Status.NOT_RUN:

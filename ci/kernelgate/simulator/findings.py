@@ -50,9 +50,8 @@ def explain(
             code = "unwritten-shared"
             what = f"{access}, which nothing has written yet. A store, a barrier or a wait for a copy is missing."
         case Cause.RACE:
-            barrier = (
-                "kg::sync_wave()" if first.thread // wave_size == second.thread // wave_size else "__syncthreads()"
-            )
+            one_wave = first.thread // wave_size == second.thread // wave_size
+            barrier = "__syncthreads()" + (", or kg::sync_wave() if no other wave uses it" if one_wave else "")
             code = "missing-barrier"
             what = (
                 f"{access}, which {who(second)} {verb(second)} at {line_of(second.site)} with no barrier between. "

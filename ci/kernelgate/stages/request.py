@@ -29,6 +29,7 @@ class Request:
         words = ["--suite", cell.suite]
         if cell.stage is not Stage.BUILD:
             words += ["--seed", str(self.seed), *(["-k", selection] if selection else [])]
+            words += ["--require", self.require] if self.require is not Level.SIMULATED else []
         if self.project.file.name == FILE_NAME and (self.project.root / "noxfile.py").is_file():
             return shlex.join(["nox", "-s", f"{cell.arch}-{cell.stage}", "--", *words])
         config = os.path.relpath(self.project.file)
