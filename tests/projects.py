@@ -79,6 +79,24 @@ class Folder:
         done = subprocess.run(command, cwd=self.root, env=self.environment, capture_output=True, text=True, timeout=600)
         return Run(done.returncode, done.stdout, done.stderr)
 
+    def commit(self):
+        """Commit everything, in a repository made for the purpose, and give the commit."""
+        self.write(".gitignore", "evidence/\n")
+        git = [
+            "git",
+            "-C",
+            self.root,
+            "-c",
+            "user.name=t",
+            "-c",
+            "user.email=t@example.com",
+            "-c",
+            "commit.gpgsign=false",
+        ]
+        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "state"]):
+            subprocess.run([*git, *words], check=True)
+        return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+
     def kernelgate(self, *words):
         return self.python("-m", "kernelgate", *words)
 

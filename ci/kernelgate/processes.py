@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from kernelgate.errors import MachineFault
+from kernelgate.errors import GateError, MachineFault
 
 # A process that outlives SIGKILL this long is stuck in a driver.
 _KILL_SECONDS = 30
+_LOG_TAIL = 4000
 
 Command = Sequence[str | Path]
 
@@ -89,6 +90,12 @@ class Finished:
     def ending(self) -> str:
         return f"did not end within {self.seconds:g} s" if self.status is None else describe_status(self.status)
 
+    def require_success(self, what: str) -> "Finished":
+        if self.status != 0:
+            code = "hang" if self.status is None else "command-failed"
+            raise GateError(code, f"{what} {self.ending}.\n{self.output[-_LOG_TAIL:]}".strip())
+        return self
+
 
 def run(command: Command, *, seconds: float, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Finished:
     # Files, not pipes: a grandchild that keeps a pipe open would block the read.
@@ -102,6 +109,11 @@ def run(command: Command, *, seconds: float, cwd: Path | None = None, env: Mappi
         if ended is None:
             return Finished(None, stdout.read(), stderr.read(), seconds)
         return Finished(status, stdout.read(), stderr.read(), ended - started)
+
+
+def shell(command: str, *, seconds: float, cwd: Path | None, changes: Mapping[str, str | None]) -> Finished:
+    """With -e, so that a step which fails is not hidden by a later one."""
+    return run(["/bin/sh", "-ec", command], seconds=seconds, cwd=cwd, env=environment(changes))
 
 
 def describe_status(status: int) -> str:

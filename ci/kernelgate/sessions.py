@@ -42,7 +42,7 @@ def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequen
     for arch in project.archs:
         shared.add(arch.name, f"All stages for {arch.name}.", [arch.name], [], default=True)
         for stage in Stage:
-            if any(stage in suite.stages for suite in project.suites(arch.name).values()):
+            if any(stage in project.stages(arch.name, suite) for suite in project.suites(arch.name)):
                 words = [arch.name, "--stage", stage.value]
                 shared.add(
                     f"{arch.name}-{stage}", f"The {stage} stage for {arch.name}.", words, [stage.value], default=False

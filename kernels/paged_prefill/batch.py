@@ -1,5 +1,6 @@
 """A batch of requests over a paged KV cache, as an inference engine holds it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from .dispatch import Layer
 
 Array = NDArray[Any]
+
+_MOST_DRAWN = 1_000_003  # a larger tensor repeats them; the number is prime, so no two rows are equal
 
 
 class Request(NamedTuple):
@@ -61,7 +64,7 @@ def paged(
     return Batch(
         layer=layer,
         scale=scale or layer.head_size**-0.5,
-        q=np.concatenate([q for q, _, _ in requests]).astype(bfloat16),
+        q=np.concatenate([q for q, _, _ in requests]).astype(bfloat16, copy=False),
         k_cache=caches[0],
         v_cache=caches[1],
         block_table=block_table,
@@ -75,12 +78,14 @@ def random_batch(
 ) -> Batch:
     """Scores have the standard deviation `spread`. At 2 a few keys dominate each row, so one wrong key shows."""
 
-    def normal(tokens: int, heads: int) -> Array:
-        return rng.standard_normal((tokens, heads, layer.head_size), np.float32)
+    def normal(tokens: int, heads: int, deviation: float = 1) -> Array:
+        shape = tokens, heads, layer.head_size
+        drawn = deviation * rng.standard_normal(min(math.prod(shape), _MOST_DRAWN), np.float32)
+        return np.resize(drawn.astype(bfloat16), shape)
 
     dense = [
         (
-            spread * normal(queries, layer.query_heads),
+            normal(queries, layer.query_heads, spread),
             normal(prefix + queries, layer.kv_heads),
             normal(prefix + queries, layer.kv_heads),
         )

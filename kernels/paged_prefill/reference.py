@@ -14,8 +14,11 @@ def attention(batch: Batch, tokens: Array | None = None) -> Array:
         own = (starts[request] <= tokens) & (tokens < starts[request + 1])
         if not own.any():
             continue
-        k, v = (np.concatenate(cache[table])[:length].astype(np.float64) for cache in (batch.k_cache, batch.v_cache))
-        distance = (length - starts[request + 1] + tokens[own])[:, None] - np.arange(length)
+        positions = length - starts[request + 1] + tokens[own]
+        keys = np.arange(max(0, positions.min() - (layer.window or length)), positions.max() + 1)
+        page, slot = np.divmod(keys, batch.k_cache.shape[1])
+        k, v = (cache[table[page], slot].astype(np.float64) for cache in (batch.k_cache, batch.v_cache))
+        distance = positions[:, None] - keys
         visible = (distance >= 0) & (distance < (layer.window or length))
         for head in range(layer.query_heads):
             scores = batch.scale * batch.q[tokens[own], head].astype(np.float64) @ k[:, head // layer.group].T

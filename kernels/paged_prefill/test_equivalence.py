@@ -25,13 +25,17 @@ def run(device, arm, batch):
 @pytest.mark.parametrize("shape", BOTH_SIZES, ids=str)
 def test_off_by_default(device, rng, shape):
     batch = shape.batch(rng)
-    assert_identical(run(device, UNSET, batch), run(device, OFF, batch))
+    out = run(device, UNSET, batch)
+    device.assert_unchanged(out)
+    assert_identical(out, run(device, OFF, batch))
 
 
 @pytest.mark.parametrize("shape", DECLINED, ids=str)
 def test_declined_shapes_are_untouched(device, rng, shape):
     batch = shape.batch(rng)
-    assert_identical(run(device, ON_BUT_DECLINED, batch), run(device, OFF, batch))
+    out = run(device, ON_BUT_DECLINED, batch)
+    device.assert_unchanged(out)
+    assert_identical(out, run(device, OFF, batch))
 
 
 @pytest.mark.parametrize("shape", BOTH_SIZES, ids=str)

@@ -1,8 +1,9 @@
 import pytest
 
 from kernelgate.cli.terminal import plain
-from kernelgate.collect.summary import Summary
+from kernelgate.collect.collection import Collection
 from kernelgate.evidence.cell import Problem
+from kernelgate.evidence.results import Results
 from tests.projects import Folder
 
 
@@ -40,7 +41,7 @@ def test_a_run_ends_with_the_problems_the_table_and_the_reports_path(tiny):
 
 def test_a_failed_gate_outranks_a_machine_fault():
     def exit_code(*codes):
-        return Summary.model_construct(problems=[Problem(code=code, message="") for code in codes]).exit_code
+        return Collection([], Results(problems=[Problem(code=code, message="") for code in codes])).exit_code
 
     assert (exit_code(), exit_code("machine-fault"), exit_code("machine-fault", "nan")) == (0, 3, 1)
 

@@ -3,13 +3,14 @@
 // Like the real one it refuses an image that is no AMD code object, a name that the image lacks, and a copy outside
 // an allocation, and after a fault every call fails. Its clock advances only by what a kernel is said to take.
 //   STAND_IN_FAST_MS      what scale_fast takes (default 1; scale_plain takes 2)
+//   STAND_IN_HOST_IS_LATE every event has happened by the time the host asks
 //   STAND_IN_FAILS=CALL   that call fails
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { kSuccess, kInvalidValue, kEcc = 214, kInvalidImage = 200, kNotFound = 500, kIllegalAddress = 700, kUnknown = 999 };
+enum { kSuccess, kInvalidValue, kEcc = 214, kInvalidImage = 200, kNotFound = 500, kNotReady = 600, kIllegalAddress = 700, kUnknown = 999 };
 
 static struct { char *start; size_t size; } allocations[256];
 static int sticky;
@@ -67,6 +68,7 @@ int hipMemsetD8Async(void *to, unsigned char byte, size_t size, void *stream) {
 
 int hipEventCreate(double **event) { ENTER; *event = malloc(sizeof **event); return kSuccess; }
 int hipEventRecord(double *event, void *stream) { ENTER; *event = clock_ms; return kSuccess; }
+int hipEventQuery(double *event) { ENTER; return getenv("STAND_IN_HOST_IS_LATE") ? kSuccess : kNotReady; }
 int hipEventSynchronize(double *event) { ENTER; return kSuccess; }
 int hipEventElapsedTime(float *ms, double *start, double *stop) { ENTER; *ms = *stop - *start; return kSuccess; }
 int hipEventDestroy(double *event) { free(event); return kSuccess; }

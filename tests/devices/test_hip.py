@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from kernelgate.config.archs import ARCHS
-from kernelgate.devices import hip
+from kernelgate.devices import amd_sysfs, hip
 from kernelgate.errors import MachineFault
+from tests.projects import Folder
 
 PASSED = ("passed", "hardware")
 
@@ -25,6 +26,7 @@ def test_the_real_runtime_finds_no_gpu_and_the_simulator_takes_over(tiny, needs)
 
 
 def test_all_four_stages(tiny_on_hip):
+    tiny_on_hip.edit("kernelgate.yml", "budget_seconds: 0.001\n      allow_inconclusive: true", "")
     run = tiny_on_hip.run("gfx1201", "--require", "hardware")
     assert run.stages == {
         "build": ("passed", "built"),
@@ -37,7 +39,9 @@ def test_all_four_stages(tiny_on_hip):
     assert (device["arch"], device["name"], device["driver"]) == ("gfx1201", "Stand-in Radeon", "HIP 6.3.42134")
     [row] = json.loads(tiny_on_hip.read("evidence/*/*/throughput-hardware/samples.json"))["rows"]
     assert (row["baseline"]["route"], row["candidate"]["route"]) == ("plain", "fast")
-    assert "2.000×" in tiny_on_hip.read("evidence/report/report.md")
+    assert (row["verdict"], row["unit"], len(row["candidate"]["rounds"]), row["ratio"]) == ("faster", "process", 6, 0.5)
+    shown = "| 2 ms (plain) | 1 ms (fast) | 0.500 | 0.500 to 0.500 | 0.00% | ✅ faster | 1.0 TFLOP/s |"
+    assert shown in tiny_on_hip.read("evidence/report/report.md")
 
 
 @pytest.mark.parametrize("call", ["hipGetDeviceCount", "hipSetDevice", "hipMemcpyDtoH"])
@@ -55,11 +59,11 @@ def test_a_gpu_of_the_arch_with_no_runtime_is_a_fault(tmp_path, monkeypatch, pre
     def no_library():
         raise RuntimeError("failed to dlopen")
 
-    (tmp_path / "1").mkdir()
-    (tmp_path / "1/properties").write_text(f"simd_count 128\ngfx_target_version {present}\n")
+    machine = Folder(tmp_path)
+    machine.write("dev/kfd", "")
+    machine.write("sys/class/kfd/kfd/topology/nodes/1/properties", f"simd_count 128\ngfx_target_version {present}\n")
+    monkeypatch.setattr(amd_sysfs, "ROOT", tmp_path)
     monkeypatch.setattr(hip, "_runtime", no_library)
-    monkeypatch.setattr(hip, "_TOPOLOGY", tmp_path)
-    monkeypatch.setattr(hip, "_DEVICE_FILE", tmp_path)
     monkeypatch.setenv(hip.HIDING_VARIABLE, "0" if hidden is None else hidden)
     if is_fault:
         with pytest.raises(MachineFault, match="a gfx1201 is present, but there is no HIP runtime"):

@@ -7,6 +7,7 @@ from kernelgate.config.schema import CompiledEntry
 from kernelgate.devices import open_backend
 from kernelgate.devices.probe import probe
 from kernelgate.suites.compiled import CompiledSuite
+from kernelgate.suites.journal import Assignment
 from kernelgate.testing import Device
 
 
@@ -30,6 +31,6 @@ def load(tmp_path_factory):
                 raise build.no_simulator.as_error()
             loaded[key] = open_backend(ARCHS[arch], gpu)
             loaded[key].load(folder, build)
-        return Device(loaded[key], {})
+        return Device(loaded[key], Assignment.model_construct(routes={}))
 
     return device

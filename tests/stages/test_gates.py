@@ -2,14 +2,12 @@
 
 import pytest
 
-from kernelgate.config.schema import CaseStage, TimedStage
+from kernelgate.config.schema import CaseStage
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Cell, Level, Stage
 from kernelgate.evidence.manifest import Binary, Build, Kernel, Role
-from kernelgate.evidence.rows import Row, Samples
 from kernelgate.stages.cases import judge_cases
 from kernelgate.stages.kernels import judge_kernels
-from kernelgate.stages.rows import judge_rows
 
 CELL = Cell(arch="sm_90", suite="s", stage=Stage.CORRECTNESS, level=Level.HARDWARE)
 
@@ -59,30 +57,3 @@ SKIP = {"case": "skipped[*]", "reason": "why"}
 )
 def test_cases(cases, declared, expected):
     assert codes(judge_cases(cases, CaseStage.model_validate(declared), CELL, None)) == expected
-
-
-def row(seconds, route="new", flops=None):
-    baseline = Samples(arm="off", route="old", seconds=(1, 1))
-    return Row(
-        name="r", baseline=baseline, candidate=Samples(arm="on", route=route, seconds=(seconds,) * 2), flops=flops
-    )
-
-
-@pytest.mark.parametrize(
-    ("rows", "floor", "expected"),
-    [
-        ([row(1.009)], None, []),
-        ([row(1.011)], None, ["slower"]),
-        ([], None, ["no-rows"]),
-        ([row(1), row(1)], None, ["duplicate-row"]),
-        ([row(0.5, flops=1e12)], {"speedup": 2, "tflops": 2}, []),
-        ([row(0.51, flops=1e12)], {"speedup": 2, "tflops": 2}, ["floor"] * 2),
-        ([row(0.51)], {"speedup": 2, "device": "H200"}, []),
-        ([row(0.1)], {"tflops": 2}, ["floor"]),
-        ([row(0.1, route=None)], {"speedup": 2}, ["floor"]),
-        ([row(0.1)], {"speedup": 2, "row": "gone"}, ["missing-row"]),
-    ],
-)
-def test_rows(rows, floor, expected):
-    declared = TimedStage.model_validate({"floors": [{"row": "r", "device": "H100"} | floor] if floor else []})
-    assert codes(judge_rows(rows, declared, "NVIDIA H100 80GB HBM3", complete=True)) == expected

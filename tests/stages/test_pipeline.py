@@ -1,7 +1,6 @@
 """Which stages run, on what, and what their evidence says."""
 
 import hashlib
-import subprocess
 
 import pytest
 
@@ -51,13 +50,10 @@ def test_a_failed_build_stops_the_rest(tiny):
 
 
 def test_the_manifest_says_what_the_evidence_rests_on(tiny):
-    git = ["git", "-C", tiny.root, "-c", "user.name=t", "-c", "user.email=t@example.com"]
-    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "start"]):
-        subprocess.run([*git, *words], check=True)
+    commit = tiny.commit()
     tiny.env |= {"GITHUB_RUN_ID": "42", "GITHUB_RUN_ATTEMPT": "2"}
     tiny.run("gfx1201", "--stage", "correctness", "--seed", "9")
     manifest = tiny.manifest("correctness-simulated")
-    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     assert manifest["origin"] == {"commit": commit, "dirty": False, "run": "42", "attempt": 2}
     assert (manifest["format"], manifest["seed"], manifest["build"]["compiler"]["name"]) == (1, 9, "clang")
     for binary in manifest["build"]["binaries"]:
@@ -87,13 +83,6 @@ def test_some_cases_prove_nothing_to_throughput(tiny_on_hip):
     assert tiny_on_hip.run("gfx1201", "-k", "fast or arms or speed").codes == ["unproven"]
     assert tiny_on_hip.run("gfx1201", "--stage", "throughput", "-k", "speed").code == 0
     assert tiny_on_hip.manifest("correctness-hardware")["selection"] is None
-
-
-def test_a_slower_route_goes_red(tiny_on_hip):
-    tiny_on_hip.env["STAND_IN_FAST_MS"] = "2.04"
-    run = tiny_on_hip.run("gfx1201")
-    assert (run.code, run.codes, run.stages["throughput"]) == (1, ["slower"], ("failed", "hardware"))
-    assert "<error" in tiny_on_hip.read("evidence/report/junit.xml")
 
 
 def test_timing_the_fallback_goes_red(tiny_on_hip):

@@ -13,7 +13,7 @@ PYTEST = 'python -m pytest -q test_crc32.py --junitxml "$KERNELGATE_RESULTS/juni
 def crc32(tmp_path):
     project = Folder.copy("examples/crc32", tmp_path / "a folder's name")
     project.edit("kernelgate.yml", "7-megabytes: seq 1000000", "short: seq 10")
-    project.append("kernelgate.yml", "#\n      threshold: 1000000")  # so that no test depends on the clock
+    project.append("kernelgate.yml", "#\n      threshold: 1.0e+30")  # so that no test depends on the clock
     return project
 
 
@@ -22,7 +22,7 @@ def test_all_four_stages_with_the_host_as_the_hardware(crc32):
     assert (run.code, run.summary["tests"]["passed"]) == (0, 11)
     assert set(run.stages.values()) == {("passed", "built"), ("passed", "hardware")}
     [row] = json.loads(crc32.read("evidence/*/*/throughput-hardware/samples.json"))["rows"]
-    assert len(row["baseline"]["seconds"]) == len(row["candidate"]["seconds"]) == 12
+    assert [len(row[arm]["rounds"]) for arm in ("baseline", "candidate", "control")] == [6, 6, 6]
     assert "route not proven" in crc32.read("evidence/report/report.md")
 
 

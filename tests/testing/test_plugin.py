@@ -38,12 +38,12 @@ def test_a_case_that_launches_must_prove_its_route_and_compare(tiny):
             with device.route(plain=2):
                 scale(device, values)
 
-        def test_simulated_time(device, values):
-            device.time("row", lambda: scale(device, values), baseline=OFF, candidate=ON)
+        def test_timed_work_that_nothing_checks(device, values):
+            device.time("row", lambda: scale(device, values), check=lambda out: None, baseline=OFF, candidate=ON)
         """,
     )
     run = tiny.run("gfx1201", "--stage", "correctness")
-    assert run.codes == ["no-route-check", "no-comparison", "unknown-route", "wrong-route", "simulated-time"]
+    assert run.codes == ["no-route-check", "no-comparison", "unknown-route", "wrong-route", "no-comparison"]
 
 
 def test_an_arm_sets_and_unsets_and_then_restores(tiny):

@@ -23,3 +23,6 @@ suites:
     throughput:
       tests: [throughput.py]
       routes: { plain: 1, fast: 1 }
+      # One round, where a test is not about the verdict.
+      budget_seconds: 0.001
+      allow_inconclusive: true

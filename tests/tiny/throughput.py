@@ -1,5 +1,10 @@
 from cases import OFF, ON, scale
 
+from kernelgate.testing import assert_identical
+
 
 def test_speed(device, values):
-    device.time("scale", lambda: scale(device, values), baseline=OFF, candidate=ON, flops=1e9)
+    def check(out):
+        assert_identical(out, 2 * values)
+
+    device.time("scale", lambda: scale(device, values), check=check, baseline=OFF, candidate=ON, flops=1e9)

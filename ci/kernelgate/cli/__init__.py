@@ -7,13 +7,12 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli.doctor import doctor
-from kernelgate.cli.run import run
+from kernelgate.cli import collect, doctor, run, terminal, timing
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(run)
-app.command()(doctor)
+for command in (run.run, run.plan, collect.collect, timing.ab, timing.compare, timing.calibrate, doctor.doctor):
+    app.command()(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -34,13 +33,13 @@ def _options(
 
 def main() -> None:
     # As an exception, so that child process groups are ended on the way out.
-    for ending in (signal.SIGTERM, signal.SIGHUP):
+    for ending in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="kernelgate")
     except KernelgateError as error:
-        print(f"kernelgate: {error}", file=sys.stderr)
+        print(terminal.plain(f"kernelgate: {error}"), file=sys.stderr)
         sys.exit(error.exit_code)
     except OSError as error:
-        print(f"kernelgate: {error}", file=sys.stderr)
+        print(terminal.plain(f"kernelgate: {error}"), file=sys.stderr)
         sys.exit(MachineFault.exit_code)

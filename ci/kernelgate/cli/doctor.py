@@ -4,18 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from kernelgate import toolchains
-from kernelgate.cli import terminal
-from kernelgate.cli.run import ConfigOption
+from kernelgate.cli import options, terminal
 from kernelgate.config.archs import ARCHS, Arch, Vendor
 from kernelgate.config.project import find_file, load
-from kernelgate.devices.probe import probe
 from kernelgate.errors import MachineFault, UsageError
 from kernelgate.evidence.cell import Level
-from kernelgate.toolchains import clang
 
 
-def doctor(config: ConfigOption = None) -> None:
+def doctor(config: options.Config = None) -> None:
     """Say what this machine can reach for each arch, and how to get further."""
     with suppress(UsageError):
         config = config or find_file(Path.cwd())
@@ -33,6 +29,8 @@ def doctor(config: ConfigOption = None) -> None:
 
 
 def _examine(arch: Arch, pinned: str | None) -> tuple[str, str, str, str]:
+    from kernelgate import toolchains
+
     if arch.vendor is Vendor.CPU:
         return arch.name, "the suite's own", Level.HARDWARE, ""
     try:
@@ -44,6 +42,9 @@ def _examine(arch: Arch, pinned: str | None) -> tuple[str, str, str, str]:
 
 
 def _best_level(arch: Arch) -> tuple[str, str]:
+    from kernelgate.devices.probe import probe
+    from kernelgate.toolchains import clang
+
     try:
         reach = probe(arch)
     except MachineFault as fault:

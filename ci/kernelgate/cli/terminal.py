@@ -1,6 +1,5 @@
 """What a person sees while a command runs, and when it ends."""
 
-import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,13 +11,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from kernelgate.evidence.cell import Status
-from kernelgate.evidence.stage import Evidence
-from kernelgate.report.figures import key_figure
+from kernelgate.collect.collection import Collection
+from kernelgate.github.job import inert
+from kernelgate.report import page
+from kernelgate.report.figures import key_figure, plural
+from kernelgate.report.outline import TONES
 
 _LOG_SECONDS = 10  # between progress lines, where there is no terminal to redraw
 _PROBLEMS_SHOWN = 8  # of each stage
-_COLOURS = {Status.PASSED: "green", Status.FAILED: "red", Status.NOT_RUN: "yellow", Status.MACHINE_FAULT: "magenta"}
+_COLOURS = {"good": "green", "bad": "red", "fault": "magenta", "quiet": "dim", "warning": "yellow"}
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -30,8 +31,7 @@ def console(*, stderr: bool = False) -> Console:
 
 def plain(text: object) -> str:
     """Text from a test or a compiler, made harmless to a terminal and to GitHub's log commands."""
-    visible = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", re.sub(r"\x1b\[[0-9;]*m", "", str(text)))
-    return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", visible).replace("##[", "## [")
+    return inert(re.sub(r"[\x7f-\x9f]", "", str(text)))
 
 
 @contextmanager
@@ -51,21 +51,56 @@ def progress() -> Iterator[Callable[[str, str], None]]:
     yield log
 
 
-def show_run(screen: Console, evidence: Sequence[Evidence], report: Path) -> None:
-    for manifest in (each.manifest for each in evidence if each.manifest.problems):
-        screen.print()
-        for problem in manifest.problems[:_PROBLEMS_SHOWN]:
-            screen.print(plain(f"{manifest.cell}: {problem.message}"), soft_wrap=True)
-        if len(manifest.problems) > _PROBLEMS_SHOWN:
-            screen.print(f"... and {len(manifest.problems) - _PROBLEMS_SHOWN} more, in the report.")
-        screen.print(plain(f"Reproduce: {manifest.reproduce}"), style="bold", soft_wrap=True)
+def show(screen: Console, collection: Collection, report: Path) -> None:
+    own = 0
+    for each in (each for each in collection.evidence if each.manifest.problems):
+        own += len(each.manifest.problems)
+        _problems(screen, [f"{each.title}: {problem.message}" for problem in each.manifest.problems])
+        screen.print(plain(f"Reproduce: {each.manifest.reproduce}"), style="bold", soft_wrap=True)
+    if len(collection.problems) > own:
+        titles = tuple(
+            f"{each.title}: {problem.message}" for each in collection.evidence for problem in each.manifest.problems
+        )
+        _problems(screen, [problem.message for problem in collection.problems if problem.message not in titles])
 
+    several = len({each.prefix.rpartition("/")[0] for each in collection.evidence}) > 1
     rows = table("suite", "stage", "status", "level", "key figure")
-    for each in evidence:
+    for each in collection.evidence:
         cell, status = each.manifest.cell, each.manifest.status
-        rows.add_row(cell.suite, cell.stage, Text(status, _COLOURS[status]), cell.level, plain(key_figure(each)))
-    screen.print(rows)
-    screen.print(f"Report: {os.path.relpath(report) if report.is_relative_to(Path.cwd()) else report}", soft_wrap=True)
+        name = plain(each.prefix if several else cell.suite)
+        rows.add_row(name, cell.stage, Text(status, _COLOURS[TONES[status]]), cell.level, plain(key_figure(each)))
+    if collection.evidence:
+        screen.print(rows)
+    if collection.loose.groups or collection.loose.benchmarks:
+        totals, timed = collection.totals, plural(len(collection.benchmarks), "benchmark")
+        screen.print(
+            f"{totals.passed:,} passed, {totals.failed + totals.errors:,} failed, {totals.skipped:,} skipped; {timed}"
+        )
+    report = report.absolute()
+    screen.print(
+        plain(f"Report: {report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report}"),
+        soft_wrap=True,
+    )
+
+
+def _problems(screen: Console, messages: Sequence[str]) -> None:
+    screen.print()
+    for message in messages[:_PROBLEMS_SHOWN]:
+        screen.print(plain(message), soft_wrap=True)
+    if len(messages) > _PROBLEMS_SHOWN:
+        screen.print(f"... and {len(messages) - _PROBLEMS_SHOWN} more, in the report.")
+
+
+def render(source: page.Table) -> Table:
+    """A table of the report. Names fold, so that figures stay whole."""
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, name in enumerate(source.header):
+        made.add_column(name, no_wrap=index > 0, overflow="fold")
+    for row in source.rows:
+        made.add_row(
+            *(plain(cell) if isinstance(cell, str) else Text(cell[0].text, _COLOURS[cell[0].tone]) for cell in row)
+        )
+    return made
 
 
 def table(*columns: str) -> Table:

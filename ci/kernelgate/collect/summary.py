@@ -1,59 +1,39 @@
 """summary.json."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any
 
-from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
-from kernelgate.evidence.cases import Totals, count
-from kernelgate.evidence.cell import Level, Problem, Record, Stage, Status
-from kernelgate.evidence.stage import Evidence
-
-
-class Benchmark(Record):
-    name: str
-    seconds: float | None
+from kernelgate.collect.collection import Collection
+from kernelgate.collect.gather import MERGED
+from kernelgate.evidence.cell import Level, Status
 
 
-class StageSummary(Record):
-    arch: str
-    suite: str
-    stage: Stage
-    status: Status
-    level: Level
-
-
-class Summary(Record):
-    format: Literal[1] = 1
-    passed: bool
-    problems: list[Problem]
-    tests: Totals
-    benchmarks: list[Benchmark]
-    stages: list[StageSummary]
-
-    @property
-    def exit_code(self) -> int:
-        if any(problem.code != MACHINE_FAULT for problem in self.problems):
-            return GateError.exit_code
-        return MachineFault.exit_code if self.problems else 0
-
-
-def summarize(evidence: Sequence[Evidence]) -> Summary:
-    problems = [
-        Problem(code=problem.code, message=f"{each.manifest.cell}: {problem.message}")
-        for each in evidence
-        for problem in each.manifest.problems
-    ]
-    return Summary(
-        passed=not problems,
-        problems=problems,
-        tests=count(case for each in evidence for case in each.cases),
-        benchmarks=[
-            Benchmark(
-                name=f"{each.manifest.cell.arch}/{each.manifest.cell.suite}/{row.name}/{arm.arm}", seconds=arm.median
-            )
-            for each in evidence
-            for row in each.rows
-            for arm in (row.baseline, row.candidate)
+def summarize(collection: Collection) -> dict[str, Any]:
+    return {
+        "format": 1,
+        "generator": MERGED,
+        "passed": not collection.problems,
+        "problems": [problem.model_dump() for problem in collection.problems],
+        "tests": collection.totals.model_dump(),
+        "benchmarks": [
+            {"name": each.name, "seconds": each.seconds} | ({"rate": each.rate} if each.rate else {})
+            for each in collection.benchmarks
         ],
-        stages=[StageSummary(**each.manifest.cell.model_dump(), status=each.manifest.status) for each in evidence],
-    )
+        "stages": list(_stages(collection)),
+    }
+
+
+def _stages(collection: Collection) -> Iterator[dict[str, Any]]:
+    for each in collection.evidence:
+        marks = {"flaky": each.flaky, "contributed": each.contributed, "attempt": each.manifest.origin.attempt}
+        yield {**each.manifest.cell.model_dump(), "status": each.manifest.status, **marks}
+    shown = {each.title for each in collection.evidence}
+    for gap in collection.gaps:
+        if str(gap.cell) not in shown:
+            yield {
+                **gap.cell.model_dump(),
+                "level": Level.BUILT,
+                "status": Status.NOT_RUN,
+                "flaky": False,
+                "contributed": False,
+            }

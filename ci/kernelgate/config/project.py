@@ -12,6 +12,7 @@ from kernelgate.config.archs import ARCHS, Arch
 from kernelgate.config.references import Mistakes, Place, broken_references
 from kernelgate.config.schema import Document, SuiteEntry
 from kernelgate.errors import UsageError, unknown_name
+from kernelgate.evidence.cell import Stage
 
 FILE_NAME = "kernelgate.yml"
 
@@ -20,6 +21,7 @@ FILE_NAME = "kernelgate.yml"
 class Project:
     file: Path
     document: Document
+    headers: Path | None = None  # another copy of kernelgate's headers to build with
 
     @property
     def root(self) -> Path:
@@ -32,6 +34,10 @@ class Project:
 
     def suites(self, arch: str) -> dict[str, SuiteEntry]:
         return {name: suite for name, suite in self.document.suites.items() if arch in suite.archs}
+
+    def stages(self, arch: str, suite: str) -> list[Stage]:
+        is_timed = not self.document.archs[arch].correctness_only
+        return [stage for stage in self.document.suites[suite].stages if is_timed or stage is not Stage.THROUGHPUT]
 
     def arch(self, name: str) -> Arch:
         if name not in self.document.archs:
@@ -85,7 +91,7 @@ def _explain(error: ValidationError) -> Mistakes:
     for detail in error.errors():
         place = tuple(step for step in detail["loc"] if step not in ("<compiled>", "<wrapped>", "[key]"))
         if detail["type"] == "wrong_name":
-            yield (*place, detail["ctx"]["key"]), detail["msg"]
+            yield (*place, *filter(None, [detail["ctx"]["key"]])), detail["msg"]
         elif detail["type"] == "missing":
             yield place[:-1], f'the key "{place[-1]}" is missing.'
         else:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelgate.config.archs import ARCHS, TOOLCHAINS, Vendor
 from kernelgate.config.patterns import matches
-from kernelgate.config.schema import CompiledEntry, Document, SuiteEntry, Tests
+from kernelgate.config.schema import CompiledEntry, Document, SuiteEntry, Tests, TimedStage
 from kernelgate.errors import did_you_mean, unknown_name
 from kernelgate.evidence.cell import Stage
 
@@ -72,9 +72,11 @@ def _stage(suite: SuiteEntry, stage: Stage, folder: Path) -> Mistakes:
         for key, counts in (("routes", declared.routes), ("full_routes", declared.full_routes)):
             for route in counts:
                 yield from _one_of((stage.value, key, route), "route", route, suite.routes)
-    for index, skip in enumerate(declared.skips):
-        for arch in skip.archs or ():
-            yield from _one_of((stage.value, "skips", index, "archs"), "arch", arch, suite.archs)
+    accepted = declared.accepted if isinstance(declared, TimedStage) else []
+    for key, limits in (("skips", [e.archs for e in declared.skips]), ("accepted", [e.archs for e in accepted])):
+        for index, archs in enumerate(limits):
+            for arch in archs or ():
+                yield from _one_of((stage.value, key, index, "archs"), "arch", arch, suite.archs)
 
 
 def _one_of(place: Place, kind: str, name: str, valid: Collection[str]) -> Mistakes:

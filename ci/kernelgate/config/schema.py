@@ -8,6 +8,7 @@ from pydantic_core import PydanticCustomError
 
 from kernelgate.errors import unknown_name
 from kernelgate.evidence.cell import Stage
+from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode
 
 
 def _number_as_text(value: object) -> object:
@@ -41,6 +42,7 @@ class Section(BaseModel):
 
 class ArchEntry(Section):
     toolchain: str | None = None
+    correctness_only: bool = False
 
 
 class Skip(Section):
@@ -54,12 +56,30 @@ class Floor(Section):
     device: Text
     speedup: Positive | None = None
     tflops: Positive | None = None
+    gb_per_second: Positive | None = None
+    tokens_per_second: Positive | None = None
 
     @model_validator(mode="after")
     def _has_a_figure(self) -> "Floor":
-        if self.speedup is None and self.tflops is None:
-            raise PydanticCustomError("floor", "a floor needs speedup or tflops")
+        if not (self.speedup or self.tflops or self.gb_per_second or self.tokens_per_second):
+            raise PydanticCustomError("floor", "a floor needs speedup, tflops, gb_per_second or tokens_per_second")
         return self
+
+
+class Accepted(Section):
+    row: Text
+    ratio: Annotated[float, Field(gt=1, allow_inf_nan=False)]
+    reason: Text
+    archs: list[str] | None = None
+
+
+def _mode(*valid: Mode) -> BeforeValidator:
+    def known(value: object) -> Mode:
+        if value not in valid:
+            raise wrong_name("mode", str(value), valid, key="")
+        return Mode(str(value))
+
+    return BeforeValidator(known)
 
 
 class CaseStage(Section):
@@ -74,8 +94,18 @@ class CaseStage(Section):
 
 
 class TimedStage(CaseStage):
-    threshold: Positive = 0.01
+    threshold: Positive = DEVICE_THRESHOLD
+    mode: Annotated[Mode, _mode(*Mode)] = Mode.FLUSHED
+    budget_seconds: Positive = 600
+    allow_inconclusive: bool = False
+    rows: list[Text] = []
+    accepted: list[Accepted] = []
     floors: list[Floor] = []
+
+    @property
+    def protocol(self) -> tuple[int | None, int | None]:
+        """The warm-ups and samples of each process, where they are fixed."""
+        return None, None
 
 
 class Sources(Section):
@@ -92,7 +122,18 @@ class Tests(CaseStage):
 
 
 class TimedTests(Tests, TimedStage):
-    pass
+    warm_ups: Count | None = None
+    samples: Annotated[int, Field(gt=0)] | None = None
+
+    @property
+    def protocol(self) -> tuple[int | None, int | None]:
+        return self.warm_ups, self.samples
+
+    @model_validator(mode="after")
+    def _cold_has_one_sample(self) -> "TimedTests":
+        if self.mode is Mode.COLD and self.protocol != (None, None):
+            raise PydanticCustomError("cold", "cold mode takes one sample a process, with no warm-up")
+        return self
 
 
 class BuildCommand(Section):
@@ -117,7 +158,10 @@ class ArmsCommand(CaseStage):
 
 
 class TimedCommand(ArmsCommand, TimedStage):
-    threshold: Positive = 0.05
+    threshold: Positive = HOST_THRESHOLD
+    mode: Annotated[Mode, _mode(Mode.HOT, Mode.COLD)] = Mode.HOT  # we cannot flush another program's caches
+    file: Text | None = None
+    wall: bool = False
 
 
 class _Suite(Section):

@@ -4,7 +4,8 @@ import ctypes
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -58,7 +59,9 @@ class BaseBackend(ABC):
 
     def __init__(self, arch: Arch) -> None:
         self.arch = arch
+        self.stream = 0  # the default one
         self.launches: Counter[str] = Counter()
+        self._is_holding = False
         self._loaded: dict[str, tuple[Kernel, Any]] = {}
 
     def load(self, folder: Path, build: Build) -> None:
@@ -75,8 +78,18 @@ class BaseBackend(ABC):
     def launch(self, launch: Launch) -> None:
         if mistake := _mistake(launch, self.arch):
             raise GateError("bad-launch", f"{launch.kernel.name} cannot be launched: {mistake}.")
-        self._launch(self._loaded[launch.kernel.name][1], launch)
+        if not self._is_holding:
+            self._launch(self._loaded[launch.kernel.name][1], launch)
         self.launches[launch.kernel.name] += 1
+
+    @contextmanager
+    def holding_launches(self) -> Iterator[None]:
+        """Launches are checked and counted, but do not run. The caller will launch them again."""
+        self._is_holding = True
+        try:
+            yield
+        finally:
+            self._is_holding = False
 
     @abstractmethod
     def allocate(self, size: int) -> int: ...
@@ -99,6 +112,9 @@ class BaseBackend(ABC):
 
     @abstractmethod
     def record_event(self) -> Any: ...
+
+    @abstractmethod
+    def has_happened(self, event: Any) -> bool: ...
 
     @abstractmethod
     def seconds_between(self, start: Any, stop: Any) -> float:

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from kernelgate.config.archs import Arch
+from kernelgate.devices import nvml
 from kernelgate.devices.base import BaseBackend, GpuFault, Launch, Survey
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Gpu, Kernel, Role
 
 HIDING_VARIABLE = "CUDA_VISIBLE_DEVICES"
+conditions = nvml.conditions
 _DEVICE_FILES = Path("/dev")
 _DRIVER_VERSION_FILE = Path("/sys/module/nvidia/version")
 # Errors that no kernel can cause.
@@ -55,7 +57,7 @@ def survey(arch: Arch) -> Survey:
 
 
 def _none_found(reason: str) -> Survey:
-    hidden = os.environ.get(HIDING_VARIABLE) == ""
+    hidden = os.environ.get(HIDING_VARIABLE) in ("", "-1")
     if not hidden and (present := next(_DEVICE_FILES.glob("nvidia[0-9]*"), None)):
         raise MachineFault(f"{present} exists, but {reason}. Mend that, or set {HIDING_VARIABLE}=-1 to simulate.")
     return Survey(absence=reason)
@@ -99,15 +101,19 @@ class Backend(BaseBackend):
         _call("cuMemcpyDtoH", host, address, size)
 
     def fill(self, address: int, byte: int, size: int) -> None:
-        _call("cuMemsetD8Async", address, byte, size, 0)
+        _call("cuMemsetD8Async", address, byte, size, self.stream)
 
     def synchronize(self) -> None:
         _call("cuCtxSynchronize")
 
     def record_event(self) -> Any:
         event = _call("cuEventCreate", 0)
-        _call("cuEventRecord", event, 0)
+        _call("cuEventRecord", event, self.stream)
         return event
+
+    def has_happened(self, event: Any) -> bool:
+        [status] = _driver().cuEventQuery(event)
+        return bool(status == 0)
 
     def seconds_between(self, start: Any, stop: Any) -> float:
         _call("cuEventSynchronize", stop)
@@ -130,4 +136,13 @@ class Backend(BaseBackend):
         return function
 
     def _launch(self, function: Any, launch: Launch) -> None:
-        _call("cuLaunchKernel", function, *launch.grid, *launch.block, launch.shared_bytes, 0, launch.argument_table, 0)
+        _call(
+            "cuLaunchKernel",
+            function,
+            *launch.grid,
+            *launch.block,
+            launch.shared_bytes,
+            self.stream,
+            launch.argument_table,
+            0,
+        )

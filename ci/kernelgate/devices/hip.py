@@ -2,18 +2,17 @@
 
 import ctypes
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 from kernelgate.config.archs import Arch
+from kernelgate.devices import amd_sysfs
 from kernelgate.devices.base import BaseBackend, GpuFault, Launch, Survey
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Gpu, Kernel
 
 HIDING_VARIABLE = "HIP_VISIBLE_DEVICES"
-_DEVICE_FILE = Path("/dev/kfd")
-_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
+conditions = amd_sysfs.conditions
 # Errors that no kernel can cause.
 _MACHINE_ERRORS = {"hipErrorECCNotCorrectable", "hipErrorInsufficientDriver", "hipErrorNoDevice"}
 
@@ -51,22 +50,11 @@ def survey(arch: Arch) -> Survey:
 def _none_found(arch: Arch, reason: str) -> Survey:
     # Many laptops have an AMD GPU and no ROCm. Only a GPU of this very arch makes that a fault.
     hidden = os.environ.get(HIDING_VARIABLE) == ""
-    if not hidden and _DEVICE_FILE.exists() and arch.name in _archs_in_topology():
+    if not hidden and arch.name in amd_sysfs.present_archs():
         raise MachineFault(
             f"a {arch.name} is present, but {reason}. Mend that, or set {HIDING_VARIABLE}=-1 to simulate."
         )
     return Survey(absence=reason)
-
-
-def _archs_in_topology() -> set[str]:
-    found = set()
-    for node in _TOPOLOGY.glob("*/properties"):
-        try:
-            versions = [int(number) for number in re.findall(r"gfx_target_version (\d+)", node.read_text())]
-        except OSError:  # a container is denied the nodes of GPUs that are not its own
-            continue
-        found |= {f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" for version in versions}
-    return found
 
 
 def _describe(index: int) -> Gpu:
@@ -107,15 +95,19 @@ class Backend(BaseBackend):
         _call("hipMemcpyDtoH", host, address, size)
 
     def fill(self, address: int, byte: int, size: int) -> None:
-        _call("hipMemsetD8Async", address, byte, size, None)
+        _call("hipMemsetD8Async", address, byte, size, self.stream)
 
     def synchronize(self) -> None:
         _call("hipDeviceSynchronize")
 
     def record_event(self) -> Any:
         event = _call("hipEventCreate")
-        _call("hipEventRecord", event, None)
+        _call("hipEventRecord", event, self.stream)
         return event
+
+    def has_happened(self, event: Any) -> bool:
+        [status] = _runtime().hipEventQuery(event)
+        return bool(status == 0)
 
     def seconds_between(self, start: Any, stop: Any) -> float:
         _call("hipEventSynchronize", stop)
@@ -133,4 +125,13 @@ class Backend(BaseBackend):
 
     def _launch(self, function: Any, launch: Launch) -> None:
         table = ctypes.c_void_p(launch.argument_table)
-        _call("hipModuleLaunchKernel", function, *launch.grid, *launch.block, launch.shared_bytes, None, table, None)
+        _call(
+            "hipModuleLaunchKernel",
+            function,
+            *launch.grid,
+            *launch.block,
+            launch.shared_bytes,
+            self.stream,
+            table,
+            None,
+        )

@@ -51,6 +51,9 @@ class Backend(BaseBackend):
     def record_event(self) -> NoReturn:
         raise GateError("simulated-time", "the simulator proves logic, never speed. Time in the throughput stage.")
 
+    def has_happened(self, event: Any) -> NoReturn:
+        self.record_event()
+
     def seconds_between(self, start: Any, stop: Any) -> NoReturn:
         self.record_event()
 

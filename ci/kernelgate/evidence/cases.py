@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
-from kernelgate.evidence.cell import Record
+from kernelgate.evidence.cell import Problem, Record
 
 
 class Result(StrEnum):
@@ -28,13 +28,17 @@ class Property(StrEnum):
     IDENTICAL_BYTES = "identical_bytes"
     EXACT_TOKENS = "exact_tokens"
     LOGIT_MARGIN = "logit_margin"
+    PINNED = "pinned"
+    FLAKY = "flaky"
 
 
 FULL_SIZE = "full"
+_MESSAGE_CHARACTERS = 2000
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(NamedTuple):
+    """A tuple, because a report can have a million of them."""
+
     name: str
     classname: str
     result: Result
@@ -54,6 +58,11 @@ class Case:
 
     def values(self, wanted: Property) -> list[str]:
         return [value for name, value in self.properties if name == wanted]
+
+    def as_problem(self, prefix: str = "") -> Problem:
+        [code, *_] = [*self.values(Property.CAUSE), "case-failed"]
+        said = next((text.strip() for text in (self.message, self.details, self.output) if text.strip()), self.result)
+        return Problem(code=code, message=f"{prefix}{self.name or 'unnamed'}: {said[:_MESSAGE_CHARACTERS]}")
 
 
 class Totals(Record):
@@ -77,4 +86,4 @@ def count(cases: Iterable[Case]) -> Totals:
 
 def count_routes(cases: Iterable[Case]) -> Counter[str]:
     """How many cases proved each route. A case that compares two routes counts for both."""
-    return Counter(route for case in cases for route in set(case.values(Property.ROUTE)))
+    return Counter(route for case in cases if case.properties for route in set(case.values(Property.ROUTE)))

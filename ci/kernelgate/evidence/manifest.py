@@ -1,12 +1,11 @@
 """manifest.json: what a piece of evidence is, and all that it rests on."""
 
-from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
-from kernelgate.evidence.cell import Cell, Problem, Record, Status
+from kernelgate.evidence.cell import Cell, Level, Problem, Record, Stage, Status
 
 
 class Kernel(Record):
@@ -66,20 +65,36 @@ class Origin(Record):
     attempt: int = 1
 
 
+class Against(Record):
+    ref: str
+    commit: str
+    build: Build | None
+    unchanged_cases: int = 0  # whose outputs are byte-identical to the commit's
+
+
 class Manifest(Record):
     format: Literal[1] = 1
     kernelgate: str
     cell: Cell
     status: Status
+    required: Level
     problems: tuple[Problem, ...] = ()
     not_measured: tuple[str, ...] = ()
     inputs: str  # digest of sources, tests and configuration
     selection: str | None = None  # the filter, when only some cases ran
     digest: str  # of inputs, binaries and selection
     origin: Origin
-    finished: datetime
+    finished: AwareDatetime
     seconds: float
     device: Gpu | None = None
     build: Build | None = None
+    against: Against | None = None
     seed: int
     reproduce: str
+    files: dict[str, str] = Field(default_factory=dict)  # the SHA-256 of each result file beside it
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the stage ran to an end. If not, its level says nothing."""
+        has_ended = self.status in (Status.PASSED, Status.FAILED)
+        return has_ended and (self.cell.stage is Stage.BUILD or self.cell.level is not Level.BUILT)

@@ -1,38 +1,118 @@
-"""One row of a throughput table: the raw samples of two arms."""
+"""One row of a throughput table: what was sampled, and what that shows."""
 
-from statistics import median
+from collections.abc import Iterable
+from enum import StrEnum
+from statistics import geometric_mean, median
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from kernelgate.evidence.cell import Record
+
+DEVICE_THRESHOLD, HOST_THRESHOLD = 0.01, 0.05
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Interval = tuple[Positive, Positive]
+Seconds = Annotated[tuple[Positive, ...], Field(min_length=1)]
+
+
+class Mode(StrEnum):
+    """The state that each sample starts from. Times of different modes are never compared."""
+
+    FLUSHED = "flushed"  # warmed up, caches flushed
+    HOT = "hot"  # warmed up, caches filled by the same work
+    COLD = "cold"  # no warm-up
+
+
+class Verdict(StrEnum):
+    FASTER = "faster"
+    SLOWER = "slower"
+    SAME = "same"
+    INCONCLUSIVE = "inconclusive"
+    ADDED = "added"
+    MISSING = "missing"
+
+
+class Work(Record):
+    flops: Positive | None = None
+    bytes: Positive | None = None
+    tokens: Positive | None = None
+
+
+class Conditions(Record):
+    """The GPU's state, as far as its driver tells."""
+
+    core_mhz: int | None = None
+    memory_mhz: int | None = None
+    throttled_by: tuple[str, ...] = ()
+    processes: int | None = None
+
+
+class Turn(Record):
+    """One arm's samples of one row in one round."""
+
+    seconds: Seconds
+    arm: str = ""
+    route: str | None = None  # None: nothing proves which kernels ran
+    kernels: tuple[str, ...] = ()
+    peak_bytes: int | None = None
+    work: Work = Work()
+    conditions: Conditions | None = None
 
 
 class Samples(Record):
     arm: str
-    route: str | None  # None: nothing proves which kernels ran
-    seconds: tuple[float, ...]
+    route: str | None = None
+    kernels: tuple[str, ...] = ()
+    peak_bytes: int | None = None
+    rounds: Annotated[tuple[Seconds, ...], Field(min_length=1)]
+
+    @property
+    def by_round(self) -> list[float]:
+        """One figure a round: the unit of the statistics."""
+        return [median(seconds) for seconds in self.rounds]
 
     @property
     def median(self) -> float:
-        return median(self.seconds)
+        return median(self.by_round)
 
 
 class Row(Record):
-    """Samples 2i and 2i+1 of each arm were taken in block i."""
-
     name: str
-    baseline: Samples
-    candidate: Samples
-    flops: float | None = None
+    verdict: Verdict
+    ratio: Positive | None = None  # candidate time over baseline time
+    interval: Interval | None = None
+    noise_floor: float | None = None  # how far from 1 the baseline against itself may be
+    threshold: float
+    accepted: str | None = None  # why a slowdown is kept
+    against: str | None = None  # the git ref that is its baseline
+    mode: Mode | None = None
+    unit: Literal["block", "process"] | None = None
+    work: Work = Work()
+    conditions: tuple[Conditions, ...] = ()  # each state that was seen
+    baseline: Samples | None = None
+    candidate: Samples | None = None
+    control: Samples | None = None  # the baseline again
 
     @property
-    def ratio(self) -> float:
-        """Candidate time over baseline time: the median of the blocks' ratios, in which drift cancels."""
-        a, b = self.baseline.seconds, self.candidate.seconds
-        return median((b[i] + b[i + 1]) / (a[i] + a[i + 1]) for i in range(0, len(a), 2))
+    def title(self) -> str:
+        return f"{self.name} against {self.against}" if self.against else self.name
 
     @property
     def is_proven(self) -> bool:
-        return self.baseline.route is not None and self.candidate.route is not None
+        return all(arm.route is not None for arm in (self.baseline, self.candidate) if arm)
 
-    @property
-    def tflops(self) -> float | None:
-        return None if self.flops is None else self.flops / self.candidate.median / 1e12
+    def rate(self, amount: float | None) -> float | None:
+        """How much of `amount` the candidate does in a second."""
+        return amount / self.candidate.median if amount and self.candidate else None
+
+    def __str__(self) -> str:
+        ratio = f", ratio {self.ratio:.4f}" if self.ratio else ""
+        interval = f" ({self.interval[0]:.4f} to {self.interval[1]:.4f})" if self.interval else ""
+        noise = f", noise floor {self.noise_floor:.2%}" if self.noise_floor is not None else ""
+        return f"{self.title}: {self.verdict}{ratio}{interval}{noise}"
+
+
+def geomean(rows: Iterable[Row]) -> float | None:
+    ratios = [row.ratio for row in rows if row.ratio]
+    return geometric_mean(ratios) if ratios else None

@@ -13,3 +13,19 @@ class Evidence:
     manifest: Manifest
     cases: Sequence[Case] = ()
     rows: Sequence[Row] = ()
+    # What only the collector knows.
+    contributed: bool = False
+    flaky: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.manifest.cell}{' (contributed)' if self.contributed else ''}"
+
+    @property
+    def prefix(self) -> str:
+        """Of its benchmarks' names."""
+        return f"{'contributed/' if self.contributed else ''}{self.manifest.cell.arch}/{self.manifest.cell.suite}"
+
+    @property
+    def device(self) -> str:
+        return self.manifest.device.name if self.manifest.device else ""

@@ -1,1 +1,57 @@
-"""Readers and writers of result files."""
+"""Result files, recognised by content. A new format is one reader, and one line in the table here."""
+
+from pydantic import ValidationError
+
+from kernelgate.errors import GateError
+from kernelgate.evidence.cell import Problem
+from kernelgate.evidence.results import Results
+from kernelgate.formats import backend_ops, junit_reader
+from kernelgate.formats.benchmarks import google, hyperfine, llama_bench, nvbench, plain, pytest_benchmark, samples
+from kernelgate.formats.document import Document, Malformed
+from kernelgate.formats.text import decode
+
+_READERS = {
+    "JUnit XML": junit_reader.read,
+    "kernelgate samples": samples.read,
+    "nvbench": nvbench.read,
+    "pytest-benchmark": pytest_benchmark.read,
+    "Google Benchmark": google.read,
+    "hyperfine": hyperfine.read,
+    "llama-bench": llama_bench.read,
+    "test-backend-ops": backend_ops.read,
+    "CSV or JSON of name, value and unit": plain.read,
+}
+
+
+def read_results(name: str, data: bytes) -> Results | None:
+    """None for a file of no known format. One of a known format that cannot be read is a GateError."""
+    document = Document(decode(data))
+    for kind, read in _READERS.items():
+        try:
+            results = read(document)
+        except Malformed as error:
+            raise unreadable(name, str(error)) from None
+        except ValidationError as error:
+            raise unreadable(name, f"it looks like {kind}, but {first_mistake(error)}") from None
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            cause = f"the key {error} is missing" if isinstance(error, KeyError) else f"a value is wrong ({error})"
+            raise unreadable(name, f"it looks like {kind}, but {cause}") from None
+        if results is not None:
+            results.problems = [Problem(code=each.code, message=f"{name}: {each.message}") for each in results.problems]
+            return results
+    return None
+
+
+def unreadable(name: str, cause: str) -> GateError:
+    return GateError("unreadable", f"{name} cannot be read: {cause}.")
+
+
+def unknown_format(name: str) -> GateError:
+    return unreadable(name, f"it is none of {', '.join(_READERS)}")
+
+
+def first_mistake(error: ValidationError) -> str:
+    first = error.errors()[0]
+    if first["loc"] == ("format",):
+        return f"it has format {first['input']!r}, which a newer kernelgate may read"
+    return f"{'.'.join(map(str, first['loc'])) or 'its content'}: {first['msg']}"

@@ -1,43 +1,60 @@
-"""A stage's evidence on disk. docs/evidence.md describes the files."""
+"""A stage's evidence as files. docs/evidence.md describes them."""
 
+import hashlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
 
 from pydantic import ValidationError
 
 from kernelgate.errors import GateError
-from kernelgate.evidence.cell import Record
+from kernelgate.evidence.digests import file_digest
 from kernelgate.evidence.files import write_text
 from kernelgate.evidence.manifest import Manifest
-from kernelgate.evidence.rows import Row
+from kernelgate.evidence.results import CaseGroup
 from kernelgate.evidence.stage import Evidence
-from kernelgate.formats import junit
+from kernelgate.formats import first_mistake, junit_writer, read_results, unknown_format, unreadable
+from kernelgate.formats.benchmarks.samples import SamplesFile
+from kernelgate.formats.text import decode
 
 MANIFEST, JUNIT, SAMPLES, LOG = "manifest.json", "junit.xml", "samples.json", "log.txt"
-
-
-class SamplesFile(Record):
-    format: Literal[1] = 1
-    rows: tuple[Row, ...]
 
 
 def write(folder: Path, evidence: Evidence, log: str) -> None:
     """The manifest goes first and comes back last, so that a folder which has one is whole."""
     for name in (MANIFEST, SAMPLES, LOG):
         (folder / name).unlink(missing_ok=True)
-    junit.write(folder / JUNIT, [(str(evidence.manifest.cell), evidence.cases)])
+    title = str(evidence.manifest.cell)
+    write_text(folder / JUNIT, junit_writer.render(title, [CaseGroup(title, evidence.cases)]))
     if evidence.rows:
-        write_text(folder / SAMPLES, SamplesFile(rows=tuple(evidence.rows)).model_dump_json() + "\n")
+        samples = SamplesFile(name=evidence.prefix, device=evidence.device, rows=tuple(evidence.rows))
+        write_text(folder / SAMPLES, samples.model_dump_json(exclude_none=True) + "\n")
     if log:
         write_text(folder / LOG, log)
-    write_text(folder / MANIFEST, evidence.manifest.model_dump_json(indent=2) + "\n")
+    files = {name: file_digest(folder / name) for name in (JUNIT, SAMPLES) if (folder / name).exists()}
+    write_text(
+        folder / MANIFEST, evidence.manifest.model_copy(update={"files": files}).model_dump_json(indent=2) + "\n"
+    )
 
 
-def read(folder: Path) -> Evidence:
+def read_folder(folder: Path) -> Evidence:
+    return read(str(folder), lambda name: (folder / name).read_bytes() if (folder / name).is_file() else None)
+
+
+def read(where: str, content: Callable[[str], bytes | None]) -> Evidence:
+    """`content` gives the bytes of a file in the folder, or None if there is none."""
     try:
-        manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
-        has_samples = (folder / SAMPLES).exists()
-        rows = SamplesFile.model_validate_json((folder / SAMPLES).read_bytes()).rows if has_samples else ()
-    except (OSError, ValidationError) as error:
-        raise GateError("unreadable", f"the evidence in {folder} cannot be read: {error}") from None
-    return Evidence(manifest, junit.read(folder / JUNIT), rows)
+        manifest = Manifest.model_validate_json(decode(content(MANIFEST) or b""))
+        files = {name: _intact(where, name, content(name), sha256) for name, sha256 in manifest.files.items()}
+        rows = SamplesFile.model_validate_json(files[SAMPLES]).rows if SAMPLES in files else ()
+    except ValidationError as error:
+        raise unreadable(f"the evidence in {where}", first_mistake(error)) from None
+    if (results := read_results(f"{where}/{JUNIT}", files.get(JUNIT, b""))) is None:
+        raise unknown_format(f"{where}/{JUNIT}")
+    return Evidence(manifest, results.cases, rows)
+
+
+def _intact(where: str, name: str, data: bytes | None, sha256: str) -> bytes:
+    if data is None or hashlib.sha256(data).hexdigest() != sha256:
+        cause = "is missing" if data is None else "is not the one that its manifest describes"
+        raise GateError("damaged-evidence", f"{where}/{name} {cause}. Keep each artifact in a folder of its own.")
+    return data

@@ -1,18 +1,32 @@
 """The files that people read."""
 
-from collections.abc import Sequence
+import json
 from pathlib import Path
 
-from kernelgate.collect.summary import Summary
+from kernelgate.collect.collection import Collection
+from kernelgate.collect.gather import HEAD_BYTES, MERGED, is_our_report
+from kernelgate.collect.summary import summarize
+from kernelgate.errors import UsageError
 from kernelgate.evidence.files import write_text
-from kernelgate.evidence.stage import Evidence
-from kernelgate.formats import junit
-from kernelgate.report import markdown
+from kernelgate.formats import junit_writer
+from kernelgate.report import html, markdown
+from kernelgate.report.page import Page
+
+JUNIT, SUMMARY, MARKDOWN, HTML = "junit.xml", "summary.json", "report.md", "report.html"
 
 
-def write_reports(folder: Path, summary: Summary, evidence: Sequence[Evidence]) -> Path:
-    """Gives the path of the one to read first."""
-    junit.write(folder / "junit.xml", [(str(each.manifest.cell), each.cases) for each in evidence if each.cases])
-    write_text(folder / "summary.json", summary.model_dump_json(indent=2) + "\n")
-    write_text(folder / "report.md", markdown.render(summary, evidence))
-    return folder / "report.md"
+def check_folder(folder: Path) -> None:
+    """A report may replace an earlier report, and nothing else."""
+    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
+        raise UsageError(f"{folder} cannot be made: a part of it is a file. Name a folder.")
+    for path in (folder / name for name in (JUNIT, SUMMARY, MARKDOWN, HTML) if (folder / name).exists()):
+        with path.open("rb") as file:
+            if not is_our_report(file.read(HEAD_BYTES)):
+                raise UsageError(f"{path} is no kernelgate report, and would be overwritten. Name another folder.")
+
+
+def write_reports(folder: Path, collection: Collection, page: Page) -> None:
+    write_text(folder / JUNIT, junit_writer.render(MERGED, collection.groups))
+    write_text(folder / SUMMARY, json.dumps(summarize(collection), indent=2) + "\n")
+    write_text(folder / MARKDOWN, markdown.render(page))
+    write_text(folder / HTML, html.render(page))

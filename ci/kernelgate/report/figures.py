@@ -1,11 +1,11 @@
 """The few numbers that stand for a stage."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from statistics import geometric_mean
 
 from kernelgate.evidence.cases import Case, Property, count
 from kernelgate.evidence.cell import Stage, Status
-from kernelgate.evidence.rows import Row
+from kernelgate.evidence.rows import Row, geomean
 from kernelgate.evidence.stage import Evidence
 
 ERRORS = (Property.RELATIVE_L2, Property.CALC_DIFF, Property.ABSOLUTE_ERROR)
@@ -22,9 +22,9 @@ def measured(cases: Iterable[Case], metric: Property) -> list[tuple[float, Case]
     return found
 
 
-def speedups(rows: Sequence[Row]) -> str:
-    each = [1 / row.ratio for row in rows]
-    return f"{geometric_mean(each):.2f}× ({min(each):.2f} to {max(each):.2f})" if len(each) > 1 else f"{each[0]:.2f}×"
+def ratios(rows: Sequence[Row]) -> str:
+    each = [row.ratio for row in rows if row.ratio]
+    return f"{geomean(rows):.3f}" + (f" (geomean; {min(each):.3f} to {max(each):.3f})" if len(each) > 1 else "")
 
 
 def duration(seconds: float) -> str:
@@ -33,7 +33,7 @@ def duration(seconds: float) -> str:
 
 
 def plural(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
 
 
 def key_figure(evidence: Evidence) -> str:
@@ -48,7 +48,9 @@ def key_figure(evidence: Evidence) -> str:
         made = plural(len(build.kernels), "kernel") if build.kernels else plural(len(build.binaries), "file")
         return f"{made}, {build.compiler}" if build.compiler else made
     if evidence.rows:
-        return f"{plural(len(evidence.rows), 'row')}, speed-up {speedups(evidence.rows)}"
+        verdicts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in evidence.rows).items())
+        own = [row for row in evidence.rows if row.ratio and not row.against]
+        return verdicts + (f", time ratio {ratios(own)}" if own else "")
     figures = [plural(count(evidence.cases).passed, "case") + (" of a selection" if manifest.selection else "")]
     for metric in ERRORS:
         if values := measured(evidence.cases, metric):

@@ -1,132 +1,88 @@
-"""report.md, ready to paste into a pull request."""
+"""report.md, ready to paste into a pull request or a step summary."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from kernelgate.collect.summary import Summary
-from kernelgate.evidence.cases import Property, count, count_routes
-from kernelgate.evidence.cell import Stage
-from kernelgate.evidence.manifest import Role
-from kernelgate.evidence.stage import Evidence
-from kernelgate.report.figures import ERRORS, duration, key_figure, measured, speedups
+from kernelgate.collect.gather import MERGED
+from kernelgate.formats.text import printable
+from kernelgate.report.page import Badge, Block, Code, Failures, Items, Page, Paragraph, Table
 
-_VERDICTS = {0: "passed", 1: "failed", 3: "machine fault"}
-
-
-def render(summary: Summary, evidence: Sequence[Evidence]) -> str:
-    sections = {
-        "Problems": _problems(evidence),
-        "Stages": _stages(evidence),
-        "Cases": _cases(evidence),
-        "Agreement": _agreement(evidence),
-        "Speed": _speed(evidence),
-        "Binaries": _binaries(evidence),
-        "Not measured": _not_measured(evidence),
-        "Reproduce": [_block("\n".join(each.manifest.reproduce for each in evidence))],
-    }
-    parts = [f"# kernelgate: {_VERDICTS[summary.exit_code]}", *_origins(evidence)]
-    for title, section in sections.items():
-        if blocks := list(section):
-            parts += [f"## {title}", *blocks]
-    return "\n\n".join(parts) + "\n"
+# GitHub drops a step summary of over 1 MiB without a word.
+MAX_BYTES = 1_000_000
+_MARKS = {"good": "✅", "bad": "❌", "fault": "🔧", "quiet": "➖", "warning": "⚠️"}  # noqa: RUF001
+_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+# GitHub makes mentions, references and links of these, even after a backslash.
+_LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|(?<=www)\.")
+_TEXT_CHARACTERS = 1000
 
 
-def _origins(evidence: Sequence[Evidence]) -> Iterator[str]:
-    commits = {(each.manifest.origin.commit, each.manifest.origin.dirty) for each in evidence}
-    for commit, dirty in sorted((commit, dirty) for commit, dirty in commits if commit):
-        yield f"Commit {_text(commit)}{', with uncommitted changes' if dirty else ''}."
-    for gpu in dict.fromkeys(each.manifest.device for each in evidence if each.manifest.device):
-        yield f"Run on {_text(gpu.name)} ({gpu.arch}), driver {_text(gpu.driver)}."
+def render(page: Page, max_bytes: int = MAX_BYTES) -> str:
+    """Long lists are cut until it fits, so that every section keeps its place."""
+    for most in (500, 100, 20, 4, 1):
+        text = "\n\n".join(_parts(page, most)) + "\n"
+        if len(text.encode()) <= max_bytes:
+            return text
+    lines = text.encode()[: max(0, max_bytes)].decode(errors="ignore")
+    return lines.rpartition("\n")[0]
 
 
-def _problems(evidence: Sequence[Evidence]) -> Iterator[str]:
-    for manifest in (each.manifest for each in evidence if each.manifest.problems):
-        yield f"**{_text(manifest.cell)}**"
-        yield _block("\n".join(f"[{problem.code}] {problem.message}" for problem in manifest.problems))
+def _parts(page: Page, most: int) -> Iterator[str]:
+    yield f"<!-- {MERGED} -->\n# kernelgate: {page.verdict.text}"
+    yield " ".join(map(_text, page.facts[:most]))
+    for title, blocks in page.sections.items():
+        yield f"## {title}"
+        for block in blocks[: 10 * most]:
+            yield from _block(block, most)
+        yield from _more(len(blocks), 10 * most)
 
 
-def _stages(evidence: Sequence[Evidence]) -> Iterator[str]:
-    rows = [[each.manifest.cell, each.manifest.status, each.manifest.cell.level, key_figure(each)] for each in evidence]
-    yield from _table(["stage", "status", "level", "key figure"], rows)
+def _block(block: Block, most: int) -> Iterator[str]:
+    match block:
+        case Paragraph(text, lead):
+            yield f"**{_text(lead)}**: {_text(text)}" if lead else _text(text)
+        case Table(header, rows):
+            lines = [header, ["---"] * len(header), *([_cell(cell) for cell in row] for row in rows[:most])]
+            yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+            yield from _more(len(rows), most)
+        case Items(texts):
+            # A number or sign at the start of an item would begin a heading or a list of its own.
+            yield "\n".join("- " + re.sub(r"^(\d*)([-+#.)=])", r"\1\\\2", _text(text)) for text in texts[:most])
+            yield from _more(len(texts), most)
+        case Code(lines):
+            yield _fenced("\n".join(_cut(line, 4 * _TEXT_CHARACTERS) for line in lines[:most]))
+            yield from _more(len(lines), most)
+        case Failures(first, total):
+            shown = first[: max(1, most // 10)]
+            for failure in shown:
+                yield f"**{_text(failure.name or 'unnamed')}** in {_text(failure.where or 'an unnamed suite')}"
+                yield _fenced(failure.log or "It gave no reason.")
+            yield from _more(total, len(shown))
 
 
-def _cases(evidence: Sequence[Evidence]) -> Iterator[str]:
-    rows = []
-    for each in (each for each in evidence if each.cases):
-        totals, routes = count(each.cases), sorted(count_routes(each.cases).items())
-        proven = ", ".join(f"{route} {cases}" for route, cases in routes) or "route not proven"
-        rows.append([each.manifest.cell, totals.passed, totals.failed + totals.errors, totals.skipped, proven])
-    yield from _table(["stage", "passed", "failed", "skipped", "cases per route"], rows)
+def _more(total: int, shown: int) -> Iterator[str]:
+    if total > shown:
+        yield f"… and {total - shown:,} more, in report.html, summary.json or junit.xml."
 
 
-def _agreement(evidence: Sequence[Evidence]) -> Iterator[str]:
-    rows = []
-    for each in evidence:
-        for metric in ERRORS:
-            if values := measured(each.cases, metric):
-                worst, case = max(values, key=lambda found: found[0])
-                rows.append([each.manifest.cell, metric, len(values), f"worst {worst:.3g}, in {case.name}"])
-        if values := measured(each.cases, Property.IDENTICAL_BYTES):
-            rows.append([each.manifest.cell, "byte-identical", len(values), f"{sum(n for n, _ in values):,.0f} bytes"])
-        if values := measured(each.cases, Property.EXACT_TOKENS):
-            margin = min((margin for margin, _ in measured(each.cases, Property.LOGIT_MARGIN)), default=0)
-            figure = f"{sum(n for n, _ in values):.0f} tokens, least logit margin {margin:.3g}"
-            rows.append([each.manifest.cell, "token-exact", len(values), figure])
-    yield from _table(["stage", "check", "comparisons", "result"], rows)
+def _cell(cell: str | Sequence[Badge]) -> str:
+    if isinstance(cell, str):
+        return _text(cell)
+    return "<br>".join(
+        f"{_MARKS[each.tone]} {_text(each.text)}" + (f" ({_text(each.note)})" if each.note else "") for each in cell
+    )
 
 
-def _speed(evidence: Sequence[Evidence]) -> Iterator[str]:
-    for each in (each for each in evidence if each.rows):
-        yield f"**{_text(each.manifest.cell)}**: speed-up {speedups(each.rows)}, geomean and range."
-        rows = [
-            [
-                row.name,
-                *(
-                    f"{duration(arm.median)} ({arm.route or 'route not proven'})"
-                    for arm in (row.baseline, row.candidate)
-                ),
-                f"{1 / row.ratio:.3f}×",
-                "" if row.tflops is None else f"{row.tflops:.1f}",
-            ]
-            for row in each.rows
-        ]
-        yield from _table(["row", "baseline", "candidate", "speed-up", "TFLOP/s"], rows)
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "…"
 
 
-def _binaries(evidence: Sequence[Evidence]) -> Iterator[str]:
-    rows = [
-        [
-            f"{each.manifest.cell.arch} / {each.manifest.cell.suite} / {binary.file}",
-            ", ".join(kernel.name for kernel in binary.kernels),
-            f"{binary.size_bytes:,}",
-            binary.sha256,
-        ]
-        for each in evidence
-        if each.manifest.cell.stage is Stage.BUILD and each.manifest.build
-        for binary in each.manifest.build.binaries
-        if binary.role in (Role.MACHINE_CODE, Role.PROGRAM)
-    ]
-    yield from _table(["binary", "kernels", "bytes", "SHA-256"], rows)
-
-
-def _not_measured(evidence: Sequence[Evidence]) -> Iterator[str]:
-    if gaps := [
-        f"- {_text(each.manifest.cell)}: {_text(gap)}." for each in evidence for gap in each.manifest.not_measured
-    ]:
-        yield "\n".join(gaps)
-
-
-def _table(header: Sequence[str], rows: Sequence[Iterable[object]]) -> Iterator[str]:
-    if rows:
-        lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
-        yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _text(value: object) -> str:
+def _text(value: str) -> str:
     """One line that Markdown shows as it is. An underscore inside a word is harmless, and stays readable."""
-    return re.sub(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(value).split()))
+    escaped = _SPECIAL.sub(r"\\\g<0>", _cut(" ".join(printable(value).split()), _TEXT_CHARACTERS))
+    return _LINKED.sub("\\g<0>\N{WORD JOINER}", escaped)
 
 
-def _block(text: str) -> str:
+def _fenced(text: str) -> str:
+    text = printable(text)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}text\n{text}\n{fence}"

@@ -4,15 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from kernelgate.config.patterns import matches
 from kernelgate.config.schema import CaseStage, Skip
-from kernelgate.evidence.cases import Case, Property, Result, count_routes
+from kernelgate.evidence.cases import Case, Result, count_routes
 from kernelgate.evidence.cell import Cell, Level, Problem
-
-
-def red_cases(cases: Sequence[Case]) -> Iterator[Problem]:
-    for case in cases:
-        if case.is_red:
-            [code, *_] = [*case.values(Property.CAUSE), "case-failed"]
-            yield Problem(code=code, message=f"{case.name}: {case.message or case.details or case.result}")
 
 
 def judge_cases(cases: Sequence[Case], declared: CaseStage, cell: Cell, selection: str | None) -> Iterator[Problem]:

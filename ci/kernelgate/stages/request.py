@@ -20,6 +20,11 @@ class Request:
     out: Path
     seed: int
     selection: str | None
+    against: str | None
+
+    def selection_of(self, stage: Stage) -> str | None:
+        """A stage that is only needed runs in full."""
+        return self.selection if stage in self.stages and stage is not Stage.BUILD else None
 
     def folder(self, suite: str, stage: Stage, level: Level | None) -> Path:
         """Each level has its own folder, so a simulated run never replaces a hardware result. None: nothing ran."""
@@ -30,6 +35,8 @@ class Request:
         if cell.stage is not Stage.BUILD:
             words += ["--seed", str(self.seed), *(["-k", selection] if selection else [])]
             words += ["--require", self.require] if self.require is not Level.SIMULATED else []
+        if self.against and cell.stage in self.stages & {Stage.EQUIVALENCE, Stage.THROUGHPUT}:
+            words += ["--against", self.against]
         if self.project.file.name == FILE_NAME and (self.project.root / "noxfile.py").is_file():
             return shlex.join(["nox", "-s", f"{cell.arch}-{cell.stage}", "--", *words])
         config = os.path.relpath(self.project.file)

@@ -1,30 +1,57 @@
-"""The throughput gate: no row is slower than its baseline, and every floor is met."""
+"""The throughput gate: no row is slower than its baseline, none has gone, and every floor is met."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kernelgate.config.patterns import matches
-from kernelgate.config.schema import Floor, TimedStage
+from kernelgate.config.schema import Accepted, Floor, TimedStage
 from kernelgate.evidence.cell import Problem
-from kernelgate.evidence.rows import Row
+from kernelgate.evidence.rows import Row, Verdict
 
 
-def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str, *, complete: bool) -> Iterator[Problem]:
+def accepted_slowdown(name: str, declared: TimedStage, arch: str) -> Accepted | None:
+    allowed = (each for each in declared.accepted if each.archs is None or arch in each.archs)
+    return next((each for each in allowed if matches(name, [each.row])), None)
+
+
+def with_reason(row: Row, declared: TimedStage, arch: str) -> Row:
+    """The row, marked where it passes only because its slowdown is accepted."""
+    accepted = accepted_slowdown(row.name, declared, arch)
+    if (
+        accepted
+        and row.interval
+        and row.verdict in (Verdict.SLOWER, Verdict.INCONCLUSIVE)
+        and row.interval[1] <= accepted.ratio
+    ):
+        return row.model_copy(update={"accepted": f"{accepted.reason} (up to a ratio of {accepted.ratio:g})"})
+    return row
+
+
+def vanished(rows: Sequence[Row], declared: TimedStage, arch: str) -> Iterator[Row]:
+    """A row for each name in the configuration that nothing timed."""
+    accepted = [each.row for each in declared.accepted if each.archs is None or arch in each.archs]
+    for pattern in dict.fromkeys([*declared.rows, *(floor.row for floor in declared.floors), *accepted]):
+        if not any(matches(row.name, [pattern]) for row in rows):
+            yield Row(name=pattern, verdict=Verdict.MISSING, threshold=declared.threshold)
+
+
+def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterator[Problem]:
     if not rows:
         yield Problem(code="no-rows", message="nothing was timed.")
-    for name, times in Counter(row.name for row in rows).items():
-        if times > 1:
-            yield Problem(code="duplicate-row", message=f'{times} rows are named "{name}". Give each its own name.')
     for row in rows:
-        if row.ratio > 1 + declared.threshold:
-            slower = f"{row.candidate.arm} takes {row.ratio:.3f} times as long as {row.baseline.arm}"
-            yield Problem(code="slower", message=f"{row.name}: {slower}; {1 + declared.threshold:g} is allowed.")
-    for floor in declared.floors:
-        covered = [row for row in rows if matches(row.name, [floor.row])]
-        if not covered and complete:
-            yield Problem(code="missing-row", message=f'a floor names the row "{floor.row}", which was not timed.')
-        if applies(floor, device):
-            for row in covered:
+        if row.verdict is Verdict.MISSING:
+            yield Problem(code="missing-row", message=f"{row.title} is expected, but was not timed in every round.")
+        elif row.verdict is Verdict.SLOWER and not row.accepted:
+            yield Problem(code="slower", message=f'{row}. If that is meant, declare a bound for it under "accepted".')
+        elif row.verdict is Verdict.INCONCLUSIVE and not row.accepted and not declared.allow_inconclusive:
+            message = f'{row}. Raise "budget_seconds" or "threshold", or set "allow_inconclusive".'
+            yield Problem(code="inconclusive", message=message)
+        if (a := row.baseline) and (b := row.candidate) and a.route != b.route and a.kernels and a.kernels == b.kernels:
+            message = (
+                f"{row.title}: routes {a.route} and {b.route} both launched {', '.join(a.kernels)}, and nothing else."
+            )
+            yield Problem(code="same-kernels", message=message)
+        for floor in declared.floors if row.candidate and not row.against else ():
+            if applies(floor, device) and matches(row.name, [floor.row]):
                 yield from (Problem(code="floor", message=f"{row.name}: {miss}") for miss in _misses(row, floor))
 
 
@@ -36,9 +63,14 @@ def _misses(row: Row, floor: Floor) -> Iterator[str]:
     if not row.is_proven:
         yield "its route is not proven, so it meets no floor."
         return
-    if floor.speedup and 1 / row.ratio < floor.speedup:
-        yield f"the speed-up is {1 / row.ratio:.3f}, under the floor of {floor.speedup:g} on {floor.device}."
-    if floor.tflops and row.tflops is None:
-        yield "it has a floor in TFLOP/s, but declares no flops."
-    elif floor.tflops and row.tflops and row.tflops < floor.tflops:
-        yield f"it reaches {row.tflops:.1f} TFLOP/s, under the floor of {floor.tflops:g} on {floor.device}."
+    figures = (
+        ("speed-up", floor.speedup, row.ratio and 1 / row.ratio, "baseline"),
+        ("TFLOP/s", floor.tflops, (row.rate(row.work.flops) or 0) / 1e12, "flops"),
+        ("GB/s", floor.gb_per_second, (row.rate(row.work.bytes) or 0) / 1e9, "bytes"),
+        ("tokens/s", floor.tokens_per_second, row.rate(row.work.tokens), "tokens"),
+    )
+    for what, least, reached, needed in figures:
+        if least and not reached:
+            yield f"it has a floor in {what}, but declares no {needed}."
+        elif least and reached and reached < least:
+            yield f"its {what} is {reached:.4g}, under the floor of {least:g} on {floor.device}."

@@ -12,5 +12,5 @@ def open_suite(project: Project, name: str, arch: Arch) -> Suite:
     entry = project.document.suites[name]
     folder = (project.root / entry.path).resolve()
     if isinstance(entry, CompiledEntry):
-        return CompiledSuite(entry, folder, arch, project.document.archs[arch.name].toolchain)
+        return CompiledSuite(entry, folder, arch, project.document.archs[arch.name].toolchain, project.headers)
     return WrappedSuite(entry, folder, arch)

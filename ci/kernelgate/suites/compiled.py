@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,10 +19,11 @@ from kernelgate.evidence.digests import describe_binary, digest
 from kernelgate.evidence.manifest import Binary, Build, Gpu, Role
 from kernelgate.simulator import build as simulator
 from kernelgate.suites.journal import Assignment
-from kernelgate.suites.protocol import Job, Outcome, Progress
-from kernelgate.suites.supervisor import supervise
+from kernelgate.suites.protocol import Job, Outcome, Progress, Timer
+from kernelgate.suites.supervisor import Supervised, supervise
+from kernelgate.suites.turns import CompiledTimer
 from kernelgate.toolchains import cache
-from kernelgate.toolchains.base import ROLES, Toolchain, Unit
+from kernelgate.toolchains.base import INCLUDE, ROLES, Toolchain, Unit
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class CompiledSuite:
     folder: Path
     arch: Arch
     pinned_toolchain: str | None
+    headers: Path | None = None
 
     @property
     def declared_kernels(self) -> Sequence[str]:
@@ -69,9 +72,15 @@ class CompiledSuite:
         return Level.HARDWARE if gpu.arch == self.arch.name else Level.STAND_IN
 
     def run(self, job: Job, progress: Progress) -> Outcome:
+        return self._supervisor(job, progress)(self.assignment(job)).outcome
+
+    def timer(self, job: Job) -> Timer:
+        return CompiledTimer(self.assignment(job), self._supervisor(job, lambda _: None))
+
+    def _supervisor(self, job: Job, progress: Progress) -> Callable[[Assignment], Supervised]:
         declared = self.entry.declared(job.stage)
         assert isinstance(declared, Tests)
-        return supervise(self.assignment(job), declared, self.folder, progress)
+        return partial(supervise, declared=declared, folder=self.folder, progress=progress, started=time.monotonic())
 
     def assignment(self, job: Job) -> Assignment:
         if job.level is Level.SIMULATED and job.build.no_simulator:
@@ -87,7 +96,15 @@ class CompiledSuite:
         include = [self.folder / name for name in build.include]
         flags = build.flags.get(toolchain, [])
         return [
-            Unit(self.folder / source, self.arch, include, build.defines, flags, build.stage_seconds)
+            Unit(
+                self.folder / source,
+                self.arch,
+                include,
+                build.defines,
+                flags,
+                build.stage_seconds,
+                self.headers or INCLUDE,
+            )
             for source in build.sources
         ]
 

@@ -11,8 +11,10 @@ from pydantic import Field, TypeAdapter
 
 from kernelgate.evidence.cases import Case
 from kernelgate.evidence.cell import Problem, Record
-from kernelgate.evidence.rows import Row
-from kernelgate.suites.protocol import Job
+from kernelgate.evidence.rows import Turn
+from kernelgate.suites.protocol import Job, Side
+
+Environment = dict[str, str | None]
 
 
 class Assignment(Record):
@@ -20,6 +22,16 @@ class Assignment(Record):
     arch: str
     routes: dict[str, list[str]]
     done: frozenset[str] = frozenset()  # the cases that an earlier process has dealt with
+    # In throughput, a process either lists the rows, or times one side of those whose arm has its environment.
+    lists_rows: bool = False
+    side: Side | None = None
+    env: Environment = Field(default_factory=dict)
+
+
+class Timed(Record):
+    name: str
+    envs: dict[Side, Environment]
+    turn: Turn | None = None
 
 
 class Collected(Record):
@@ -38,7 +50,7 @@ class Finished(Record):
     event: Literal["finished"] = "finished"
     id: str
     case: Case
-    rows: list[Row] = Field(default_factory=list)
+    timed: list[Timed] = Field(default_factory=list)
 
 
 class Refused(Record):

@@ -1,16 +1,26 @@
 """What the stages ask of a suite: binaries, cases and samples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from kernelgate.evidence.cases import Case
 from kernelgate.evidence.cell import Level, Problem, Record, Stage
 from kernelgate.evidence.manifest import Build, Gpu
-from kernelgate.evidence.rows import Row
+from kernelgate.evidence.rows import Mode, Row, Turn
 
 Progress = Callable[[str], None]
+Side = Literal["baseline", "candidate"]
+SIDES: tuple[Side, Side] = "baseline", "candidate"
+
+
+class Timing(Record):
+    """How each process samples. None: as many as it takes."""
+
+    mode: Mode = Mode.FLUSHED
+    warm_ups: int | None = None
+    samples: int | None = None
 
 
 class Job(Record):
@@ -23,6 +33,7 @@ class Job(Record):
     build_folder: Path
     seed: int
     selection: str | None = None
+    timing: Timing = Timing()
 
 
 @dataclass
@@ -35,6 +46,19 @@ class Outcome:
     not_measured: list[str] = field(default_factory=list)
     machine_fault: str | None = None
     log: str = ""
+
+
+class Timer(Protocol):
+    """A suite's throughput rows, one turn of one side at a time."""
+
+    def take(self, side: Side) -> Mapping[str, Turn]:
+        """Time every row in fresh processes. A case that goes red gives no more rows."""
+
+    @property
+    def outcome(self) -> Outcome: ...
+
+    @property
+    def failed_rows(self) -> set[str]: ...
 
 
 class Suite(Protocol):
@@ -61,3 +85,5 @@ class Suite(Protocol):
         """The best level that its cases reach with this GPU, or with none."""
 
     def run(self, job: Job, progress: Progress) -> Outcome: ...
+
+    def timer(self, job: Job) -> Timer: ...

@@ -24,11 +24,21 @@ _OPTIONS = ["--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors", 
 _ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": None, "PYTEST_PLUGINS": None}
 
 
-def supervise(assignment: journal.Assignment, declared: Tests, folder: Path, progress: Progress) -> Outcome:
-    supervisor = _Supervisor(assignment, declared, folder, progress, time.monotonic() + declared.stage_seconds)
+@dataclass
+class Supervised:
+    outcome: Outcome = field(default_factory=Outcome)
+    cases: dict[str, Case] = field(default_factory=dict)  # those of the outcome, by pytest's id
+    timed: list[tuple[str, journal.Timed]] = field(default_factory=list)  # each with its case's id
+
+
+def supervise(
+    assignment: journal.Assignment, declared: Tests, folder: Path, progress: Progress, started: float
+) -> Supervised:
+    """`started` is when the stage began, by `time.monotonic`."""
+    supervisor = _Supervisor(assignment, declared, folder, progress, started + declared.stage_seconds)
     while supervisor.run_process():
         pass
-    return supervisor.outcome
+    return supervisor.found
 
 
 @dataclass
@@ -38,15 +48,23 @@ class _Supervisor:
     folder: Path
     progress: Progress
     deadline: float
-    outcome: Outcome = field(default_factory=Outcome)
+    found: Supervised = field(default_factory=Supervised)
     collected: list[str] | None = None
-    done: set[str] = field(default_factory=set)
     running: journal.Started | None = None
     last_event: float = 0
 
     @property
+    def outcome(self) -> Outcome:
+        return self.found.outcome
+
+    @property
+    def done(self) -> frozenset[str]:
+        return self.assignment.done.union(self.found.cases)
+
+    @property
     def remaining(self) -> list[str]:
-        return [case for case in self.collected or () if case not in self.done]
+        done = self.done
+        return [case for case in self.collected or () if case not in done]
 
     def run_process(self) -> bool:
         """Run the remaining cases until the process ends. True if a fresh one should go on."""
@@ -71,11 +89,11 @@ class _Supervisor:
         """The process's exit status, or None if it ran out of time, and its output."""
         with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
             file = Path(scratch, "assignment.json")
-            file.write_text(self.assignment.model_copy(update={"done": frozenset(self.done)}).model_dump_json())
+            file.write_text(self.assignment.model_copy(update={"done": self.done}).model_dump_json())
             selection = [f"-k={self.assignment.job.selection}"] if self.assignment.job.selection else []
             command = [sys.executable, *_PYTEST, *_OPTIONS, f"--kernelgate-assignment={file}", *selection]
             command += [str(self.folder / tests) for tests in self.declared.tests]
-            env = processes.environment(_ENVIRONMENT | processes.package_on_path())
+            env = processes.environment(self.assignment.env | _ENVIRONMENT | processes.package_on_path())
             self.last_event = time.monotonic()
             with (
                 journal.journal_path(file).open("a+b") as events,
@@ -105,11 +123,12 @@ class _Supervisor:
                     self.outcome.not_measured.append(f"{event.too_large} full-size cases, which need a GPU")
             case journal.Started():
                 self.running = event
-                total = len(self.collected or ())
-                self.progress(f"{total - len(self.remaining) + 1}/{total} {journal.case_names(event.id)[0]}")
-            case journal.Finished() if event.id not in self.done:
+                self.progress(
+                    f"{len(self.found.cases) + 1}/{len(self.collected or ())} {journal.case_names(event.id)[0]}"
+                )
+            case journal.Finished() if event.id not in self.found.cases and event.id not in self.assignment.done:
                 self._finish(event.id, event.case)
-                self.outcome.rows += event.rows
+                self.found.timed += [(event.id, row) for row in event.timed]
             case journal.Refused() if event.problem.code == MACHINE_FAULT:
                 self.outcome.machine_fault, self.running = event.problem.message, None
             case journal.Refused():
@@ -131,7 +150,7 @@ class _Supervisor:
         )
 
     def _finish(self, case_id: str, case: Case) -> None:
-        self.done.add(case_id)
+        self.found.cases[case_id] = case
         self.outcome.cases.append(case)
         self.running = None
 

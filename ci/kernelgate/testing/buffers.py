@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kernelgate.devices.base import BaseBackend
-from kernelgate.testing.compare import element_bytes, worst_index
+from kernelgate.testing.compare import as_bits, worst_index
 from kernelgate.testing.record import CheckFailed
 
 _GUARD_BYTES = 1 << 16
@@ -21,6 +21,7 @@ class Buffer:
         self.shape = shape
         self.dtype = np.dtype(dtype)
         self._backend = backend
+        self._is_output = is_output
         self._size = math.prod(shape) * self.dtype.itemsize
         self._poison = _poison(self.dtype) if is_output else None
         # The simulator names the line of a stray write, which a guard zone would hide from it.
@@ -43,7 +44,9 @@ class Buffer:
         values = self._bytes(self.address, self._size).view(self.dtype).reshape(self.shape)
         # A byte or two can hold the poison by right, unless that makes a NaN.
         if self._poison is not None and not partial and values.size:
-            untouched = (element_bytes(values) == self._poison).all(axis=-1)
+            untouched = (
+                as_bits(values) == as_bits(np.full(self.dtype.itemsize, self._poison, np.uint8).view(self.dtype))[0]
+            )
             if untouched.any() and (self.dtype.itemsize >= 4 or np.isnan(values[untouched]).any()):
                 where = f"first at {worst_index(untouched)} of shape {list(self.shape)}"
                 raise CheckFailed("unwritten-output", f"{untouched.sum()} output elements were never written, {where}.")

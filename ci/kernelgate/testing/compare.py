@@ -46,7 +46,7 @@ def assert_identical(actual: ArrayLike, expected: ArrayLike) -> None:
     x, y = comparable(actual, expected)
     if x.dtype != y.dtype:
         raise CheckFailed("not-identical", f"the types differ: {x.dtype}, expected {y.dtype}.")
-    differs = (element_bytes(x) != element_bytes(y)).any(axis=-1)
+    differs = as_bits(x) != as_bits(y)
     if differs.any():
         with np.errstate(invalid="ignore"):
             error = np.where(differs, np.abs(x.astype(np.float64) - y.astype(np.float64)), -1)
@@ -73,6 +73,11 @@ def comparable(actual: ArrayLike, expected: ArrayLike) -> tuple[NDArray[Any], ND
 def element_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     """The array with one more axis, over each element's bytes."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(*array.shape, array.itemsize)
+
+
+def as_bits(array: NDArray[Any]) -> NDArray[Any]:
+    """The array as elements that are equal only where their bytes are."""
+    return array.view(f"u{array.itemsize}" if array.itemsize in (1, 2, 4, 8) else f"V{array.itemsize}")
 
 
 def worst_index(badness: NDArray[Any]) -> list[int]:

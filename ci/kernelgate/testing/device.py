@@ -1,12 +1,13 @@
 """The `device` fixture: one case's view of a GPU or of the simulator."""
 
+import hashlib
 import operator
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from typing import TypeVar
 from unittest import mock
 
 import numpy as np
@@ -16,17 +17,18 @@ from kernelgate import processes
 from kernelgate.devices.base import BaseBackend, Dim3, Launch
 from kernelgate.errors import GateError, unknown_name
 from kernelgate.evidence.cases import Property
-from kernelgate.evidence.rows import Row, Samples
+from kernelgate.evidence.rows import Turn, Work
+from kernelgate.suites.journal import Assignment, Timed
+from kernelgate.suites.protocol import Side
 from kernelgate.testing import record
 from kernelgate.testing.arguments import Argument, pack
 from kernelgate.testing.buffers import Buffer
+from kernelgate.testing.compare import element_bytes
 from kernelgate.testing.record import CheckFailed
 from kernelgate.testing.routes import wrong_route
-from kernelgate.timing.interleave import interleave
+from kernelgate.testing.timed import time_launches
 
-_BLOCKS, _WARM_UPS = 20, 5
-# Twice the largest last-level cache. Writing it also keeps the GPU busy while the host queues the launches.
-_FLUSH_BYTES = 512 << 20
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,13 @@ class Arm:
 
 
 class Device:
-    def __init__(self, backend: BaseBackend, routes: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, backend: BaseBackend, assignment: Assignment) -> None:
         self._backend = backend
-        self._routes = routes
+        self._assignment = assignment
+        self._routes = assignment.routes
         self._buffers: list[Buffer] = []
         self._launched: list[Launch] = []
-        self._has_proven_route = False
+        self._has_proven_route = self._has_float_input = self._has_varied_input = False
 
     @property
     def arch(self) -> str:
@@ -58,6 +61,10 @@ class Device:
         if array.size:
             dense = np.ascontiguousarray(array)
             self._backend.write(buffer.address, dense.ctypes.data, dense.nbytes)
+        if array.size > 1 and array.dtype.kind not in "iub":
+            some = element_bytes(array.flat[:: max(1, array.size // 997)])
+            self._has_float_input = True
+            self._has_varied_input |= bool((some != some[0]).any())
         return buffer
 
     def output(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
@@ -99,37 +106,67 @@ class Device:
         with mock.patch.dict(os.environ, processes.environment(arm.env), clear=True), self.route(arm.route):
             yield
 
+    def assert_unchanged(self, output: ArrayLike) -> None:
+        """With `--against REF`, this case must give these very bytes at that commit, from the same inputs."""
+        inputs = hashlib.sha256()
+        for buffer in (buffer for buffer in self._buffers if not buffer._is_output):
+            inputs.update(element_bytes(buffer.read()).data)
+        pinned = hashlib.sha256(element_bytes(np.asarray(output)).data)
+        record.current().note(Property.PINNED, f"{inputs.hexdigest()}:{pinned.hexdigest()}")
+
     def time(
-        self, name: str, work: Callable[[], object], *, baseline: Arm, candidate: Arm, flops: float | None = None
+        self,
+        name: str,
+        work: Callable[[], T],
+        *,
+        check: Callable[[T], object],
+        candidate: Arm,
+        baseline: Arm | None = None,
+        flops: float | None = None,
+        bytes: float | None = None,  # noqa: A002
+        tokens: float | None = None,
     ) -> None:
-        """Add a throughput row. `work` runs once in each arm, and the launches that it made are what is timed."""
+        """Add a throughput row. The launches that `work` makes are timed, and then `check` is given what it returned.
+
+        Outside the throughput stage, each arm runs once and is checked.
+        """
         __tracebackhide__ = True
-        launches = [self._launches_of(work, arm) for arm in (baseline, candidate)]
-        flush = self._backend.allocate(_FLUSH_BYTES)
-        try:
-            a, b = (partial(self._sample, each, flush) for each in launches)
-            seconds = interleave(a, b, blocks=_BLOCKS, warm_ups=_WARM_UPS)
-        finally:
-            self._backend.free(flush)
-        before, after = (
-            Samples(arm=arm.name, route=arm.route, seconds=tuple(each))
-            for arm, each in zip((baseline, candidate), seconds, strict=True)
+        arms: dict[Side, Arm] = {"baseline": baseline, "candidate": candidate} if baseline else {"candidate": candidate}
+        row, side = Timed(name=name, envs={side: dict(arm.env) for side, arm in arms.items()}), self._assignment.side
+        if self._assignment.lists_rows:
+            record.current().timed.append(row)
+        elif side is None:
+            for arm in arms.values():
+                with self.arm(arm):
+                    result = work()
+                check(result)
+        elif row.envs.get(side) == self._assignment.env:
+            result, turn = self._take_turn(work, arms[side], Work(flops=flops, bytes=bytes, tokens=tokens))
+            check(result)
+            record.current().timed.append(row.model_copy(update={"turn": turn}))
+
+    def _take_turn(self, work: Callable[[], T], arm: Arm, amounts: Work) -> tuple[T, Turn]:
+        """The launches are held back while `work` runs, so the outputs hold what the timed runs wrote, and no more."""
+        __tracebackhide__ = True
+        first, job = len(self._launched), self._assignment.job
+        assert job.gpu, "nothing is timed in the simulator"
+        with self.arm(arm), self._backend.holding_launches():
+            result = work()
+        if self._has_float_input and not self._has_varied_input:
+            raise CheckFailed(
+                "constant-inputs", "every floating-point input is constant, and such data runs faster than real."
+            )
+        launches = self._launched[first:]
+        seconds, conditions = time_launches(self._backend, job.gpu, launches, job.timing)
+        return result, Turn(
+            seconds=tuple(seconds),
+            arm=arm.name,
+            route=arm.route,
+            kernels=tuple(sorted({launch.kernel.name for launch in launches})),
+            peak_bytes=sum(buffer._size for buffer in self._buffers),
+            work=amounts,
+            conditions=conditions,
         )
-        record.current().rows.append(Row(name=name, baseline=before, candidate=after, flops=flops))
-
-    def _launches_of(self, work: Callable[[], object], arm: Arm) -> list[Launch]:
-        __tracebackhide__ = True
-        first = len(self._launched)
-        with self.arm(arm):
-            work()
-        return self._launched[first:]
-
-    def _sample(self, launches: list[Launch], flush: int) -> float:
-        self._backend.fill(flush, 0, _FLUSH_BYTES)
-        start = self._backend.record_event()
-        for launch in launches:
-            self._backend.launch(launch)
-        return self._backend.seconds_between(start, self._backend.record_event())
 
     def _conclude(self) -> None:
         """What every case that takes the device must have done by its end."""
@@ -144,7 +181,7 @@ class Device:
             raise CheckFailed(
                 "no-route-check", "it launched kernels, but asserted no route. Use device.route() or arm()."
             )
-        if self._launched and not case.comparisons and not case.rows:
+        if self._launched and not case.comparisons:
             raise CheckFailed(
                 "no-comparison", "it launched kernels, but compared nothing. Use a kernelgate.testing assert."
             )

@@ -59,8 +59,8 @@ class Journaling:
             self.refuse(self._error)
         else:
             case = _case(self._reports, self._error, item.user_properties)
-            rows = record.current().rows if case.result is Result.PASSED else []
-            journal.append(self._path, journal.Finished(id=item.nodeid, case=case, rows=rows))
+            timed = record.current().timed if case.result is Result.PASSED else []
+            journal.append(self._path, journal.Finished(id=item.nodeid, case=case, timed=timed))
         if isinstance(self._error, MachineFault | GpuFault):
             item.session.shouldstop = "this process can no longer use the GPU"
 

@@ -108,7 +108,7 @@ def _bench(request: pytest.FixtureRequest) -> _Bench:
 def device(request: pytest.FixtureRequest) -> Iterator[Device]:
     """The best device that this machine has for the arch under test."""
     bench = _bench(request)
-    request.node.stash[_DEVICE] = fixture = Device(bench.backend, bench.assignment.routes)
+    request.node.stash[_DEVICE] = fixture = Device(bench.backend, bench.assignment)
     yield fixture
     with suppress(GpuFault):  # after a fault every call fails, and the case has already said why
         fixture._close()

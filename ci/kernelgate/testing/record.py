@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Property
-from kernelgate.evidence.rows import Row
+from kernelgate.suites.journal import Timed
 
 
 class CheckFailed(GateError, AssertionError):
@@ -16,7 +16,7 @@ class CheckFailed(GateError, AssertionError):
 @dataclass
 class CaseRecord:
     properties: list[tuple[str, object]] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    timed: list[Timed] = field(default_factory=list)
     comparisons: int = 0
 
     def note(self, name: Property, value: object) -> None:

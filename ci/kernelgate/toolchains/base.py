@@ -15,7 +15,6 @@ from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.manifest import Compiler, Role
 
 INCLUDE = Path(__file__).resolve().parents[1] / "include"
-DEVICE_HEADER = INCLUDE / "kernelgate" / "device.h"
 ROLES = {".hsaco": Role.MACHINE_CODE, ".cubin": Role.MACHINE_CODE, ".ptx": Role.PTX, ".so": Role.SIMULATOR}
 _PROBE_SECONDS = 120
 
@@ -30,12 +29,17 @@ class Unit:
     defines: Mapping[str, str] = field(default_factory=dict)
     flags: Sequence[str] = ()
     seconds: float = _PROBE_SECONDS
+    headers: Path = INCLUDE
+
+    @property
+    def device_header(self) -> str:
+        return str(self.headers / "kernelgate" / "device.h")
 
     @property
     def preprocessor_flags(self) -> list[str]:
         ours = {"KG_WAVE_SIZE": self.arch.wave_size, "KG_SHARED_BYTES": self.arch.shared_bytes}
         return [
-            *(f"-I{folder}" for folder in (*self.include, INCLUDE)),
+            *(f"-I{folder}" for folder in (*self.include, self.headers)),
             *(f"-D{name}={value}" for name, value in {**ours, **self.defines}.items()),
         ]
 

@@ -32,7 +32,8 @@ def sources_digest(unit: Unit) -> str:
     searched = [*unit.include, *(unit.source.parent / flag[2:] for flag in unit.flags if flag.startswith("-I"))]
     files = files_digest(unit.source.parent, included_files(unit.source, searched))
     order = [os.path.relpath(folder, unit.source.parent) for folder in unit.include]
-    return digest(unit.source.name, files, order, dict(unit.defines), list(unit.flags), recipes_digest())
+    headers = files_digest(unit.headers, files_under(unit.headers))
+    return digest(unit.source.name, files, headers, order, dict(unit.defines), list(unit.flags), recipes_digest())
 
 
 def unit_key(unit: Unit, compiler: Compiler, *more: object) -> str:

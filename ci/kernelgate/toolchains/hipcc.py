@@ -6,7 +6,7 @@ from pathlib import Path
 from kernelgate import processes
 from kernelgate.config.archs import Arch
 from kernelgate.evidence.manifest import Compiler
-from kernelgate.toolchains.base import DEVICE_HEADER, Toolchain, Unit, ask_version, find_program, proven
+from kernelgate.toolchains.base import Toolchain, Unit, ask_version, find_program, proven
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Hipcc:
     compiler: Compiler
 
     def compile(self, unit: Unit, folder: Path) -> None:
-        language = ["-x", "hip", "-std=c++20", "-O3", "-include", str(DEVICE_HEADER), *unit.preprocessor_flags]
+        language = ["-x", "hip", "-std=c++20", "-O3", "-include", unit.device_header, *unit.preprocessor_flags]
         bare_code_object = [f"--offload-arch={unit.arch.target}", "--cuda-device-only", "--no-gpu-bundle-output", "-c"]
         output = unit.output(folder, ".hsaco")
         unit.run([self.program, *language, *bare_code_object, *unit.flags, unit.source, "-o", output], _for_amd())

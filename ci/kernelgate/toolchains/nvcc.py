@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelgate.config.archs import Arch
 from kernelgate.evidence.manifest import Compiler
-from kernelgate.toolchains.base import DEVICE_HEADER, Toolchain, Unit, ask_version, find_program, proven
+from kernelgate.toolchains.base import Toolchain, Unit, ask_version, find_program, proven
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Nvcc:
     def compile(self, unit: Unit, folder: Path) -> None:
         ptx, target = unit.output(folder, ".ptx"), unit.arch.target
         virtual = target.replace("sm_", "compute_")
-        language = ["-x", "cu", "-std=c++20", f"--pre-include={DEVICE_HEADER}", *unit.preprocessor_flags]
+        language = ["-x", "cu", "-std=c++20", f"--pre-include={unit.device_header}", *unit.preprocessor_flags]
         unit.run([self.program, *language, *unit.flags, f"-arch={virtual}", "-ptx", unit.source, "-o", ptx])
         # From that very PTX, so that a stand-in GPU runs what the machine code was made of.
         gencode = f"-gencode=arch={virtual},code={target}"

@@ -7,15 +7,15 @@ from kernelgate.config.schema import CaseStage, TimedStage
 from kernelgate.errors import MACHINE_FAULT
 from kernelgate.evidence.cases import Case, Property, Result, count_routes
 from kernelgate.evidence.cell import Cell, Level, Problem, Status
-from kernelgate.evidence.manifest import Build, Gpu
-from kernelgate.evidence.rows import Row
-from kernelgate.stages.cases import declared_skip, judge_cases, red_cases
+from kernelgate.evidence.manifest import Against, Build, Gpu
+from kernelgate.evidence.rows import Row, Verdict
+from kernelgate.stages.cases import declared_skip, judge_cases
 from kernelgate.stages.rows import applies, judge_rows
 from kernelgate.suites.protocol import Job, Outcome
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     status: Status
     level: Level = Level.BUILT
     problems: Sequence[Problem] = ()  # those that belong to no case
@@ -25,10 +25,11 @@ class Verdict:
     cases: Sequence[Case] = ()
     rows: Sequence[Row] = ()
     log: str = ""
+    against: Against | None = None
 
     @property
     def all_problems(self) -> list[Problem]:
-        return [*red_cases(self.cases), *self.problems]
+        return [*(case.as_problem() for case in self.cases if case.is_red), *self.problems]
 
     @property
     def all_cases(self) -> list[Case]:
@@ -40,19 +41,20 @@ class Verdict:
         return [*self.cases, *gates]
 
 
-def judge(outcome: Outcome, job: Job, declared: CaseStage, cell: Cell) -> Verdict:
+def judge(outcome: Outcome, job: Job, declared: CaseStage, cell: Cell) -> Judgement:
     problems, is_red = list(outcome.problems), any(case.is_red for case in outcome.cases)
     device = job.gpu.name if job.gpu else cell.arch
     # Where the cases were cut short, their counts say nothing new.
     if not problems and not outcome.machine_fault:
         problems += judge_cases(outcome.cases, declared, cell, job.selection)
         if isinstance(declared, TimedStage) and (outcome.rows or not is_red):
-            problems += judge_rows(outcome.rows, declared, device, complete=job.selection is None and not is_red)
-    status = Status.FAILED if problems or is_red else Status.MACHINE_FAULT if outcome.machine_fault else Status.PASSED
+            problems += judge_rows(outcome.rows, declared, device)
     if outcome.machine_fault:
         problems.append(Problem(code=MACHINE_FAULT, message=outcome.machine_fault))
+    is_red |= any(problem.code != MACHINE_FAULT for problem in problems)
+    status = Status.FAILED if is_red else Status.MACHINE_FAULT if problems else Status.PASSED
     not_measured = [*outcome.not_measured, *_gaps(outcome, job, declared, cell, device)]
-    return Verdict(
+    return Judgement(
         status, cell.level, problems, not_measured, job.build, job.gpu, outcome.cases, outcome.rows, outcome.log
     )
 
@@ -69,6 +71,15 @@ def _gaps(outcome: Outcome, job: Job, declared: CaseStage, cell: Cell, device: s
     for case in outcome.cases:
         if case.result is Result.SKIPPED and (skip := declared_skip(case, declared, cell.arch)):
             yield f"{case.name}, a declared skip: {skip.reason}"
+    if (
+        job.gpu
+        and outcome.rows
+        and not any(each.processes is not None for row in outcome.rows for each in row.conditions)
+    ):
+        yield "whether other processes used the GPU, which its driver does not tell here"
+    for row in outcome.rows:
+        if row.verdict is Verdict.INCONCLUSIVE:
+            yield f"whether {row.title} is within its threshold"
     for floor in declared.floors if isinstance(declared, TimedStage) else ():
         if not applies(floor, device):
             yield f"the floor of {floor.row} on {floor.device}"

@@ -1,0 +1,137 @@
+"""`kernelgate ab`, `compare` and `calibrate`."""
+
+import json as json_module
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from kernelgate.cli import options, terminal
+from kernelgate.collect.attempts import latest
+from kernelgate.collect.collection import Collection
+from kernelgate.collect.gather import gather
+from kernelgate.errors import GateError
+from kernelgate.evidence.results import Benchmark
+from kernelgate.evidence.rows import HOST_THRESHOLD, Mode, Row, Verdict, geomean
+from kernelgate.report import speed
+from kernelgate.report.figures import duration
+
+_NOT_INTERLEAVED = (
+    "these runs were not interleaved, so whatever changed on the machine between them looks like a result."
+)
+
+Seconds = Annotated[float, typer.Option(callback=options.positive, help="No round of samples starts after this long.")]
+
+
+def ab(
+    baseline: Annotated[str, typer.Option(metavar="CMD", help="A shell command.")],
+    candidate: Annotated[str, typer.Option(metavar="CMD", help="The command to compare with it.")],
+    threshold: options.Threshold = HOST_THRESHOLD,
+    seconds: Seconds = 30,
+    samples: Annotated[
+        int | None, typer.Option(min=1, help="Exactly this many runs an arm, with no early stop.")
+    ] = None,
+    cold: Annotated[bool, typer.Option("--cold", help="No warm-up run, for commands that take minutes.")] = False,
+    file: Annotated[Path | None, typer.Option(metavar="PATH", help="A benchmark file that each run writes.")] = None,
+    wall: Annotated[
+        bool, typer.Option("--wall", help="Use wall time, even if the commands print benchmark rows.")
+    ] = False,
+    timeout: Annotated[float, typer.Option(callback=options.positive, help="Seconds that one run may take.")] = 3600,
+    json: options.Json = False,
+) -> None:
+    """Time two commands against each other, interleaved, until the verdict is clear."""
+    from kernelgate.timing.commands import CommandArm
+    from kernelgate.timing.sampling import Policy, sample
+
+    def rows() -> list[Row]:
+        commands = {"baseline": baseline, "candidate": candidate}
+        a, b = (CommandArm(name, command, file=file, wall=wall, is_warm=cold) for name, command in commands.items())
+        policy = Policy("process", Mode.COLD if cold else Mode.HOT, threshold, seconds, samples)
+        with terminal.progress() as progress:
+            return sample(partial(a.take, timeout), partial(b.take, timeout), policy, progress=partial(progress, "ab"))
+
+    _show(rows, json=json)
+
+
+def compare(
+    old: Annotated[Path, typer.Argument(help="A benchmark file, folder or zip.", readable=False)],
+    new: Annotated[Path, typer.Argument(help="The one to compare with it.", readable=False)],
+    threshold: options.Threshold = HOST_THRESHOLD,
+    any_device: Annotated[bool, typer.Option("--any-device", help="Compare times from different devices.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Compare two stored sets of benchmarks. `ab` is better where both can still be run."""
+    from kernelgate.timing import stored
+
+    _show(
+        lambda: stored.compare(_stored(old), _stored(new), threshold, any_device=any_device),
+        json=json,
+        warning=_NOT_INTERLEAVED,
+    )
+
+
+def calibrate(
+    host: Annotated[bool, typer.Option("--host", help="Calibrate the host, even where there is a GPU.")] = False,
+    comparisons: Annotated[int, typer.Option(min=1, help="Of each kind.")] = 20,
+    seconds: Seconds = 2,
+    json: options.Json = False,
+) -> None:
+    """Measure this machine's noise floor, and how often it raises a false alarm or finds a planted slowdown."""
+    from kernelgate.devices import current
+    from kernelgate.timing import calibration
+
+    gpu = None if host else current.find()
+    with terminal.progress() as progress:
+        trials = list(
+            calibration.calibrate("gpu" if gpu else "host", comparisons, seconds, partial(progress, "calibrate"))
+        )
+    where = gpu.name if gpu else "host"
+    if json:
+        print(
+            json_module.dumps(
+                {"device": where, "trials": [asdict(each) | {"rate": each.rate} for each in trials]}, indent=2
+            )
+        )
+        return
+    rows = terminal.table("work", "time", "candidate", "ratio", "noise floor", "to verdict", "result")
+    for each in trials:
+        counts = ", ".join(f"{n} {verdict}" for verdict, n in each.verdicts.items())
+        rows.add_row(
+            *(each.workload, duration(each.seconds), f"{each.planted:.0%} slower" if each.planted else "identical"),
+            *(f"{each.ratio:.3f}", f"{each.noise_floor:.2%}", duration(each.seconds_to_verdict)),
+            f"{each.rate:.0%} {'detected' if each.planted else 'false alarms'} ({counts})",
+        )
+    terminal.console().print(f"Calibration of: {terminal.plain(where)}", rows)
+
+
+def _stored(path: Path) -> list[Benchmark]:
+    found = gather([path])
+    for problem in found.loose.problems:
+        raise GateError(problem.code, problem.message)
+    if not (benchmarks := Collection(latest(found.evidence), found.loose).benchmarks):
+        raise GateError("no-rows", f"{path} holds no benchmark.")
+    return benchmarks
+
+
+def _show(measure: Callable[[], Sequence[Row]], *, json: bool, warning: str = "") -> NoReturn:
+    try:
+        rows = measure()
+    except GateError as error:
+        if json:
+            print(
+                json_module.dumps(
+                    {"rows": [], "geomean": None, "problems": [{"code": error.code, "message": str(error)}]}
+                )
+            )
+        raise
+    if warning:
+        terminal.console(stderr=True).print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+    if json:
+        document = {"rows": [row.model_dump(mode="json") for row in rows], "geomean": geomean(rows)}
+        print(json_module.dumps(document | ({"warnings": [warning]} if warning else {})))
+    else:
+        terminal.console().print(terminal.render(speed.table(rows)), terminal.plain(speed.describe(rows)))
+    raise typer.Exit(any(row.verdict in (Verdict.SLOWER, Verdict.MISSING) for row in rows))

@@ -1,0 +1,20 @@
+"""hyperfine's JSON."""
+
+from kernelgate.evidence.results import Results
+from kernelgate.formats.benchmarks.measured import benchmark
+from kernelgate.formats.document import Document
+
+
+def read(document: Document) -> Results | None:
+    lists = [record["results"] for record in document.records if isinstance(record.get("results"), list)]
+    entries = [entry for each in lists for entry in each if isinstance(entry, dict) and "command" in entry]
+    found = [
+        benchmark(
+            entry["command"],
+            samples=entry.get("times") or (),
+            centre=entry.get("median", entry.get("mean")),
+            error="the command failed" if any(code != 0 for code in entry.get("exit_codes", ())) else "",
+        )
+        for entry in entries
+    ]
+    return Results(benchmarks=found) if found else None

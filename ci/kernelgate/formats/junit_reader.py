@@ -1,0 +1,150 @@
+"""Reading JUnit XML of any dialect. Cases count, not the totals in headers, and equal names are not merged."""
+
+import io
+import math
+import re
+import sys
+
+from lxml import etree
+
+from kernelgate.evidence.cases import Case, Property, Result
+from kernelgate.evidence.cell import Problem
+from kernelgate.evidence.results import CaseGroup, Results
+from kernelgate.formats.document import Document, Malformed
+
+MAX_NESTING = 64
+_ROOT = re.compile(r"<(?![?!])(?:[\w.-]+:)?([\w.-]+)")
+_PROLOG = re.compile(r"(?:\s+|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*>)*+", re.DOTALL)
+_NO_RESULTS = {"coverage", "html", "report", "svg"}  # XML that often lies beside results
+_ESCAPED_CONTROL = re.compile(
+    r"&#(?:x0*1[bB]|0*27);\[[0-9;]*[A-Za-z]|&#(?:x0*(?:[0-8bcefBCEF]|1[0-9a-fA-F])|0*(?:[0-8]|1[124-9]|2\d|3[01]));"
+)
+_VERDICTS = {"error": Result.ERROR, "failure": Result.FAILED, "skipped": Result.SKIPPED}  # worst first
+_STATUSES = dict.fromkeys(("notrun", "disabled", "skipped"), Result.SKIPPED) | {
+    "fail": Result.FAILED,
+    "failed": Result.FAILED,
+}
+# CTest reports these as skips, though nobody chose to skip them.
+_COULD_NOT_START = ("Unable to find executable", "Required Files Missing")
+_OUTPUTS = ("system-out", "system-err")
+
+Element = etree._Element
+
+
+def read(document: Document) -> Results | None:
+    text = document.text.lstrip()
+    prolog = _PROLOG.match(text)
+    start = prolog.end() if prolog else 0
+    if text.startswith("<!DOCTYPE", start):
+        raise Malformed("it declares XML entities, which are never expanded")
+    root = _ROOT.match(text, start)
+    if not root or root[1] in _NO_RESULTS:
+        return None
+    if root[1] not in ("testsuites", "testsuite"):
+        raise Malformed(f"it is XML, but not JUnit: its root is <{root[1]}>")
+    try:
+        # Blank lines stand in for the prolog, which may name an encoding that the text no longer has.
+        lines_above = document.text.count("\n", 0, len(document.text) - len(text) + start)
+        return _parse(("\n" * lines_above + _ESCAPED_CONTROL.sub("", text[start:])).encode())
+    except etree.XMLSyntaxError as error:
+        raise Malformed(f"its XML is broken or cut off: {error.msg}") from None
+
+
+def _parse(data: bytes) -> Results:
+    results, claimed = Results(), False
+    open_groups: list[tuple[str, list[Case]]] = []
+    events = etree.iterparse(
+        io.BytesIO(data),
+        events=("start", "end"),
+        tag=("{*}testcase", "{*}testsuite", "{*}testsuites"),
+        resolve_entities=False,
+        remove_comments=True,
+        remove_pis=True,
+        huge_tree=True,  # a case's output may pass 10 MB; the file's size and depth have limits of ours
+    )
+    for event, element in events:
+        if str(element.tag).endswith("testcase"):
+            if event == "end":
+                open_groups[-1][1].append(_case(element))
+                _discard(element)
+        elif event == "start":
+            if len(open_groups) == MAX_NESTING:
+                raise Malformed(f"its suites are nested more than {MAX_NESTING} deep")
+            own = element.get("name", "") if str(element.tag).endswith("testsuite") else ""
+            open_groups.append((" / ".join(filter(None, [*(name for name, _ in open_groups[-1:]), own])), []))
+        else:
+            claimed |= any(element.get(key, "0").strip("0 ") for key in ("tests", "failures", "errors"))
+            _close_group(element, *open_groups.pop(), results)
+    if claimed and not any(group.cases for group in results.groups):
+        results.problems.append(Problem(code="no-cases", message="its header counts tests, but it holds no case."))
+    return results
+
+
+def _discard(case: Element) -> None:
+    """Memory then stays flat however many cases a suite has. The parser may still need the latest element."""
+    case.clear()
+    before, parent = case.getprevious(), case.getparent()
+    if before is not None and parent is not None and before.tag == case.tag:
+        parent.remove(before)
+
+
+def _close_group(element: Element, name: str, cases: list[Case], results: Results) -> None:
+    parts = _parts(element)
+    output, properties = _output(parts), _properties(parts)
+    if cases or output or properties:
+        results.groups.append(CaseGroup(name, cases, properties, output))
+    for failure in (*parts.get("error", ()), *parts.get("failure", ())):
+        said = failure.get("message") or _text(failure)
+        results.problems.append(Problem(code="suite-failed", message=f"the suite {name} failed as a whole: {said}"))
+    element.clear()
+
+
+def _case(element: Element) -> Case:
+    get = element.get
+    name, classname, seconds = get("name", ""), sys.intern(get("classname", "")), _seconds(get("time"))
+    result = _STATUSES.get(get("status", ""), Result.PASSED)
+    if not len(element):
+        return Case(name, classname, result, seconds)
+
+    parts, message, details = _parts(element), "", ""
+    properties = _properties(parts)
+    if tag := next((tag for tag in _VERDICTS if tag in parts), None):
+        result, message = _VERDICTS[tag], parts[tag][0].get("message", "")
+        details = "\n".join(filter(None, (_text(part) for each in _VERDICTS for part in parts.get(each, ()))))
+    elif "flakyFailure" in parts or "flakyError" in parts:
+        properties += ((Property.FLAKY.value, "true"),)
+    if result is Result.SKIPPED and message.startswith(_COULD_NOT_START):
+        result, properties = Result.ERROR, (*properties, (Property.CAUSE.value, "missing-executable"))
+    return Case(name, classname, result, seconds, message, details, _output(parts), properties)
+
+
+def _parts(element: Element) -> dict[str, list[Element]]:
+    parts: dict[str, list[Element]] = {}
+    for child in element:
+        parts.setdefault(str(child.tag).rpartition("}")[2], []).append(child)
+    return parts
+
+
+def _text(element: Element) -> str:
+    text = "".join(element.itertext()) if len(element) else element.text or ""
+    return text if text.strip() else ""
+
+
+def _output(parts: dict[str, list[Element]]) -> str:
+    return "\n".join(filter(None, (_text(part) for tag in _OUTPUTS for part in parts.get(tag, ()))))
+
+
+def _properties(parts: dict[str, list[Element]]) -> tuple[tuple[str, str], ...]:
+    listed = (each for group in parts.get("properties", ()) for each in group)
+    return tuple((sys.intern(each.get("name", "")), each.get("value", each.text or "")) for each in listed)
+
+
+def _seconds(text: str | None) -> float:
+    if not text:
+        return 0.0
+    try:
+        seconds = float(text)
+    except ValueError:  # surefire has written both 1,234.5 and 0,5
+        plain = text.replace(",", "" if "." in text else ".")
+        return _seconds(plain) if plain != text else 0.0
+    return seconds if 0 <= seconds < math.inf else 0.0

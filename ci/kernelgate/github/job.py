@@ -1,0 +1,44 @@
+"""What a job shows on its page: the step summary and annotations."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kernelgate.evidence.cell import Problem
+from kernelgate.formats.text import printable
+from kernelgate.report import markdown
+from kernelgate.report.page import Page
+
+_MOST_ANNOTATIONS = 10  # of one kind in a step; GitHub drops the rest
+_MESSAGE_CHARACTERS = 4000  # it cuts at 4,096
+
+
+def add_step_summary(page: Page) -> None:
+    if name := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(name).open("ab") as file:  # the limit is for the step, which may have written to it before
+            file.write(markdown.render(page, markdown.MAX_BYTES - file.tell()).encode())
+
+
+def annotations(problems: Sequence[Problem]) -> Iterator[str]:
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return
+    shown = problems if len(problems) <= _MOST_ANNOTATIONS else problems[: _MOST_ANNOTATIONS - 1]
+    for problem in shown:
+        yield _error(problem.code, problem.message)
+    if len(problems) > len(shown):
+        yield _error("more", f"{len(problems) - len(shown)} more problems are in the report.")
+
+
+def inert(text: str) -> str:
+    """Text that the runner takes no command from. It finds `::` after leading spaces, and `##[` anywhere."""
+    return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", printable(text).replace("\r", "")).replace("##[", "## [")
+
+
+def _error(title: str, message: str) -> str:
+    in_property = _escape(f"kernelgate: {title}").replace(":", "%3A").replace(",", "%2C")
+    return f"::error title={in_property}::{_escape(message[:_MESSAGE_CHARACTERS])}"
+
+
+def _escape(text: str) -> str:
+    return printable(text).replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A").replace("##[", "## [")

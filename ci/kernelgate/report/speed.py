@@ -1,0 +1,89 @@
+"""The report's tables of times."""
+
+from collections.abc import Iterator, Sequence
+
+from kernelgate.evidence.results import Benchmark
+from kernelgate.evidence.rows import Row, Samples, Verdict
+from kernelgate.evidence.stage import Evidence
+from kernelgate.report.figures import duration, plural, ratios
+from kernelgate.report.page import Badge, Block, Items, Paragraph, Plots, Table, Tone
+
+TONES: dict[Verdict, Tone] = {
+    Verdict.FASTER: "good",
+    Verdict.SAME: "quiet",
+    Verdict.ADDED: "quiet",
+    Verdict.INCONCLUSIVE: "warning",
+    Verdict.SLOWER: "bad",
+    Verdict.MISSING: "bad",
+}
+
+
+def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterator[Block]:
+    for each in evidence:
+        for against in dict.fromkeys(row.against for row in each.rows):
+            rows = [row for row in each.rows if row.against == against]
+            lead = (
+                each.prefix
+                + (f" on {each.device}" if each.device else "")
+                + (f", against {against}" if against else "")
+            )
+            yield Paragraph(describe(rows), lead=lead)
+            yield Plots(rows)
+            yield table(rows)
+            if accepted := [f"{row.name} may be slower: {row.accepted}" for row in rows if row.accepted]:
+                yield Items(accepted)
+    if loose:
+        yield Paragraph("times alone. For ratios, give two of them to kernelgate compare.", lead="Benchmark files")
+        yield _without_empty_columns(
+            ["benchmark", "time", "rate", "device"],
+            [
+                [b.name, duration(b.seconds) if b.seconds else [Badge("errored", "bad")], b.rate, b.device]
+                for b in loose
+            ],
+        )
+
+
+def describe(rows: Sequence[Row]) -> str:
+    first = next((row for row in rows if row.candidate), rows[0])
+    sentences = [f"Time ratio {ratios(rows)}."] if any(row.ratio for row in rows) else []
+    method = [f"threshold {first.threshold:.3g}" if first.threshold > 1 else f"threshold {first.threshold * 100:g}%"]
+    if first.candidate and first.unit:
+        method += [f"{plural(len(first.candidate.rounds), first.unit)} an arm", f"{first.mode} mode"]
+    sentences.append(", ".join(method).capitalize() + ".")
+    seen = [each for row in rows for each in row.conditions]
+    if clocks := sorted({each.core_mhz for each in seen if each.core_mhz}):
+        causes = ", ".join(sorted({cause for each in seen for cause in each.throttled_by}))
+        span = f"{clocks[0]} to {clocks[-1]}" if len(clocks) > 1 else str(clocks[0])
+        sentences.append(f"Core clock {span} MHz" + (f", throttled by {causes}." if causes else "."))
+    return " ".join(sentences)
+
+
+def table(rows: Sequence[Row]) -> Table:
+    header = ["row", "baseline", "candidate", "ratio", "interval", "noise floor", "verdict", "rate", "peak memory"]
+    return _without_empty_columns(header, [_cells(row) for row in rows])
+
+
+def _cells(row: Row) -> list[str | Sequence[Badge]]:
+    units = ((row.work.flops, 1e12, "TFLOP/s"), (row.work.bytes, 1e9, "GB/s"), (row.work.tokens, 1, "tokens/s"))
+    peaks = [f"{arm.peak_bytes / 2**20:,.1f}" for arm in (row.baseline, row.candidate) if arm and arm.peak_bytes]
+    notes = ["accepted"] * bool(row.accepted) + ["route not proven"] * bool(row.unit and not row.is_proven)
+    return [
+        row.name,
+        _time(row.baseline),
+        _time(row.candidate),
+        f"{row.ratio:.3f}" if row.ratio else "",
+        f"{row.interval[0]:.3f} to {row.interval[1]:.3f}" if row.interval else "",
+        "" if row.noise_floor is None else f"{row.noise_floor:.2%}",
+        [Badge(row.verdict, "warning" if row.accepted else TONES[row.verdict], ", ".join(notes))],
+        ", ".join(f"{rate / scale:,.1f} {unit}" for amount, scale, unit in units if (rate := row.rate(amount))),
+        " → ".join(dict.fromkeys(peaks)) + " MiB" if peaks else "",
+    ]
+
+
+def _time(arm: Samples | None) -> str:
+    return duration(arm.median) + (f" ({arm.route})" if arm.route else "") if arm else ""
+
+
+def _without_empty_columns(header: Sequence[str], rows: Sequence[Sequence[str | Sequence[Badge]]]) -> Table:
+    kept = [index for index in range(len(header)) if any(row[index] for row in rows)]
+    return Table([header[index] for index in kept], [[row[index] for index in kept] for row in rows])

@@ -1,0 +1,38 @@
+"""The pytest side of throughput: one arm's turn at one row."""
+
+from collections.abc import Sequence
+
+from kernelgate.devices import read_conditions
+from kernelgate.devices.base import BaseBackend, Launch
+from kernelgate.evidence.manifest import Gpu
+from kernelgate.evidence.rows import Conditions, Mode
+from kernelgate.suites.protocol import Timing
+from kernelgate.timing.stopwatch import stopwatch, warm_up
+
+# Noise between processes exceeds noise within one, so time is better spent on more processes than on longer ones.
+_FEWEST_SAMPLES, _MOST_SAMPLES, _SAMPLE_SECONDS = 5, 100, 0.1
+
+
+def time_launches(
+    backend: BaseBackend, gpu: Gpu, launches: Sequence[Launch], timing: Timing
+) -> tuple[list[float], Conditions]:
+    def replay() -> None:
+        for launch in launches:
+            backend.launch(launch)
+
+    read_conditions(backend.arch, gpu, own_processes=1)
+    with stopwatch(backend, timing.mode) as watch:
+        if timing.mode is not Mode.COLD:
+            warm_up(lambda: watch.sample(replay), timing.warm_ups)
+        seconds = [watch.sample(replay)]
+        while not _is_enough(seconds, timing):
+            seconds.append(watch.sample(replay))
+        return seconds, read_conditions(backend.arch, gpu, own_processes=1)
+
+
+def _is_enough(seconds: Sequence[float], timing: Timing) -> bool:
+    if timing.mode is Mode.COLD:
+        return True
+    if timing.samples:
+        return len(seconds) >= timing.samples
+    return len(seconds) >= _MOST_SAMPLES or (len(seconds) >= _FEWEST_SAMPLES and sum(seconds) >= _SAMPLE_SECONDS)

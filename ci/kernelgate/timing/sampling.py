@@ -1,0 +1,117 @@
+"""Interleaves a baseline, a candidate and the baseline again, until every row's verdict is clear."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal
+
+from kernelgate.evidence.rows import Mode, Row, Samples, Turn, Verdict
+from kernelgate.timing.statistics import ERROR_RATE, Estimate, paired, timer_step, verdict
+
+Take = Callable[[], Mapping[str, Turn]]  # one turn of an arm, by row
+BASELINE, CANDIDATE, CONTROL = range(3)
+
+# Over six rounds each arm stands twice in each place, and follows each other arm equally often.
+_ORDERS = ((0, 1, 2), (2, 0, 1), (1, 2, 0), (0, 2, 1), (2, 1, 0), (1, 0, 2))
+# The rounds after which sampling may stop. Each look spends an equal share of the error rate.
+LOOKS = (6, 12, 18, 24, 36, 48, 72, 96, 144, 192, 288, 384, 576, 768, 1152, 1536)
+
+
+@dataclass(frozen=True)
+class Policy:
+    unit: Literal["block", "process"]  # a block runs each order forwards and then backwards
+    mode: Mode
+    threshold: float
+    seconds: float  # no round starts after this long
+    rounds: int | None = None  # a fixed protocol: this many, and one look
+    error_rate: float = ERROR_RATE
+    bound: Callable[[str], float | None] = lambda _: None  # a row's accepted ratio
+
+
+def sample(
+    baseline: Take,
+    candidate: Take,
+    policy: Policy,
+    *,
+    progress: Callable[[str], None] = lambda _: None,
+    clock: Callable[[], float] = time.monotonic,
+) -> list[Row]:
+    takes, deadline = (baseline, candidate, baseline), clock() + policy.seconds
+    turns: dict[str, tuple[list[Turn], ...]] = {}
+    share, unspent = policy.error_rate / len(LOOKS), policy.error_rate
+    for rounds in count(1):
+        progress(f"round {rounds}")
+        order = _ORDERS[(rounds - 1) % len(_ORDERS)]
+        for role in order + order[::-1] if policy.unit == "block" else order:
+            # Work that takes minutes: a single round has no interval, so it needs no control.
+            if (
+                role == CONTROL
+                and rounds == 1
+                and policy.unit == "process"
+                and _is_last(1, policy, clock() >= deadline)
+            ):
+                return _rows(turns, rounds, policy, unspent)
+            for name, turn in takes[role]().items():
+                turns.setdefault(name, ([], [], []))[role].append(turn)
+        if _is_last(rounds, policy, clock() >= deadline) or not turns:
+            break
+        if policy.rounds is None and rounds in LOOKS:
+            rows = _rows(turns, rounds, policy, share)
+            if all(_is_clear(row, policy.bound(row.name)) for row in rows):
+                return rows
+            unspent -= share
+    return _rows(turns, rounds, policy, unspent)
+
+
+def _is_last(rounds: int, policy: Policy, is_late: bool) -> bool:
+    return rounds == policy.rounds if policy.rounds else is_late or rounds == LOOKS[-1]
+
+
+def _is_clear(row: Row, bound: float | None) -> bool:
+    if bound and row.interval and row.verdict in (Verdict.SLOWER, Verdict.INCONCLUSIVE):
+        return not row.interval[0] <= bound < row.interval[1]
+    return row.verdict is not Verdict.INCONCLUSIVE
+
+
+def _rows(turns: Mapping[str, Sequence[Sequence[Turn]]], rounds: int, policy: Policy, error_rate: float) -> list[Row]:
+    return [_row(name, arms, rounds, policy, error_rate / len(turns)) for name, arms in turns.items()]
+
+
+def _row(name: str, arms: Sequence[Sequence[Turn]], rounds: int, policy: Policy, alpha: float) -> Row:
+    baseline, candidate, control = (_samples(each, rounds, 2 if policy.unit == "block" else 1) for each in arms)
+    estimate: Estimate | None = None
+    if baseline and candidate and (control or rounds == 1):
+        tick = timer_step([[seconds for turn in each for seconds in turn.seconds] for each in arms])
+        estimate = paired(baseline.by_round, candidate.by_round, control.by_round if control else [], alpha, tick)
+    every = [turn for each in arms for turn in each]
+    # A row that the baseline gives only sometimes is no new row, and must not pass as one.
+    absent = Verdict.MISSING if not candidate or arms[BASELINE] or arms[CONTROL] else Verdict.ADDED
+    return Row(
+        name=name,
+        verdict=verdict(estimate.interval, policy.threshold) if estimate else absent,
+        **(vars(estimate) if estimate else {}),
+        threshold=policy.threshold,
+        mode=policy.mode,
+        unit=policy.unit,
+        work=(arms[CANDIDATE] or every)[0].work,
+        conditions=tuple(dict.fromkeys(turn.conditions for turn in every if turn.conditions)),
+        baseline=baseline,
+        candidate=candidate,
+        control=control,
+    )
+
+
+def _samples(turns: Sequence[Turn], rounds: int, each: int) -> Samples | None:
+    """None unless the arm gave this row in every one of its turns."""
+    if len(turns) != rounds * each:
+        return None
+    return Samples(
+        arm=turns[0].arm,
+        route=turns[0].route,
+        kernels=turns[0].kernels,
+        peak_bytes=max((turn.peak_bytes for turn in turns if turn.peak_bytes is not None), default=None),
+        rounds=tuple(
+            tuple(s for turn in turns[at : at + each] for s in turn.seconds) for at in range(0, len(turns), each)
+        ),
+    )

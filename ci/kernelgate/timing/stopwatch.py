@@ -1,0 +1,109 @@
+"""One sample of one piece of work, on a device or on the host."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from statistics import median
+
+from kernelgate.config.archs import Vendor
+from kernelgate.devices.base import BaseBackend
+from kernelgate.errors import GateError
+from kernelgate.evidence.rows import Mode
+
+Work = Callable[[], object]
+
+# Twice the largest last-level cache: 126 MB of L2 on Blackwell, and 256 MB behind the L2 on MI300X.
+_FLUSH_BYTES = {Vendor.NVIDIA: 256 << 20, Vendor.AMD: 512 << 20}
+_MOST_FLUSHES = 512  # of lead, which is some 50 ms
+_TRIES = 3  # before the lead grows, since a garbage collection can make the host late once
+_TICK = 1e-9  # two events can have the same time
+_SYNC_SECONDS = 25e-6  # what launching and waiting may add to a host's view of a kernel
+_SHORTEST_KERNEL_SECONDS = 0.5e-6
+
+_WINDOW, _MOST_WINDOWS, _MOST_WARM_SECONDS, _STABLE = 3, 20, 1.0, 0.005
+
+
+def warm_up(sample: Callable[[], float], times: int | None) -> None:
+    """Take `times` samples, or else as many as it takes for two windows in a row to agree."""
+    if times is not None:
+        for _ in range(times):
+            sample()
+        return
+    windows: list[float] = []
+    while len(windows) < _MOST_WINDOWS and sum(windows) * _WINDOW < _MOST_WARM_SECONDS:
+        windows.append(median(sample() for _ in range(_WINDOW)))
+        if len(windows) > 1 and abs(windows[-1] / windows[-2] - 1) <= _STABLE:
+            return
+
+
+def host_sample(work: Work) -> float:
+    started = time.perf_counter()
+    work()
+    return max(time.perf_counter() - started, _TICK)
+
+
+class Stopwatch:
+    """Device events around the work, queued behind cache flushes.
+
+    The flushes keep the device busy while the host queues the rest. A sample counts only if the host finished before
+    the first event happened, which proves that no launch delay is in it.
+    """
+
+    def __init__(self, backend: BaseBackend, mode: Mode, flush_buffer: int) -> None:
+        self._backend, self._mode, self._buffer = backend, mode, flush_buffer
+        self._lead = 1
+
+    def sample(self, work: Work) -> float:
+        while self._lead <= _MOST_FLUSHES:
+            for _ in range(_TRIES):
+                seconds, was_late = self._attempt(work)
+                if not was_late or self._mode is Mode.COLD:  # a second try would not be cold
+                    return seconds
+            self._lead *= 2
+        raise GateError(
+            "host-bound",
+            "the device always ran dry while the work was being queued, so its time would be the host's. "
+            "The work waits for the device (a copy to the host, say), or launches too many kernels. "
+            "Time a part that does not, or time it on the host.",
+        )
+
+    def require_all_timed(self, work: Work, name: str, clock: Callable[[], float] = time.perf_counter) -> None:
+        """Events see one stream. Once the work is queued, the whole device must be idle within the time they gave."""
+        timed = median(self.sample(work) for _ in range(3))
+        tail = min(self._seconds_until_idle(work, clock) for _ in range(3))
+        if tail > 1.1 * timed + _SYNC_SECONDS:
+            found = f"the timer saw {timed * 1e6:.1f} µs, but the device was busy for {tail * 1e6:.1f} µs"
+        elif timed < min(self.sample(lambda: None) for _ in range(3)) + _SHORTEST_KERNEL_SECONDS:
+            found = "it queued nothing on the timed stream"
+        else:
+            return
+        raise GateError(
+            "escaped-work", f"{name} escapes the timer: {found}. Make the current stream wait for the others."
+        )
+
+    def _attempt(self, work: Work) -> tuple[float, bool]:
+        for _ in range(self._lead):
+            self._backend.fill(self._buffer, 0, _FLUSH_BYTES[self._backend.arch.vendor])
+        if self._mode is Mode.HOT:
+            work()
+        start = self._backend.record_event()
+        work()
+        stop = self._backend.record_event()
+        was_late = self._backend.has_happened(start)
+        return max(self._backend.seconds_between(start, stop), _TICK), was_late
+
+    def _seconds_until_idle(self, work: Work, clock: Callable[[], float]) -> float:
+        self._backend.synchronize()
+        work()
+        queued = clock()
+        self._backend.synchronize()
+        return clock() - queued
+
+
+@contextmanager
+def stopwatch(backend: BaseBackend, mode: Mode) -> Iterator[Stopwatch]:
+    buffer = backend.allocate(_FLUSH_BYTES[backend.arch.vendor])
+    try:
+        yield Stopwatch(backend, mode, buffer)
+    finally:
+        backend.free(buffer)

@@ -1,0 +1,112 @@
+"""ab, compare and calibrate. The commands print their times, so no verdict here depends on the clock."""
+
+import json
+
+import pytest
+
+from kernelgate.evidence.rows import Row, Samples
+from tests.projects import Folder
+from tests.results import evidence
+
+
+@pytest.fixture
+def folder(tmp_path):
+    made = Folder(tmp_path)
+    made.write("old.csv", "name,value,unit\nsame,1,ms\nrate,100,tokens/s\ntime,10,ms\ngone,1,s")
+    made.write("new.csv", "name,value,unit\nsame,1010,us\nrate,200,tokens/s\ntime,20,ms\nnew,1,s")
+    return made
+
+
+def ab(folder, baseline, candidate, *words):
+    return folder.kernelgate(
+        "ab", "--baseline", baseline, "--candidate", candidate, "--json", "--seconds", "1000", *words
+    )
+
+
+def verdicts(run):
+    return {row["name"]: row["verdict"] for row in run.summary["rows"]}
+
+
+EXPECTED = {"same": "same", "rate": "faster", "time": "slower", "gone": "missing", "new": "added"}
+
+
+def test_ab_of_printed_and_written_rows(folder):
+    run = ab(folder, "cat old.csv", "cat new.csv")
+    assert (run.code, verdicts(run), run.summary["geomean"]) == (1, EXPECTED, pytest.approx(1.01 ** (1 / 3)))
+    assert (
+        verdicts(ab(folder, "cp old.csv r.tmp; mv r.tmp r", "cp new.csv r.tmp; mv r.tmp r", "--file", "r")) == EXPECTED
+    )
+    assert ab(folder, "cat old.csv", "cat old.csv").code == 0
+
+
+@pytest.mark.parametrize(("words", "runs"), [(["--samples", "4"], 5), (["--cold", "--samples", "1"], 1)])
+def test_ab_of_wall_time(folder, words, runs):
+    run = ab(folder, "true", "echo >> runs; cat new.csv", "--wall", "--threshold", "1e30", *words)
+    [row] = run.summary["rows"]
+    assert (run.code, row["name"], len(folder.read("runs")), row["interval"] is None) == (
+        0,
+        "wall time",
+        runs,
+        runs == 1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("candidate", "words", "code"),
+    [
+        ("exit 3", [], "command-failed"),
+        ("false; true", [], "command-failed"),
+        ("sleep 600", ["--timeout", "2"], "hang"),
+        ("true", ["--file", "new.csv"], "stale-result"),
+        ("printf 'name,value,unit\\na,0,s'", [], "benchmark-errored"),
+        ("echo '0/0 tests passed'", [], "no-cases"),
+    ],
+)
+def test_a_failing_command_is_an_error_not_a_fast_run(folder, candidate, words, code):
+    run = ab(folder, "cat old.csv", candidate, *words)
+    assert (run.code, run.codes, run.summary["rows"]) == (1, [code], [])
+
+
+def test_compare_gives_no_interval_without_a_spread_and_warns(folder):
+    run = folder.kernelgate("compare", "old.csv", "new.csv", "--json")
+    assert [(row["ratio"], row["interval"]) for row in run.summary["rows"][1:3]] == [(0.5, None), (2, None)]
+    assert (run.code, verdicts(run)["time"], verdicts(run)["gone"]) == (1, "inconclusive", "missing")
+    assert "not interleaved" in run.stderr
+
+
+def google(folder, name, times, device="a card", **more):
+    entries = [{"name": "a", "real_time": time, **more} for time in times]
+    folder.write(name, json.dumps({"context": {"gpu_name": device}, "benchmarks": entries}))
+
+
+@pytest.mark.parametrize(("scale", "expected", "code"), [(1, "same", 0), (0.8, "faster", 0), (1.2, "slower", 1)])
+def test_compare_with_a_spread(folder, scale, expected, code):
+    times = [100, 101, 99, 100.5, 99.5]
+    google(folder, "a.json", times)
+    for index, time in enumerate(times):
+        google(folder, f"runs/{index}.json", [scale * time])
+    run = folder.kernelgate("compare", "a.json", "runs")
+    assert (run.code, f" {expected}" in run.stdout, f" {scale:.3f} " in run.stdout) == (code, True, True)
+
+
+def test_compare_takes_an_errored_row_for_no_speed_up(folder):
+    google(folder, "a.json", [100, 101])
+    google(folder, "b.json", [0], error_occurred=True)
+    assert verdicts(folder.kernelgate("compare", "a.json", "b.json", "--json")) == {"a": "missing"}
+    assert folder.kernelgate("compare", "a.json", "absent", "--json").codes == ["missing-input"]
+
+
+def test_compare_refuses_other_devices_unless_told_and_other_modes_always(folder):
+    google(folder, "a.json", [100])
+    google(folder, "b.json", [100], device="another card")
+    assert [folder.kernelgate("compare", "a.json", "b.json", *told).code for told in ([], ["--any-device"])] == [2, 0]
+    for mode in ("hot", "flushed"):
+        row = Row(name="r", verdict="added", threshold=0.01, mode=mode, candidate=Samples(arm="on", rounds=[[1]]))
+        evidence(folder.root / mode, "throughput", rows=[row])
+    refused = folder.kernelgate("compare", "hot", "flushed/samples.json", "--any-device")
+    assert (refused.code, "never compared" in refused.stderr) == (2, True)
+
+
+def test_calibrate_falls_to_the_host_and_says_so(folder):
+    found = folder.kernelgate("calibrate", "--comparisons", "2", "--seconds", "0.05", "--json").summary
+    assert (found["device"], [sum(each["verdicts"].values()) for each in found["trials"]]) == ("host", [2, 2, 2])

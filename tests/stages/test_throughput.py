@@ -1,0 +1,142 @@
+"""The throughput stage and --against, on the HIP stand-in, whose kernels take the time that they are told to."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.projects import Folder
+
+THROUGHPUT = ("gfx1201", "--stage", "throughput")
+
+
+@pytest.fixture
+def project(tiny_on_hip):
+    """With one proof, and not two, to wait for."""
+    tiny_on_hip.edit(
+        "kernelgate.yml", "    correctness:\n      tests: [correctness.py]\n      routes: {plain: 1, fast: 1}\n", ""
+    )
+    return tiny_on_hip
+
+
+def rows(project):
+    return json.loads(project.read("evidence/*/*/throughput-hardware/samples.json"))["rows"]
+
+
+def test_a_slower_route_goes_red_even_if_its_flag_is_read_once_a_process(project):
+    project.edit("kernelgate.yml", "budget_seconds: 0.001", "warm_ups: 30\n      samples: 100")
+    project.edit(
+        "throughput.py",
+        "def test_speed",
+        "import cases, os, types\ncases.os = types.SimpleNamespace(environ=dict(os.environ))\ndef test_speed",
+    )
+    project.env["STAND_IN_FAST_MS"] = "2.04"
+    run = project.run(*THROUGHPUT)
+    assert (run.code, run.codes, run.stages["throughput"]) == (1, ["slower"], ("failed", "hardware"))
+    assert "<error" in project.read("evidence/report/junit.xml")
+    [row] = rows(project)
+    assert [len(each) for each in row["candidate"]["rounds"]] == [100] * 6
+    assert row["candidate"]["peak_bytes"] == 800
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "code"),
+    [
+        ("kernelgate.yml", "allow_inconclusive: true", "", "inconclusive"),
+        (
+            "kernelgate.yml",
+            "allow_inconclusive: true",
+            "allow_inconclusive: true\n      rows: [scale, gone]",
+            "missing-row",
+        ),
+        (
+            "throughput.py",
+            "lambda: scale(device, values)",
+            "lambda: scale(device, values, count=99)",
+            "unwritten-output",
+        ),
+        ("throughput.py", "    def check(", "    values[:] = 0\n    def check(", "constant-inputs"),
+        ("throughput.py", "    device.time(", "    for _ in 'ab': device.time(", "duplicate-row"),
+    ],
+)
+def test_each_gate_goes_red(project, file, old, new, code):
+    project.edit(file, old, new)
+    assert project.run(*THROUGHPUT).codes == [code]
+
+
+def test_a_host_that_cannot_keep_ahead_is_an_error_except_in_cold_mode(project):
+    project.env["STAND_IN_HOST_IS_LATE"] = "1"
+    assert project.run(*THROUGHPUT).codes == ["host-bound"]
+    project.edit("kernelgate.yml", "budget_seconds", "mode: cold\n      budget_seconds")
+    assert project.run(*THROUGHPUT).code == 0
+    [row] = rows(project)
+    assert (row["mode"], row["verdict"], row["candidate"]["rounds"], "interval" in row) == (
+        "cold",
+        "inconclusive",
+        [[0.001]],
+        False,
+    )
+
+
+def test_an_arch_can_be_correctness_only(project):
+    project.edit("kernelgate.yml", "toolchain: clang", "toolchain: clang, correctness_only: true")
+    assert list(project.run("gfx1201").stages) == ["build", "equivalence"]
+    assert "throughput, because the arch is correctness-only" in project.read("evidence/report/report.md")
+    assert "throughput" not in project.kernelgate("plan", "gfx1201").stdout
+
+
+def test_against_times_that_commits_own_binary_and_code(project):
+    commit = project.commit()
+    project.edit("cases.py", "    return out", "    device.launch(kernel, 1, 64, out, out, 1.0, 0)\n    return out")
+    project.edit("scale.cu", "in[i] * factor", "in[i] * factor + 0.0f")
+    assert project.run("gfx1201", "--against", "HEAD").code == 0
+    assert [(row.get("against"), row["ratio"]) for row in rows(project)] == [(None, 0.5), ("HEAD", 2)]
+    manifest = project.manifest("throughput-hardware")
+    assert manifest["against"]["commit"] == commit
+    assert manifest["against"]["build"] != manifest["build"]
+    assert "to the outputs of HEAD" in project.read("evidence/report/report.md")
+    assert subprocess.check_output(["git", "worktree", "list"], cwd=project.root).count(b"\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "code"),
+    [
+        ("cases.py", "2.0, count", "2.5, count", "changed-output"),
+        ("conftest.py", "normal(100", "normal(101", "other-inputs"),
+        ("equivalence.py", "def test_arms", "def test_renamed", "missing-case"),
+    ],
+)
+def test_against_finds_a_change_that_both_arms_share(tiny, file, old, new, code):
+    tiny.commit()
+    tiny.edit(file, old, new)
+    assert tiny.run("gfx1201", "--stage", "equivalence", "--against", "HEAD").codes == [code]
+
+
+def test_a_ref_that_is_unknown_broken_or_older_than_the_suite(tiny):
+    config = (tiny.root / "kernelgate.yml").rename(tiny.root / "later.yml")
+    older = tiny.commit()
+    config.rename(tiny.root / "kernelgate.yml")
+    tiny.append("scale.cu", "broken")
+    broken = tiny.commit()
+    tiny.edit("scale.cu", "broken", "")
+    words = ("run", "gfx1201", "--stage", "equivalence", "--json")
+    assert tiny.kernelgate(*words, "--against=--help").code == 2
+    assert tiny.kernelgate(*words, "--against", broken).codes == ["ref-failed"]
+    assert tiny.kernelgate(*words, "--against", older).code == 0
+    assert f"anything against {older}, which has no such stage" in tiny.read("evidence/report/report.md")
+
+
+def test_a_wrapped_suites_printed_rows_against_a_commit(tmp_path):
+    project = Folder.copy("examples/crc32", tmp_path / "crc32")
+    project.edit(
+        "kernelgate.yml", '7-megabytes: seq 1000000 | "$KERNELGATE_BUILD/crc32"', "bench: cat times-$CRC_TABLE.csv"
+    )
+    project.write("times-0.csv", "name,value,unit\nsum,10,GB/s\nold,1,ms")
+    project.write("times-1.csv", "name,value,unit\nsum,40,GB/s\nold,1,ms")
+    project.commit()
+    project.write("times-0.csv", "name,value,unit\nsum,10,GB/s")
+    project.write("times-1.csv", "name,value,unit\nsum,20,GB/s")
+    assert project.run("cpu", "--against", "HEAD").codes == ["slower", "missing-row"]
+    assert [(row["name"], row["verdict"]) for row in rows(project)] == [
+        ("bench: sum", "faster"), ("bench: sum", "slower"), ("bench: old", "missing")
+    ]  # fmt: skip

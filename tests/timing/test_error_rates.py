@@ -1,0 +1,74 @@
+"""Seeded simulations of machines that misbehave. The clock counts turns, so nothing here depends on real time."""
+
+import math
+import random
+from collections import Counter
+from itertools import count
+
+import pytest
+
+from kernelgate.evidence.rows import Mode, Turn
+from kernelgate.timing.sampling import Policy, sample
+
+THRESHOLD = 0.01
+
+
+class Machine:
+    def __init__(
+        self, seed, *, noise=0.002, drift=0.0, wander=0.0, outliers=0.0, offsets=0.0, two_states=0.0, tick=0.0
+    ):
+        self.random, self.level, self.options = random.Random(seed), 0.0, locals()
+
+    def turn(self, ratios, samples):
+        """One turn of one arm. What belongs to a process is shared by all its samples and rows."""
+        o, draw = self.options, self.random
+        self.level += o["drift"] + draw.gauss(0, o["wander"])
+        process = self.level + draw.gauss(0, o["offsets"]) + o["two_states"] * (draw.random() < 0.5)
+
+        def one(ratio):
+            spoiled = draw.expovariate(3) if draw.random() < o["outliers"] else 0
+            seconds = ratio * math.exp(process + draw.gauss(0, o["noise"]) + spoiled)
+            return round(seconds / o["tick"]) * o["tick"] if o["tick"] else seconds
+
+        return {str(n): Turn(seconds=[one(ratio) for _ in range(samples)]) for n, ratio in enumerate(ratios)}
+
+    def compare(self, unit, ratios, rounds=48):
+        samples = 1 if unit == "block" else 3
+        policy = Policy(unit, Mode.FLUSHED, THRESHOLD, seconds=rounds + 1)
+        ones = [1] * len(ratios)
+        return sample(
+            lambda: self.turn(ones, samples), lambda: self.turn(ratios, samples), policy, clock=count().__next__
+        )
+
+
+MACHINES = {
+    "drift": ("block", {"drift": 0.002, "wander": 0.002}),
+    "outliers": ("block", {"outliers": 0.05}),
+    "coarse-timer": ("block", {"tick": 0.007}),
+    "process-offsets": ("process", {"offsets": 0.003, "drift": 0.0005, "outliers": 0.05}),
+    "two-state-processes": ("process", {"two_states": 0.03}),
+}
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_at_the_threshold_at_most_one_run_in_a_hundred_has_a_wrong_row(name):
+    """The hardest case: rows that lie just on either side of the threshold, and may be called on the other."""
+    unit, options = MACHINES[name]
+    truth, wrong = [1.00999, 1 / 1.00999, 1.01001], [{"slower", "faster"}, {"slower", "faster"}, {"same", "faster"}]
+    runs = [Machine(seed, **options).compare(unit, truth, rounds=18) for seed in range(300)]
+    assert sum(any(row.verdict in bad for row, bad in zip(rows, wrong, strict=True)) for rows in runs) <= 3
+
+
+@pytest.mark.parametrize("name", ["drift", "outliers", "coarse-timer", "process-offsets"])
+@pytest.mark.parametrize(("ratio", "expected"), [(1, "same"), (1.02, "slower"), (0.98, "faster")])
+def test_a_true_answer_is_found(name, ratio, expected):
+    unit, options = MACHINES[name]
+    verdicts = Counter(Machine(seed, **options).compare(unit, [ratio], rounds=200)[0].verdict for seed in range(60))
+    assert verdicts[expected] >= 57
+    assert verdicts.keys() <= {expected, "inconclusive"}
+
+
+def test_noise_gives_no_verdict_and_shows_in_the_floor():
+    [quiet], [noisy] = (Machine(1, noise=noise).compare("block", [1], rounds=12) for noise in (0.001, 0.05))
+    assert (quiet.verdict, noisy.verdict) == ("same", "inconclusive")
+    assert quiet.noise_floor < THRESHOLD < noisy.noise_floor

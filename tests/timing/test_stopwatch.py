@@ -1,0 +1,129 @@
+"""The stopwatch on a model of a GPU with two streams, a cache and a slow host. All times are in its own clock."""
+
+import pytest
+
+from kernelgate.config.archs import ARCHS
+from kernelgate.devices import current
+from kernelgate.errors import GateError, MachineFault
+from kernelgate.evidence.rows import Conditions, Mode
+from kernelgate.timing import ab, calibration, callables
+from kernelgate.timing.stopwatch import Stopwatch, stopwatch
+
+US = 1e-6
+
+
+class Model:
+    arch = ARCHS["gfx942"]
+
+    def __init__(self):
+        self.now, self.busy, self.is_cached, self.filled = 0.0, {"timed": 0.0, "side": 0.0}, False, []
+
+    def queue(self, seconds, stream="timed", host=5 * US):
+        self.now += host
+        self.busy[stream] = max(self.busy[stream], self.now) + seconds
+        return self.busy[stream]
+
+    def kernel(self, seconds, **options):
+        self.queue(seconds / 2 if self.is_cached else seconds, **options)
+        self.is_cached = True
+
+    def fill(self, address, byte, size):
+        self.filled.append(size)
+        self.is_cached = False
+        self.queue(size / 4e12)
+
+    def record_event(self):
+        return self.queue(0)
+
+    def has_happened(self, event):
+        return event <= self.now
+
+    def seconds_between(self, start, stop):
+        self.now = max(self.now, stop)
+        return stop - start
+
+    def synchronize(self):
+        self.now = max(self.now, *self.busy.values())
+
+    def allocate(self, size):
+        return 0
+
+    def free(self, address):
+        pass
+
+
+@pytest.fixture
+def gpu():
+    return Model()
+
+
+@pytest.mark.parametrize("host", [5 * US, 3000 * US])
+def test_launch_delay_stays_out(gpu, host):
+    with stopwatch(gpu, Mode.FLUSHED) as watch:
+        assert watch.sample(lambda: gpu.kernel(10 * US, host=host)) == pytest.approx(10 * US)
+    assert min(gpu.filled) > 256 << 20  # what MI300X has behind its L2
+
+
+def test_hot_mode_keeps_the_cache(gpu):
+    assert Stopwatch(gpu, Mode.HOT, 0).sample(lambda: gpu.kernel(10 * US)) == pytest.approx(5 * US)
+
+
+def test_work_that_waits_for_the_device_cannot_be_timed_by_events(gpu):
+    with pytest.raises(GateError, match="ran dry"):
+        Stopwatch(gpu, Mode.FLUSHED, 0).sample(lambda: (gpu.kernel(10 * US), gpu.synchronize()))
+
+
+@pytest.mark.parametrize(("timed", "side", "said"), [(0, 5, "queued nothing"), (10, 500, "busy for 500.0 µs")])
+def test_work_on_another_stream_is_an_error(gpu, timed, side, said):
+    def work():
+        gpu.queue(timed * US)
+        gpu.queue(side * US, "side")
+
+    watch = Stopwatch(gpu, Mode.FLUSHED, 0)
+    watch.require_all_timed(lambda: gpu.kernel(500 * US), "it", lambda: gpu.now)
+    with pytest.raises(GateError, match=f"it escapes the timer: .*{said}"):
+        watch.require_all_timed(work, "it", lambda: gpu.now)
+
+
+@pytest.fixture
+def on_model(gpu, monkeypatch):
+    check = Stopwatch.require_all_timed
+    monkeypatch.setattr(current, "device", lambda: (gpu, None))
+    monkeypatch.setattr(callables, "read_conditions", lambda *_, **__: Conditions(core_mhz=1500))
+    monkeypatch.setattr(Stopwatch, "require_all_timed", lambda *given: check(*given, lambda: gpu.now))
+    return gpu
+
+
+def test_one_line_replaces_two_benchmarks(on_model):
+    row = ab(lambda: on_model.kernel(100 * US), lambda: on_model.kernel(102 * US), flops=102e6, seconds=1e9)
+    assert str(row) == "candidate against baseline: slower, ratio 1.0200 (1.0200 to 1.0200), noise floor 0.00%"
+    assert (row.rate(row.work.flops), row.conditions[0].core_mhz) == (pytest.approx(1e12), 1500)
+
+
+def test_outputs_are_checked_after_the_timing(on_model):
+    calls = []
+
+    def decays():
+        calls.append(on_model.kernel(10 * US))
+        return len(calls) < 10
+
+    with pytest.raises(AssertionError, match="candidate's output"):
+        ab(lambda: on_model.kernel(10 * US) or True, decays, check=bool, seconds=1e9)
+
+
+def test_calibration_counts_false_alarms_and_detections(on_model):
+    trials = list(calibration.calibrate("gpu", 2, 1e9, print))
+    assert [(each.planted, each.rate) for each in trials] == [(0, 0), (0.02, 1), (0.05, 1)] * 2
+    assert trials[0].verdicts == {"same": 2}
+
+
+def test_a_fixed_protocol_on_the_host():
+    calls = []
+    row = ab(lambda: None, lambda: calls.append(1), on="host", warm_ups=30, samples=100)
+    assert (len(calls), row.threshold, sum(map(len, row.candidate.rounds))) == (130, 0.05, 100)
+
+
+def test_no_gpu_is_never_timed_on_the_host_instead(monkeypatch):
+    monkeypatch.setattr(current, "_search", lambda *_: "no driver")
+    with pytest.raises(MachineFault, match='on="host"'):
+        ab(print, print)
