@@ -22,7 +22,7 @@ from triton.testing import do_bench
 from kernelgate.timing import ab
 
 Work = Callable[[], object]
-Tally = tuple[Counter[str], float]  # the verdicts, and the seconds that one took
+Tally = tuple[Counter[str], list[float]]  # the verdicts, and the seconds that each took
 
 # The matrices' size, the time to aim for, and the slowdown to plant.
 KERNELS = ((512, 10e-6, 0.05), (2048, 100e-6, 0.02), (8192, 2e-3, 0.02))
@@ -64,7 +64,7 @@ def tally(compare: Callable[[], str], times: int) -> Tally:
         started = time.perf_counter()
         verdicts[compare()] += 1
         seconds.append(time.perf_counter() - started)
-    return verdicts, median(seconds)
+    return verdicts, seconds
 
 
 def by_nvbench(size: int, steps: int, more: int, times: int, timeout: float) -> list[Tally]:
@@ -85,22 +85,22 @@ def by_nvbench(size: int, steps: int, more: int, times: int, timeout: float) -> 
                 for word, n in re.findall(rf"- ({'|'.join(NVBENCH_VERDICTS)}) .*: (\d+)", said)
             }
             assert sum(counts.values()) == times, said
-            tallies.append((+Counter(counts), seconds[0] + own))
+            tallies.append((+Counter(counts), [seconds[0] + own]))
         return tallies
 
 
 def show(kernel: str, truth: str, timer: str, result: Tally) -> None:
     counts = " | ".join(str(result[0][verdict]) for verdict in ("same", "slower", "faster", "inconclusive"))
-    print(f"| {kernel} | {truth} | {timer} | {counts} | {result[1]:.2f} s |", flush=True)
+    print(f"| {kernel} | {truth} | {timer} | {counts} | {median(result[1]):.2f} s |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--identical", type=int, default=100, help="comparisons a size")
-    parser.add_argument("--planted", type=int, default=60)
+    parser.add_argument("--identical", type=int, default=70, help="comparisons a size")
+    parser.add_argument("--planted", type=int, default=40)
     parser.add_argument("--nvbench", type=int, default=20)
     parser.add_argument(
-        "--nvbench-timeout", type=float, default=1.0, help="seconds a measurement; its own default is 15"
+        "--nvbench-timeout", type=float, default=0.5, help="seconds a measurement; its own default is 15"
     )
     options = parser.parse_args()
 
@@ -111,6 +111,7 @@ def main() -> None:
         + "| --- " * 8
         + "|"
     )
+    ours: list[float] = []
     for size, aim, slowdown in KERNELS:
         matmul = Matmul(size)
         steps, more = plant(matmul, aim, slowdown)
@@ -120,12 +121,15 @@ def main() -> None:
             truths, (steps, steps + more), (options.identical, options.planted), strict=True
         ):
             for timer, compare in (("kernelgate", by_kernelgate), ("do_bench", by_do_bench)):
-                show(kernel, truth, timer, tally(partial(compare, matmul.of(steps), matmul.of(depth)), times))
+                result = tally(partial(compare, matmul.of(steps), matmul.of(depth)), times)
+                ours += result[1] if compare is by_kernelgate else []
+                show(kernel, truth, timer, result)
         if options.nvbench:
             for truth, result in zip(
                 truths, by_nvbench(size, steps, more, options.nvbench, options.nvbench_timeout), strict=True
             ):
                 show(kernel, truth, "nvbench", result)
+    print(f"\nkernelgate's median time to a verdict, over all {len(ours)} comparisons: {median(ours):.2f} s")
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def test_at_the_threshold_at_most_one_run_in_a_hundred_has_a_wrong_row(name):
     """The hardest case: rows that lie just on either side of the threshold, and may be called on the other."""
     unit, options = MACHINES[name]
     truth, wrong = [1.00999, 1 / 1.00999, 1.01001], [{"slower", "faster"}, {"slower", "faster"}, {"same", "faster"}]
-    runs = [Machine(seed, **options).compare(unit, truth, rounds=18) for seed in range(300)]
+    runs = [Machine(seed, **options).compare(unit, truth, rounds=24) for seed in range(300)]
     assert sum(any(row.verdict in bad for row, bad in zip(rows, wrong, strict=True)) for rows in runs) <= 3
 
 

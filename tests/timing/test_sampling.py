@@ -56,7 +56,7 @@ def test_the_candidate_stands_equally_often_in_every_place(unit, length):
 
 def test_a_fixed_protocol_does_not_stop_early():
     row = run(arm(1), arm(2), "block", seconds=0, rounds=50)
-    assert [sum(map(len, each.rounds)) for each in (row.baseline, row.candidate, row.control)] == [100] * 3
+    assert [sum(map(len, each.rounds)) for each in (row.baseline, row.candidate, row.control)] == [100, 100, 24]
 
 
 def test_a_single_sample_gets_no_verdict_and_needs_no_control():
@@ -92,3 +92,9 @@ def test_warming_up_lasts_until_two_windows_agree():
     assert (len(taken), all(a > b for a, b in pairwise(taken[:10]))) == (15, True)
     warm_up(cooling, 30)
     assert len(taken) == 45
+
+
+def test_the_order_stays_balanced_after_the_control_has_left():
+    log = []
+    run(arm(1, log=log, name="A"), arm(2, log=log, name="B"), rounds=18)
+    assert Counter(zip(log[36::2], log[37::2], strict=True)) == {("A", "B"): 3, ("B", "A"): 3}

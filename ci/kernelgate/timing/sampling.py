@@ -16,6 +16,8 @@ BASELINE, CANDIDATE, CONTROL = range(3)
 _ORDERS = ((0, 1, 2), (2, 0, 1), (1, 2, 0), (0, 2, 1), (2, 1, 0), (1, 0, 2))
 # The rounds after which sampling may stop. Each look spends an equal share of the error rate.
 LOOKS = (6, 12, 18, 24, 36, 48, 72, 96, 144, 192, 288, 384, 576, 768, 1152, 1536)
+# By then the arms' own spread is well known, and further turns of the control would only delay the verdict.
+CONTROL_ROUNDS = 12
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def sample(
     share, unspent = policy.error_rate / len(LOOKS), policy.error_rate
     for rounds in count(1):
         progress(f"round {rounds}")
-        order = _ORDERS[(rounds - 1) % len(_ORDERS)]
+        order = [role for role in _ORDERS[(rounds - 1) % len(_ORDERS)] if role != CONTROL or rounds <= CONTROL_ROUNDS]
         for role in order + order[::-1] if policy.unit == "block" else order:
             # Work that takes minutes: a single round has no interval, so it needs no control.
             if (
@@ -79,7 +81,9 @@ def _rows(turns: Mapping[str, Sequence[Sequence[Turn]]], rounds: int, policy: Po
 
 
 def _row(name: str, arms: Sequence[Sequence[Turn]], rounds: int, policy: Policy, alpha: float) -> Row:
-    baseline, candidate, control = (_samples(each, rounds, 2 if policy.unit == "block" else 1) for each in arms)
+    per_round = 2 if policy.unit == "block" else 1
+    baseline, candidate = _samples(arms[BASELINE], rounds, per_round), _samples(arms[CANDIDATE], rounds, per_round)
+    control = _samples(arms[CONTROL], min(rounds, CONTROL_ROUNDS), per_round)
     estimate: Estimate | None = None
     if baseline and candidate and (control or rounds == 1):
         tick = timer_step([[seconds for turn in each for seconds in turn.seconds] for each in arms])

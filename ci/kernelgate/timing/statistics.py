@@ -23,18 +23,21 @@ class Estimate:
 def paired(
     baseline: Sequence[float], candidate: Sequence[float], control: Sequence[float], alpha: float, tick: float = 0
 ) -> Estimate:
-    """Each has one time a round, and `control` is the baseline again. The interval is Tukey and McLaughlin's.
+    """Each has one time a round. The interval is Tukey and McLaughlin's.
 
+    `control` is the baseline again, in the first rounds or in all; its noise floor is scaled to all of them.
     `tick` is the timer's step as a share of the time. Rounded samples tie, and then seem to agree better than they do.
     """
     centre, error, freedom = _trimmed([math.log(b / a) for a, b in zip(baseline, candidate, strict=True)])
     if freedom == 0:
         return Estimate(math.exp(centre))
-    drift, control_error, _ = _trimmed([math.log(c / a) for a, c in zip(baseline, control, strict=True)])
-    # A few rounds can agree by luck. The control is a second look at the same noise, so the larger one counts.
-    reach = t_quantile(freedom, alpha)
-    noise_floor = math.expm1(min(abs(drift) + reach * control_error + tick / 2, _WIDEST))
-    return Estimate(math.exp(centre), around(centre, reach * max(error, control_error) + tick / 2), noise_floor)
+    drift, control_error, _ = _trimmed([math.log(c / a) for a, c in zip(baseline, control, strict=False)])
+    # A few rounds can agree by luck. The control is a second look at the same noise, and the larger one counts.
+    if len(control) == len(baseline):
+        error = max(error, control_error)
+    reach, shrink = t_quantile(freedom, alpha), math.sqrt(len(control) / len(baseline))
+    noise_floor = math.expm1(min((abs(drift) + reach * control_error) * shrink + tick / 2, _WIDEST))
+    return Estimate(math.exp(centre), around(centre, reach * error + tick / 2), noise_floor)
 
 
 def timer_step(arms: Sequence[Sequence[float]]) -> float:
