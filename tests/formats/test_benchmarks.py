@@ -177,9 +177,11 @@ def test_tables_as_people_save_them(text, encoding):
             '{"context": {}, "benchmarks": [{"name": "a"}]}',
             "looks like Google Benchmark, but the key 'real_time' is missing",
         ),
+        ('{"results": [{"command": "a", "mean": 1}, {"mean": 2}]}', "the key 'command' is missing"),
+        ('{"results": [{"command": null, "mean": 1}]}', "a benchmark has no name"),
         ('{"format": 2, "name": "a", "rows": []}', "format 2, which a newer kernelgate may read"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_what_cannot_be_read_says_why(text, said):
     with pytest.raises(GateError) as caught:

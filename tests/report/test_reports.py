@@ -82,7 +82,7 @@ def full_page(tmp_path):
         "| k.cubin |  | 1 | abc |",
         "## Not measured\n\n- sm_90 / s / equivalence, at level hardware.",
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_a_reviewer_reads(full_page, expected):
     assert expected in markdown.render(full_page)

@@ -1,5 +1,6 @@
 """The `kernelgate` command."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -35,6 +36,8 @@ def main() -> None:
     # As an exception, so that child process groups are ended on the way out.
     for ending in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII terminal has no µ
     try:
         app(prog_name="kernelgate")
     except KernelgateError as error:

@@ -71,7 +71,8 @@ class Collection:
     def _loose_failures(self) -> Iterator[Problem]:
         red = [(group, case) for group in self.loose.groups for case in group.cases if case.is_red]
         for group, case in islice(red, _NAMED_FAILURES):
-            yield case.as_problem(f"{case.classname or group.name}: " if case.classname or group.name else "")
+            where = case.classname or group.name
+            yield case.as_problem(f"{where}: " if where not in ("", case.name) else "")
         if len(red) > _NAMED_FAILURES:
             yield Problem(code="case-failed", message=f"{len(red) - _NAMED_FAILURES:,} more cases failed.")
         for each in self.loose.benchmarks:

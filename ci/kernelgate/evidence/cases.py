@@ -33,7 +33,7 @@ class Property(StrEnum):
 
 
 FULL_SIZE = "full"
-_MESSAGE_CHARACTERS = 2000
+_MESSAGE_CHARACTERS, _MESSAGE_LINES = 2000, 6  # of a problem; the case keeps its whole log
 
 
 class Case(NamedTuple):
@@ -62,7 +62,8 @@ class Case(NamedTuple):
     def as_problem(self, prefix: str = "") -> Problem:
         [code, *_] = [*self.values(Property.CAUSE), "case-failed"]
         said = next((text.strip() for text in (self.message, self.details, self.output) if text.strip()), self.result)
-        return Problem(code=code, message=f"{prefix}{self.name or 'unnamed'}: {said[:_MESSAGE_CHARACTERS]}")
+        lines = said[:_MESSAGE_CHARACTERS].splitlines()[: _MESSAGE_LINES if self.message.strip() else 1]
+        return Problem(code=code, message=f"{prefix}{self.name or 'unnamed'}: " + "\n".join(lines))
 
 
 class Totals(Record):

@@ -91,8 +91,8 @@ def _table(body: str, lines_above: int, header: Sequence[str], delimiter: str) -
         raise Malformed(f'line {lines_above}: two columns are named "{repeated[0]}"')
     for number, row in _rows(body, delimiter):
         cells = [cell.strip() for cell in row]
-        if not re.search(r"[^-:\s]", "".join(cells)) or [cell.lower() for cell in cells] == header:
-            continue  # blank, a Markdown rule, or the header of a further run
+        if not re.search(r"[^-:`\s]", "".join(cells)) or [cell.lower() for cell in cells] == header:
+            continue  # blank, a Markdown rule or fence, or the header of a further run
         if len(cells) < needed or any(cells[len(header) :]):
             table.strays.append(lines_above + number)
         else:

@@ -28,9 +28,7 @@ def read(document: Document) -> Results | None:
     rows: list[Fields] = [record for record in document.records if "avg_ns" in record and "n_prompt" in record]
     if not rows and (table := document.table("avg_ns", "n_prompt")):
         rows = _from_csv(table, document)
-    if not rows:
-        rows = _from_markdown(document.text)
-    if not rows:
+    elif not rows and not (rows := _from_markdown(document.text)):
         return None
     return Results(
         benchmarks=[_benchmark(row, f"{_name(row)}{suffix}") for row, suffix in zip(rows, _suffixes(rows), strict=True)]
@@ -84,6 +82,8 @@ def _markdown_row(cells: dict[str, str], at: int) -> Fields:
 
 def _name(row: Fields) -> str:
     prompt, generated, depth = (int(row.get(key, 0)) for key in ("n_prompt", "n_gen", "n_depth"))
+    if not row["model_type"]:
+        raise Malformed("a row has no model")
     test = "+".join([f"pp{prompt}"] * bool(prompt) + [f"tg{generated}"] * bool(generated))
     return f"{row['model_type']} {test}" + (f" @ d{depth}" if depth else "")
 

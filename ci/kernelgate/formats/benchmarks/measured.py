@@ -7,6 +7,7 @@ from dataclasses import replace
 from statistics import median
 
 from kernelgate.evidence.results import Benchmark, Spread
+from kernelgate.formats.document import Malformed
 
 
 def benchmark(
@@ -22,6 +23,8 @@ def benchmark(
     device: object = "",
 ) -> Benchmark:
     """`centre` is the file's own median or mean, and `deviation` its standard deviation. `scale` makes them seconds."""
+    if not isinstance(name, str) or not (name := " ".join(name.split())):
+        raise Malformed("a benchmark has no name")
     times = tuple(_float(sample) * scale for sample in samples)
     seconds = _float(centre) * scale if centre is not None else median(times) if times else math.nan
     if error or not all(0 < time < math.inf for time in (seconds, *times)):
@@ -30,7 +33,7 @@ def benchmark(
         )
     relative, runs = _float(deviation) * scale / seconds, _float(count)
     spread = Spread(relative, int(runs)) if 0 < relative < math.inf and 1 < runs < math.inf else None
-    return Benchmark(str(name), seconds, times, spread, rate, device=str(device or ""))
+    return Benchmark(name, seconds, times, spread, rate, device=str(device or ""))
 
 
 def told_apart(benchmarks: Sequence[Benchmark], longer_names: Sequence[str]) -> list[Benchmark]:
