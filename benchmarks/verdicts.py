@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("--planted", type=int, default=40)
     parser.add_argument("--nvbench", type=int, default=20)
     parser.add_argument(
-        "--nvbench-timeout", type=float, default=0.5, help="seconds a measurement; its own default is 15"
+        "--nvbench-timeout", type=float, default=0.75, help="seconds a measurement; its own default is 15"
     )
     options = parser.parse_args()
 

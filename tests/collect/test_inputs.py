@@ -177,3 +177,29 @@ def test_a_zips_names_write_nothing(tmp_path):
     (tmp_path / "in/a.zip").write_bytes(zipped({"../escaped.xml": PASSING, f"{tmp_path}/absolute.xml": PASSING}))
     assert Folder(tmp_path).kernelgate("collect", "in", "--out", "out", "--json").summary["tests"]["passed"] == 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
+
+
+def test_a_log_that_only_looks_like_json_is_no_result_but_a_cut_off_result_is_red(tmp_path):
+    folder = Folder(tmp_path)
+    folder.write("a.xml", PASSING)
+    folder.write("build.log", 'options:\n{"debug": True}\n')
+    assert codes(tmp_path) == []
+    folder.write("bench.log", '{"n_prompt": 512, "avg_ns": 12')
+    assert codes(tmp_path) == ["unreadable"]
+
+
+@given(st.data())
+def test_a_damaged_zip_of_evidence_is_a_problem_or_harmless_and_never_a_crash(data):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = evidence(Path(scratch, "made"))
+        content = bytearray(zipped({file.name: file.read_bytes() for file in sorted(folder.iterdir())}))
+        content[data.draw(st.integers(0, 1000)) % len(content)] ^= data.draw(st.integers(1, 255))
+        Path(scratch, "a.zip").write_bytes(content)
+        collection = collect([Path(scratch, "a.zip")], plan_file=plan(Path(scratch, "plan.json"), "correctness"))
+        assert collection.problems or collection.totals.passed == 1
+
+
+def test_a_red_manifest_that_names_no_problem_is_still_red(tmp_path):
+    folder = Folder(evidence(tmp_path))
+    folder.edit("manifest.json", '"status": "passed"', '"status": "failed"')
+    assert codes(tmp_path) == ["unreadable"]

@@ -22,6 +22,7 @@ _OURS = re.compile(
     rf'|<!doctype html>\s*<!-- {MERGED} -->|\{{\s*"format": \d+,\s*"run": [^{{]*"cells"'
 )
 _MANIFEST = re.compile(r'(?s)(?=.*"kernelgate"\s*:)(?=.*"format"\s*:)')
+_RESULT_WORDS = re.compile(r'<testsuite|avg_ns|t/s|"(benchmarks|results|rows)"|\bunit\b', re.IGNORECASE)
 _RESULT_SUFFIXES = (".xml", ".json", ".jsonl", ".csv", ".zip")
 
 
@@ -67,7 +68,10 @@ def _folder_of_manifest(path: Path) -> Path:
 
 
 def _is_manifest(source: Source) -> bool:
-    return source.path.name == stage_folder.MANIFEST and bool(_MANIFEST.match(decode(source.read(HEAD_BYTES))))
+    try:
+        return source.path.name == stage_folder.MANIFEST and bool(_MANIFEST.match(decode(source.read(HEAD_BYTES))))
+    except GateError:  # it is then read as a loose file, which reports the cause
+        return False
 
 
 def _belongs_to_evidence(path: PurePosixPath, folders: set[PurePosixPath]) -> bool:
@@ -98,10 +102,20 @@ def _loose(source: Source) -> list[tuple[bytes, Results]]:
         raise unreadable(name, "it is empty")
     is_binary = b"\0\0\0\0" in head
     data = source.read() if is_result_like or not is_binary else b""
-    if results := read_results(name, data):
+    if results := _read(name, data, must_be_sound=is_result_like):
         if results == Results():
             results.not_measured.append(f"anything in {source.path.name}, which holds no case and no benchmark")
         return [(hashlib.sha256(data).digest(), results)]
     if source.is_named or source.path.suffix == ".zip" or (is_result_like and is_binary):
         raise unknown_format(name)
     return [(b"", Results(not_measured=[f"anything in {source.path.name}, which is of no known format"]))]
+
+
+def _read(name: str, data: bytes, *, must_be_sound: bool) -> Results | None:
+    try:
+        return read_results(name, data)
+    except GateError:
+        # A log may hold a line that only looks like JSON or XML. A result saved as a log is still red when cut off.
+        if must_be_sound or _RESULT_WORDS.search(decode(data)):
+            raise
+        return None

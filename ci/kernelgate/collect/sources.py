@@ -1,6 +1,7 @@
 """The files in folders and zips, under stated limits. Nothing is unpacked to disk."""
 
 import io
+import lzma
 import os
 import zipfile
 import zlib
@@ -19,7 +20,7 @@ MAX_FILE_BYTES = 256 << 20
 MAX_UNZIPPED_BYTES = 2 << 30  # of one zip, with the zips inside it
 MAX_ZIP_DEPTH = 3
 MAX_ZIP_MEMBERS = 100_000
-_ZIP_ERRORS = (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error)
+_ZIP_ERRORS = (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
 @dataclass(frozen=True)

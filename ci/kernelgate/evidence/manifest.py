@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from kernelgate.evidence.cell import Cell, Level, Problem, Record, Stage, Status
 
@@ -92,6 +92,12 @@ class Manifest(Record):
     seed: int
     reproduce: str
     files: dict[str, str] = Field(default_factory=dict)  # the SHA-256 of each result file beside it
+
+    @model_validator(mode="after")
+    def _red_has_a_cause(self) -> "Manifest":
+        if self.status in (Status.FAILED, Status.MACHINE_FAULT) and not self.problems:
+            raise ValueError(f"its status is {self.status}, but it names no problem")
+        return self
 
     @property
     def has_result(self) -> bool:

@@ -12,13 +12,13 @@ from kernelgate.formats.text import decode
 
 _READERS = {
     "JUnit XML": junit_reader.read,
+    "test-backend-ops": backend_ops.read,  # before the JSON readers, which a line of its log could stop
     "kernelgate samples": samples.read,
     "nvbench": nvbench.read,
     "pytest-benchmark": pytest_benchmark.read,
     "Google Benchmark": google.read,
     "hyperfine": hyperfine.read,
     "llama-bench": llama_bench.read,
-    "test-backend-ops": backend_ops.read,
     "CSV or JSON of name, value and unit": plain.read,
 }
 

@@ -43,7 +43,7 @@ def key_figure(evidence: Evidence) -> str:
     if manifest.problems:
         return ", ".join(dict.fromkeys(problem.code for problem in manifest.problems))
     if manifest.status is Status.NOT_RUN:
-        return manifest.not_measured[0].partition("because ")[2]
+        return ", ".join(gap.partition("because ")[2] for gap in manifest.not_measured[:1])
     if manifest.cell.stage is Stage.BUILD and (build := manifest.build):
         made = plural(len(build.kernels), "kernel") if build.kernels else plural(len(build.binaries), "file")
         return f"{made}, {build.compiler}" if build.compiler else made
