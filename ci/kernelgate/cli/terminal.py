@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kernelgate.collect.collection import Collection
+from kernelgate.evidence.cell import Problem
 from kernelgate.github.job import inert
 from kernelgate.report import page
 from kernelgate.report.figures import key_figure, plural
@@ -52,16 +53,13 @@ def progress() -> Iterator[Callable[[str, str], None]]:
 
 
 def show(screen: Console, collection: Collection, report: Path) -> None:
-    own = 0
+    shown: set[Problem] = set()
     for each in (each for each in collection.evidence if each.manifest.problems):
-        own += len(each.manifest.problems)
-        _problems(screen, [f"{each.title}: {problem.message}" for problem in each.manifest.problems])
+        shown.update(problems := each.problems)
+        _problems(screen, problems)
         screen.print(plain(f"Reproduce: {each.manifest.reproduce}"), style="bold", soft_wrap=True)
-    if len(collection.problems) > own:
-        titles = tuple(
-            f"{each.title}: {problem.message}" for each in collection.evidence for problem in each.manifest.problems
-        )
-        _problems(screen, [problem.message for problem in collection.problems if problem.message not in titles])
+    if others := [problem for problem in collection.problems if problem not in shown]:
+        _problems(screen, others)
 
     several = len({each.prefix.rpartition("/")[0] for each in collection.evidence}) > 1
     rows = table("suite", "stage", "status", "level", "key figure")
@@ -83,12 +81,12 @@ def show(screen: Console, collection: Collection, report: Path) -> None:
     )
 
 
-def _problems(screen: Console, messages: Sequence[str]) -> None:
+def _problems(screen: Console, problems: Sequence[Problem]) -> None:
     screen.print()
-    for message in messages[:_PROBLEMS_SHOWN]:
-        screen.print(plain(message), soft_wrap=True)
-    if len(messages) > _PROBLEMS_SHOWN:
-        screen.print(f"... and {len(messages) - _PROBLEMS_SHOWN} more, in the report.")
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        screen.print(plain(problem.message), soft_wrap=True)
+    if len(problems) > _PROBLEMS_SHOWN:
+        screen.print(f"... and {len(problems) - _PROBLEMS_SHOWN} more, in the report.")
 
 
 def render(source: page.Table) -> Table:

@@ -54,8 +54,7 @@ class Collection:
     @cached_property
     def problems(self) -> list[Problem]:
         found = [*(gap.problem for gap in self.gaps), *self.loose.problems]
-        for each in self.evidence:
-            found += [Problem(code=own.code, message=f"{each.title}: {own.message}") for own in each.manifest.problems]
+        found += [problem for each in self.evidence for problem in each.problems]
         found += self._loose_failures()
         is_empty = not self.totals.passed and not any(each.seconds for each in self.benchmarks)
         if is_empty and not self.may_be_empty and not found:

@@ -47,10 +47,11 @@ def gather(paths: Sequence[Path], seen: set[Path] | None = None) -> Gathered:
         walk = Walk(held, set() if seen is None else seen)
         sources = list(walk.sources([_folder_of_manifest(path) for path in paths]))
         by_path = {source.path: source for source in sources}
-        folders = {source.path.parent for source in sources if _is_manifest(source)}
+        manifests = {source.path for source in sources if _is_manifest(source)}
+        folders = {path.parent for path in manifests}
         for source in sources:
             try:
-                if _is_manifest(source):
+                if source.path in manifests:
                     found.evidence.append(_evidence(source.path.parent, by_path))
                 elif not _belongs_to_evidence(source.path, folders):
                     by_content += _loose(source)

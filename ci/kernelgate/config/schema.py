@@ -45,10 +45,18 @@ class ArchEntry(Section):
     correctness_only: bool = False
 
 
-class Skip(Section):
-    case: Text
+class Waiver(Section):
+    """What a gate lets pass on purpose, on some archs or on all."""
+
     reason: Text
     archs: list[str] | None = None
+
+    def holds_on(self, arch: str) -> bool:
+        return self.archs is None or arch in self.archs
+
+
+class Skip(Waiver):
+    case: Text
 
 
 class Floor(Section):
@@ -66,11 +74,9 @@ class Floor(Section):
         return self
 
 
-class Accepted(Section):
+class Accepted(Waiver):
     row: Text
     ratio: Annotated[float, Field(gt=1, allow_inf_nan=False)]
-    reason: Text
-    archs: list[str] | None = None
 
 
 def _mode(*valid: Mode) -> BeforeValidator:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelgate.evidence.cases import Case
+from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.manifest import Manifest
 from kernelgate.evidence.rows import Row
 
@@ -20,6 +21,11 @@ class Evidence:
     @property
     def title(self) -> str:
         return f"{self.manifest.cell}{' (contributed)' if self.contributed else ''}"
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Those of its manifest, each with the cell that it belongs to."""
+        return [Problem(code=own.code, message=f"{self.title}: {own.message}") for own in self.manifest.problems]
 
     @property
     def prefix(self) -> str:

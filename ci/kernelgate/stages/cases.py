@@ -23,7 +23,7 @@ def judge_cases(cases: Sequence[Case], declared: CaseStage, cell: Cell, selectio
 
 
 def declared_skip(case: Case, declared: CaseStage, arch: str) -> Skip | None:
-    allowed = (skip for skip in declared.skips if skip.archs is None or arch in skip.archs)
+    allowed = (skip for skip in declared.skips if skip.holds_on(arch))
     return next((skip for skip in allowed if matches(case.name, [skip.case])), None)
 
 

@@ -9,7 +9,7 @@ from kernelgate.evidence.rows import Row, Verdict
 
 
 def accepted_slowdown(name: str, declared: TimedStage, arch: str) -> Accepted | None:
-    allowed = (each for each in declared.accepted if each.archs is None or arch in each.archs)
+    allowed = (each for each in declared.accepted if each.holds_on(arch))
     return next((each for each in allowed if matches(name, [each.row])), None)
 
 
@@ -28,7 +28,7 @@ def with_reason(row: Row, declared: TimedStage, arch: str) -> Row:
 
 def vanished(rows: Sequence[Row], declared: TimedStage, arch: str) -> Iterator[Row]:
     """A row for each name in the configuration that nothing timed."""
-    accepted = [each.row for each in declared.accepted if each.archs is None or arch in each.archs]
+    accepted = [each.row for each in declared.accepted if each.holds_on(arch)]
     for pattern in dict.fromkeys([*declared.rows, *(floor.row for floor in declared.floors), *accepted]):
         if not any(matches(row.name, [pattern]) for row in rows):
             yield Row(name=pattern, verdict=Verdict.MISSING, threshold=declared.threshold)

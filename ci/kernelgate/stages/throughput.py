@@ -38,7 +38,8 @@ def measure(
         against = sample(
             partial(theirs.take, "candidate"), ours, policy, progress=lambda step: progress(f"{ref}, {step}")
         )
-        rows += [row.model_copy(update={"against": ref}) for row in against if row.name not in theirs.failed_rows]
+        failed_then = theirs.failed_rows
+        rows += [row.model_copy(update={"against": ref}) for row in against if row.name not in failed_then]
         red = (case.as_problem(f"at {ref}, ") for case in theirs.outcome.cases if case.is_red)
         problems = [Problem(code="ref-failed", message=each.message) for each in red]
     failed = timer.failed_rows
