@@ -1,5 +1,6 @@
 """The `kernelgate` command."""
 
+import importlib.util
 import io
 import signal
 import sys
@@ -14,6 +15,10 @@ from kernelgate.errors import KernelgateError, MachineFault
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (run.run, run.plan, collect.collect, timing.ab, timing.compare, timing.calibrate, doctor.doctor):
     app.command()(command)
+for name in ("workflows", "audit", "dispatch", "runner"):
+    if importlib.util.find_spec(f"{__name__}.{name}"):
+        found = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+        app.add_typer(found, name=name) if isinstance(found, typer.Typer) else app.command()(found)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,48 +1,28 @@
 """The keys of kernelgate.yml. docs/configuration.md describes each."""
 
-from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 from pydantic_core import PydanticCustomError
 
-from kernelgate.errors import unknown_name
+from kernelgate.config.github import GitHub
+from kernelgate.config.section import Count, Name, Positive, Section, Text, Texts, Value, wrong_name
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode
-
-
-def _number_as_text(value: object) -> object:
-    return str(value) if type(value) is int else value
-
-
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
-Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[list[Text], Field(min_length=1)]
-Value = Annotated[str, BeforeValidator(_number_as_text)]
-Count = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-
-
-def wrong_name(kind: str, name: str, valid: Iterable[str], *, key: str) -> PydanticCustomError:
-    """An error that belongs on the line of `key`, one step below the section that raises it."""
-    return PydanticCustomError("wrong_name", "{text}", {"key": key, "text": unknown_name(kind, name, valid)})
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _only_known_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise wrong_name("key", str(key), cls.model_fields, key=str(key))
-        return {} if given is None else given
 
 
 class ArchEntry(Section):
     toolchain: str | None = None
     correctness_only: bool = False
+    labels: list[Text] = []  # of its self-hosted runners. None: it has no runner
+    image: Text | None = None  # that its runners and `--container` use
+
+
+class Builder(Section):
+    """Where CI builds a suite that a plain hosted runner cannot build."""
+
+    labels: Texts | None = None
+    image: Text | None = None
 
 
 class Waiver(Section):
@@ -174,6 +154,8 @@ class _Suite(Section):
     path: Text
     archs: Texts
     inputs: list[Text] = []
+    builder: Builder | None = None
+    shards: Annotated[int, Field(ge=1, le=64)] = 1
     correctness: CaseStage | None = None
     equivalence: CaseStage | None = None
     throughput: TimedStage | None = None
@@ -233,3 +215,4 @@ _TaggedEntry = Annotated[
 class Document(Section):
     archs: Annotated[dict[str, ArchEntry], Field(min_length=1)]
     suites: Annotated[dict[Name, _TaggedEntry], Field(min_length=1)]
+    github: GitHub = Field(default_factory=GitHub)

@@ -1,0 +1,38 @@
+"""What every section of kernelgate.yml is made of."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from kernelgate.errors import unknown_name
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+Text = Annotated[str, Field(min_length=1)]
+Texts = Annotated[list[Text], Field(min_length=1)]
+Value = Annotated[str, BeforeValidator(_number_as_text)]
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def wrong_name(kind: str, name: str, valid: Iterable[str], *, key: str) -> PydanticCustomError:
+    """An error that belongs on the line of `key`, one step below the section that raises it."""
+    return PydanticCustomError("wrong_name", "{text}", {"key": key, "text": unknown_name(kind, name, valid)})
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise wrong_name("key", str(key), cls.model_fields, key=str(key))
+        return {} if given is None else given
