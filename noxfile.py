@@ -19,7 +19,7 @@ register()
 def install(session: nox.Session, group: str) -> None:
     if session.venv_backend != "none":
         tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), group)
-        session.install("-e", ".[amd,clang,nvidia,nvrtc]", *tools)
+        session.install("-e", ".[amd,clang,inventory,nvidia,nvrtc]", *tools)
 
 
 @nox.session

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -133,3 +134,10 @@ def package_on_path() -> dict[str, str]:
     if parent.name.endswith("-packages"):
         return {}
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(parent), os.environ.get("PYTHONPATH")]))}
+
+
+def our_python() -> dict[str, str]:
+    """What makes `python` in a user's command the one that runs kernelgate."""
+    return {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    } | package_on_path()

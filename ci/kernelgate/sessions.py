@@ -19,7 +19,7 @@ from kernelgate.evidence.digests import digest
 
 __all__ = ["register"]
 
-_EXTRAS = {Vendor.AMD: ("amd", "clang"), Vendor.NVIDIA: ("nvidia", "nvrtc", "clang"), Vendor.CPU: ()}
+_EXTRAS = {Vendor.AMD: ("amd", "clang"), Vendor.NVIDIA: ("nvidia", "nvrtc", "clang", "inventory"), Vendor.CPU: ()}
 
 
 def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequence[str] = ()) -> None:

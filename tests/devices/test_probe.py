@@ -57,7 +57,7 @@ def test_a_driver_that_cannot_start_is_not_taken_for_an_absent_one(driver_says):
 
 
 def test_one_holder_a_gpu(monkeypatch, tmp_path):
-    monkeypatch.setattr(lock, "_FOLDER", tmp_path / "locks")
+    monkeypatch.setattr(lock, "FOLDER", tmp_path / "locks")
     events, waiting = [], threading.Event()
 
     def second():
@@ -76,7 +76,7 @@ def test_one_holder_a_gpu(monkeypatch, tmp_path):
 
 
 def test_a_gpu_that_is_never_released_is_a_machine_fault(monkeypatch, tmp_path):
-    monkeypatch.setattr(lock, "_FOLDER", tmp_path / "locks")
+    monkeypatch.setattr(lock, "FOLDER", tmp_path / "locks")
     with lock.locked(gpu("sm_90"), 1, print), ThreadPoolExecutor() as pool:
         attempt = pool.submit(lock.locked(gpu("sm_90"), 0.01, print).__enter__)
         with pytest.raises(MachineFault, match="another run has held card 0"):

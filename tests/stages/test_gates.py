@@ -2,6 +2,7 @@
 
 import pytest
 
+from kernelgate.config.build import BuildStage
 from kernelgate.config.schema import CaseStage
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Cell, Level, Stage
@@ -32,7 +33,10 @@ def binary(*names, role=Role.MACHINE_CODE):
     ],
 )
 def test_kernels(binaries, expected):
-    assert codes(judge_kernels(Build(compiler=None, binaries=binaries), ["a", "b"])) == expected
+    assert (
+        codes(judge_kernels(Build(compiler=None, binaries=binaries).kernels, BuildStage(sources=["a.cu"]), ["a", "b"]))
+        == expected
+    )
 
 
 RAN = Case("ran", "", Result.PASSED, properties=(("route", "new"), ("route", "new")))

@@ -1,28 +1,45 @@
 """Readers of GPU binaries. Nothing is loaded or run."""
 
 import struct
-from collections.abc import Callable
+import zlib
 from pathlib import Path
+from zipfile import BadZipFile
 
 from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
+from elftools.construct import ConstructError
+from zstandard import ZstdError
 
-from kernelgate.binaries import amdgpu, cubin
+from kernelgate.binaries import containers
+from kernelgate.binaries.code import Code
+from kernelgate.binaries.span import Span
 from kernelgate.errors import GateError
 from kernelgate.evidence.manifest import Kernel
 
-_READERS: dict[str, Callable[[ELFFile], list[Kernel]]] = {"EM_AMDGPU": amdgpu.kernels, "EM_CUDA": cubin.kernels}
+_TOLD = (ValueError, ELFError, BadZipFile, ZstdError, zlib.error, EOFError, RuntimeError)
+# What a parser meets when a damaged file leads it astray. Their own words would tell a user nothing.
+_ASTRAY = (
+    LookupError,
+    TypeError,
+    AttributeError,
+    AssertionError,
+    ArithmeticError,
+    MemoryError,
+    struct.error,
+    ConstructError,
+)
+
+
+def read_code(path: Path) -> list[Code]:
+    """All the GPU code in a file, which may be none."""
+    try:
+        with path.open("rb") as file:
+            return list(containers.read(Span.of(file)))
+    except (OSError, *_TOLD, *_ASTRAY) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition("\n")[0].rstrip(".")
+        where = "".join(f"in {member}, " for member in reversed(getattr(error, "__notes__", [])))
+        said = "its structure is damaged" if isinstance(error, _ASTRAY) else cause
+        raise GateError("unreadable-binary", f"{path.name} cannot be read: {where}{said}.") from error
 
 
 def read_kernels(path: Path) -> list[Kernel]:
-    """The kernels of a cubin or an AMD code object, by name."""
-    try:
-        with path.open("rb") as file:
-            elf = ELFFile(file)
-            machine = elf.header["e_machine"]
-            if machine not in _READERS:
-                raise ValueError(f"it holds code for {machine}")
-            return sorted(_READERS[machine](elf), key=lambda kernel: kernel.name)
-    except (ELFError, OSError, ValueError, LookupError, TypeError, OverflowError, MemoryError, struct.error) as error:
-        message = f"{path.name} is not a readable cubin or AMD code object: {error}."
-        raise GateError("unreadable-binary", message) from error
+    return sorted((kernel for code in read_code(path) for kernel in code.kernels), key=lambda kernel: kernel.name)

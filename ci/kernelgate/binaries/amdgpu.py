@@ -1,31 +1,91 @@
 """AMD code objects, which describe their kernels in a msgpack note."""
 
+import hashlib
+import re
+from bisect import bisect_right
 from typing import Any
 
 import msgpack
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import NoteSection
 
+from kernelgate.binaries.code import Code
+from kernelgate.binaries.elf import STT_FUNC, STT_OBJECT, Elf, Symbol
 from kernelgate.binaries.names import kernel_name
-from kernelgate.evidence.manifest import Kernel
+from kernelgate.evidence.manifest import Compiler, Kernel
 
-_METADATA_NOTE = "32"
+_METADATA_NOTE = b"AMDGPU", 32
+_REGISTER_BYTES = 4
+# s_getpc_b64 of gfx9, 10 or 11, then s_add_u32 and s_addc_u32 of a literal: the address of a function or of data.
+# gfx12 puts a few instructions between them.
+_ADDRESS = re.compile(
+    rb"\x00[\x1c\x1f\x47](.)\xbe(?:....){0,3}?\1\xff\1\x80(?P<low>....)(?:....){0,2}?.\xff.\x82(?P<high>....)",
+    re.DOTALL,
+)
 
 
-def kernels(elf: ELFFile) -> list[Kernel]:
-    for section in elf.iter_sections():
-        for note in section.iter_notes() if isinstance(section, NoteSection) else ():
-            if note["n_name"] == "AMDGPU" and str(note["n_type"]) == _METADATA_NOTE:
-                return [_kernel(entry) for entry in msgpack.unpackb(note["n_descdata"])["amdhsa.kernels"]]
-    raise ValueError("it has no AMDGPU metadata note")
+def read(elf: Elf, arch: str | None = None) -> Code:
+    """`arch` is what the bundle calls it. Code objects before version 4 do not say themselves."""
+    notes = [content for owner, kind, content in elf.notes() if (owner, kind) == _METADATA_NOTE]
+    if not notes:
+        raise ValueError("it has no AMDGPU metadata note, which code objects have since version 3")
+    documents = [msgpack.unpackb(note) for note in notes]  # one for each object file that was linked
+    arch = str(documents[0].get("amdhsa.target", "")).partition("--")[2] or arch or f"amdgcn-{elf.flags & 0xFF:#x}"
+    program = _Program(elf)
+    version = re.search(rb"clang version ([^\s\0]+)", bytes(elf.content_of(".comment")))
+    return Code(
+        arch,
+        elf.size,
+        kernels=[_kernel(entry, arch, program) for document in documents for entry in document["amdhsa.kernels"]],
+        compiler=Compiler(name="clang", version=version[1].decode(errors="replace")) if version else None,
+    )
 
 
-def _kernel(entry: dict[str, Any]) -> Kernel:
+def _kernel(entry: dict[str, Any], arch: str, program: "_Program") -> Kernel:
     explicit = [argument for argument in entry.get(".args", []) if "hidden_" not in argument[".value_kind"]]
+    spills = [entry[key] for key in (".vgpr_spill_count", ".sgpr_spill_count") if key in entry]
+    symbol = program.named[entry[".symbol"].removesuffix(".kd")]
     return Kernel(
         name=kernel_name(str(entry[".name"])),
         symbol=entry[".name"],
         shared_bytes=entry[".group_segment_fixed_size"],
         max_threads=entry[".max_flat_workgroup_size"],
         parameter_bytes=tuple(argument[".size"] for argument in explicit),
+        arch=arch,
+        registers=entry.get(".vgpr_count"),
+        stack_bytes=None if entry.get(".uses_dynamic_stack") else entry.get(".private_segment_fixed_size"),
+        spill_bytes=_REGISTER_BYTES * sum(spills) if spills else None,
+        code_bytes=symbol.size,
+        code_sha256=program.digest(symbol),
     )
+
+
+class _Program:
+    """Code refers to functions and tables by their distance, which changes whenever a neighbour does.
+
+    So a digest leaves the distances out, and takes in what they lead to.
+    """
+
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        defined = (each for each in elf.symbols(STT_FUNC, STT_OBJECT) if 0 < each.section < len(elf.sections))
+        self._ordered = sorted(defined, key=lambda symbol: symbol.value)
+        self._starts = [symbol.value for symbol in self._ordered]
+        self.named = {symbol.name: symbol for symbol in self._ordered}
+
+    def digest(self, kernel: Symbol) -> str:
+        digest, reached = hashlib.sha256(), [kernel]
+        for symbol in reached:  # which grows
+            code = bytearray(self._elf.bytes_of(symbol))
+            for found in _ADDRESS.finditer(bytes(code)) if symbol.type == STT_FUNC else ():
+                if found.start() % 4 == 0:
+                    address = symbol.value + found.start() + 4 + int.from_bytes(found["low"], "little", signed=True)
+                    target = self._at(address)
+                    reached += [target] if target and target not in reached else []
+                    which, offset = (reached.index(target), address - target.value) if target else (0, 0)
+                    code[slice(*found.span("low"))] = (offset % 2**32).to_bytes(4, "little")
+                    code[slice(*found.span("high"))] = which.to_bytes(4, "little")
+            digest.update(code)
+        return digest.hexdigest()
+
+    def _at(self, address: int) -> Symbol | None:
+        symbol = self._ordered[bisect_right(self._starts, address) - 1]
+        return symbol if symbol.value <= address < symbol.value + symbol.size else None

@@ -1,63 +1,88 @@
 """NVIDIA cubins, which describe each kernel in sections named after it."""
 
+import hashlib
 import math
+import re
 import struct
 from collections.abc import Iterator
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import Section, SymbolTableSection
-
+from kernelgate.binaries.code import Code
+from kernelgate.binaries.elf import STT_FUNC, Elf, Symbol
 from kernelgate.binaries.names import kernel_name
-from kernelgate.evidence.manifest import Kernel
+from kernelgate.evidence.manifest import Compiler, Kernel
 
 _ENTRY_FLAG = 0x10  # in a symbol's st_other: a kernel, not a device function
-_ST_OTHER = 5  # that byte's offset in an ELF64 symbol
+_LINKED = 2  # e_type
 _SIZED_FORMAT = 4  # an attribute whose 16-bit value is the length of what follows
-_LAUNCH_BOUNDS, _PARAMETER, _LARGE_PARAMETER = 0x05, 0x17, 0x45
-# From sm_90 a kernel's shared section includes what the system reserves, which does not count against the limit.
+_LAUNCH_BOUNDS, _PARAMETER, _LARGE_PARAMETER, _STACK, _REGISTERS = 0x05, 0x17, 0x45, 0x12, 0x2F
+_UNKNOWN = 0xFFFFFFFF  # the stack of a kernel that recurses
+_ARCH_SPECIFIC_FLAG, _ARCH_SPECIFIC_ATTRIBUTE = 0x800, b"\x02\x09\x01\x00"  # before ELF ABI 8, and since
+# From sm_90 a linked kernel's shared section includes what the system reserves, which does not count against the limit.
 _RESERVED_SHARED_BYTES = 1024
+_ATTRIBUTE = struct.Struct("<BBH")
 
 
-def kernels(elf: ELFFile) -> list[Kernel]:
-    sections = {section.name: section for section in elf.iter_sections()}
-    table = sections.get(".symtab")
-    if not isinstance(table, SymbolTableSection):
-        raise ValueError("it has no symbol table")
-    reserved = _RESERVED_SHARED_BYTES if _sm(elf) >= 90 else 0
-    return [
-        _kernel(symbol.name, sections, reserved)
-        for symbol, other in zip(table.iter_symbols(), table.data()[_ST_OTHER :: table["sh_entsize"]], strict=True)
-        if symbol["st_info"]["type"] == "STT_FUNC" and other & _ENTRY_FLAG
-    ]
-
-
-def _sm(elf: ELFFile) -> int:
-    flags: int = elf.header["e_flags"]
-    return (flags >> 8 if elf.header["e_ident"]["EI_ABIVERSION"] >= 8 else flags) & 0xFF
-
-
-def _kernel(symbol: str, sections: dict[str, Section], reserved: int) -> Kernel:
-    sizes, max_threads = {}, 1024
-    for attribute, data in _attributes(sections[f".nv.info.{symbol}"].data()):
-        if attribute in (_PARAMETER, _LARGE_PARAMETER):
-            _, position, _, packed = struct.unpack("<IHHI", data)
-            sizes[position] = packed >> 18 if attribute == _PARAMETER else packed & 0xFFFF
-        elif attribute == _LAUNCH_BOUNDS:
-            max_threads = math.prod(struct.unpack("<III", data))
-    shared = sections.get(f".nv.shared.{symbol}")
-    return Kernel(
-        name=kernel_name(symbol),
-        symbol=symbol,
-        shared_bytes=max(0, shared["sh_size"] - reserved) if shared else 0,
-        max_threads=max_threads,
-        parameter_bytes=tuple(sizes[position] for position in sorted(sizes)),
+def read(elf: Elf, arch: str | None = None) -> Code:
+    """`arch` is what the fat binary calls it."""
+    number = (elf.flags >> 8 if elf.abi >= 8 else elf.flags) & 0xFF
+    tools = bytes(elf.content_of(".note.nv.tkinfo"))
+    arch = arch or f"sm_{number}{_suffix(elf, tools)}"
+    figures = {
+        (attribute, symbol): value
+        for attribute, data in _attributes(elf.content_of(".nv.info"), (_STACK, _REGISTERS))
+        for symbol, value in [struct.unpack("<II", data)]
+    }
+    reserved = _RESERVED_SHARED_BYTES if number >= 90 and elf.type == _LINKED else 0
+    entries = [symbol for symbol in elf.symbols(STT_FUNC) if symbol.other & _ENTRY_FLAG and symbol.section]
+    version = re.search(rb"release [\d.]+, V([\d.]+)", tools)
+    return Code(
+        arch,
+        elf.size,
+        kernels=[_kernel(elf, symbol, arch, figures, reserved) for symbol in entries],
+        compiler=Compiler(name="ptxas", version=version[1].decode()) if version else None,
     )
 
 
-def _attributes(info: bytes) -> Iterator[tuple[int, bytes]]:
-    at = 0
-    while at < len(info):
-        form, attribute, value = struct.unpack_from("<BBH", info, at)
-        length = value if form == _SIZED_FORMAT else 0
-        yield attribute, info[at + 4 : at + 4 + length]
-        at += 4 + length
+def _suffix(elf: Elf, tools: bytes) -> str:
+    if told := re.search(rb"-arch sm_\d+([af]?)\b", tools):
+        return told[1].decode()
+    is_specific = elf.abi < 8 and elf.flags & _ARCH_SPECIFIC_FLAG
+    return "a" if is_specific or elf.content_of(".nv.compat")[:4] == _ARCH_SPECIFIC_ATTRIBUTE else ""
+
+
+def _kernel(elf: Elf, symbol: Symbol, arch: str, figures: dict[tuple[int, int], int], reserved: int) -> Kernel:
+    sizes, max_threads = {}, 1024
+    info = elf.content(elf.named[f".nv.info.{symbol.name}"])
+    for attribute, data in _attributes(info, (_PARAMETER, _LARGE_PARAMETER, _LAUNCH_BOUNDS)):
+        if attribute == _LAUNCH_BOUNDS:
+            max_threads = math.prod(struct.unpack("<III", data))
+        else:
+            _, position, _, packed = struct.unpack("<IHHI", data)
+            sizes[position] = packed >> 18 if attribute == _PARAMETER else packed & 0xFFFF
+    text, shared = elf.named[f".text.{symbol.name}"], elf.named.get(f".nv.shared.{symbol.name}")
+    code = hashlib.sha256(elf.content(text))
+    code.update(elf.content_of(f".nv.constant2.{symbol.name}"))  # the literals that fit in no instruction
+    stack = figures.get((_STACK, symbol.number), _UNKNOWN)
+    return Kernel(
+        name=kernel_name(symbol.name),
+        symbol=symbol.name,
+        shared_bytes=max(0, shared.size - reserved) if shared else 0,
+        max_threads=max_threads,
+        parameter_bytes=tuple(sizes[position] for position in sorted(sizes)),
+        arch=arch,
+        registers=figures.get((_REGISTERS, symbol.number), text.info >> 24 or None),
+        stack_bytes=None if stack == _UNKNOWN else stack,
+        code_bytes=text.size,
+        code_sha256=code.hexdigest(),
+    )
+
+
+def _attributes(info: memoryview, wanted: tuple[int, ...]) -> Iterator[tuple[int, memoryview]]:
+    at, end = 0, len(info)
+    while at < end:
+        form, attribute, length = _ATTRIBUTE.unpack_from(info, at)
+        at += _ATTRIBUTE.size
+        if form == _SIZED_FORMAT:
+            if attribute in wanted:
+                yield attribute, info[at : at + length]
+            at += length

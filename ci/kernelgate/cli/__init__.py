@@ -9,11 +9,20 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli import collect, doctor, run, terminal, timing
+from kernelgate.cli import collect, doctor, lock, run, terminal, timing
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (run.run, run.plan, collect.collect, timing.ab, timing.compare, timing.calibrate, doctor.doctor):
+for command in (
+    run.run,
+    run.plan,
+    lock.lock,
+    collect.collect,
+    timing.ab,
+    timing.compare,
+    timing.calibrate,
+    doctor.doctor,
+):
     app.command()(command)
 for name in ("workflows", "audit", "dispatch", "runner"):
     if importlib.util.find_spec(f"{__name__}.{name}"):

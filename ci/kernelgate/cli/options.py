@@ -10,6 +10,8 @@ from kernelgate.evidence.cell import Level
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: kernelgate.yml, here or in a folder above.")
 ]
+Suites = Annotated[list[str] | None, typer.Option("--suite", metavar="NAME", help="Only this suite. Repeatable.")]
+Variants = Annotated[list[str] | None, typer.Option("--variant", metavar="NAME", help="Only this variant. Repeatable.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 
 

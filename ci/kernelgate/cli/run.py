@@ -1,5 +1,6 @@
 """`kernelgate run` and `kernelgate plan`."""
 
+import re
 import secrets
 from pathlib import Path
 from typing import Annotated
@@ -9,13 +10,11 @@ import typer
 from kernelgate.cli import options, terminal
 from kernelgate.cli.collect import publish
 from kernelgate.collect.collection import Collection
-from kernelgate.config.project import Project, load
+from kernelgate.config.project import load
 from kernelgate.errors import UsageError, unknown_name
-from kernelgate.evidence.cell import Level, Stage
+from kernelgate.evidence.cell import Level, Shard, Stage
 from kernelgate.evidence.files import write_text
 from kernelgate.report import check_folder
-
-Suites = Annotated[list[str] | None, typer.Option("--suite", metavar="NAME", help="Only this suite. Repeatable.")]
 
 
 def run(
@@ -23,7 +22,9 @@ def run(
     stage: Annotated[
         list[Stage] | None, typer.Option(help="Only this stage, after those it needs. Repeatable.")
     ] = None,
-    suite: Suites = None,
+    suite: options.Suites = None,
+    variant: options.Variants = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Only every Nth case, and no throughput.")] = None,
     require: options.Require = Level.SIMULATED,
     against: Annotated[
         str | None, typer.Option(metavar="REF", help="Also compare outputs and times with a commit.")
@@ -40,17 +41,22 @@ def run(
     from kernelgate.stages import pipeline
     from kernelgate.stages.request import Request
 
-    project = load(config)
+    project, part = load(config), _shard(shard, stage)
+    variants = project.chosen([project.arch(arch)], suite or (), variant or ())
+    for absent in set(stage or ()).difference(*(each.stages for each in variants)):
+        names = ", ".join(dict.fromkeys(each.suite for each in variants))
+        raise UsageError(f"{absent} is not declared for {names} on {arch}, so nothing would run.")
     request = Request(
         project=project,
         arch=project.arch(arch),
-        suites=_suites(project, arch, suite, stage),
-        stages=frozenset(stage or Stage),
+        variants=tuple(variants),
+        stages=frozenset(stage or Stage) - ({Stage.THROUGHPUT} if part else set()),
         require=require,
         out=(out or project.root / "evidence").resolve(),
         seed=secrets.randbelow(10_000) if seed is None else seed,
         selection=selection or None,
         against=against,
+        shard=part,
     )
     check_folder(request.out / "report")
     with terminal.progress() as progress:
@@ -61,7 +67,7 @@ def run(
 def plan(
     archs: Annotated[list[str] | None, typer.Argument(help="Default: every arch that has a suite.")] = None,
     stage: Annotated[list[Stage] | None, typer.Option(help="Only this stage. Repeatable.")] = None,
-    suite: Suites = None,
+    suite: options.Suites = None,
     require: options.Require = Level.SIMULATED,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
     config: options.Config = None,
@@ -80,13 +86,12 @@ def plan(
         print(text, end="")
 
 
-def _suites(project: Project, arch: str, names: list[str] | None, stages: list[Stage] | None) -> tuple[str, ...]:
-    available = project.suites(arch)
-    for name in names or ():
-        if name not in available:
-            raise UsageError(unknown_name(f"{arch} suite", name, available))
-    chosen = [name for name in available if not names or name in names]
-    for stage in stages or ():
-        if not any(stage in project.stages(arch, name) for name in chosen):
-            raise UsageError(f"{stage} is not declared for {', '.join(chosen)} on {arch}, so nothing would run.")
-    return tuple(chosen)
+def _shard(text: str | None, stages: list[Stage] | None) -> Shard | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise UsageError(f'--shard takes a number and a count, from 1/N to N/N, not "{text}".')
+    if int(found[2]) > 1 and Stage.THROUGHPUT in (stages or ()):
+        raise UsageError("throughput cannot be sharded: it needs the proof of all cases, and one GPU to itself.")
+    return Shard(number=int(found[1]), of=int(found[2])) if int(found[2]) > 1 else None

@@ -65,7 +65,7 @@ def show(screen: Console, collection: Collection, report: Path) -> None:
     rows = table("suite", "stage", "status", "level", "key figure")
     for each in collection.evidence:
         cell, status = each.manifest.cell, each.manifest.status
-        name = plain(each.prefix if several else cell.suite)
+        name = plain(each.prefix if several else cell.subject)
         rows.add_row(name, cell.stage, Text(status, _COLOURS[TONES[status]]), cell.level, plain(key_figure(each)))
     if collection.evidence:
         screen.print(rows)

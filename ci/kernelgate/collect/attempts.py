@@ -65,4 +65,5 @@ def _is_flaky(counted: Evidence, evidence: Sequence[Evidence]) -> bool:
 def _place(evidence: Evidence) -> tuple[object, ...]:
     cell = evidence.manifest.cell
     stage, level = list(Stage).index(cell.stage), list(Level).index(cell.level)
-    return evidence.contributed, cell.arch, cell.suite, stage, level, _age(evidence.manifest)
+    shard = (cell.shard.of, cell.shard.number) if cell.shard else ()
+    return evidence.contributed, cell.arch, cell.subject, stage, level, shard, _age(evidence.manifest)

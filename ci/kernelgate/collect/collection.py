@@ -9,8 +9,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from kernelgate.collect.attempts import latest
+from kernelgate.collect.coverage import Unlaunched, unlaunched
 from kernelgate.collect.gaps import Gap, find_gaps, is_stale
 from kernelgate.collect.gather import Gathered, gather
+from kernelgate.collect.shards import shard_gaps
 from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
 from kernelgate.evidence.cases import Case, Totals, count
 from kernelgate.evidence.cell import Problem
@@ -52,9 +54,14 @@ class Collection:
         return [(group, case) for group in self.groups for case in group.cases if case.is_red]
 
     @cached_property
+    def unlaunched(self) -> list[Unlaunched]:
+        return list(unlaunched(self.evidence))
+
+    @cached_property
     def problems(self) -> list[Problem]:
         found = [*(gap.problem for gap in self.gaps), *self.loose.problems]
         found += [problem for each in self.evidence for problem in each.problems]
+        found += [problem for each in self.unlaunched for problem in each.problems]
         found += self._loose_failures()
         is_empty = not self.totals.passed and not any(each.seconds for each in self.benchmarks)
         if is_empty and not self.may_be_empty and not found:
@@ -90,7 +97,8 @@ def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: 
         found.loose.problems.insert(0, Problem.of(error))
         plan = None
     if plan is None:
-        return Collection(latest(found.evidence), found.loose, may_be_empty=False)
+        counted = latest(found.evidence)
+        return Collection(counted, found.loose, list(shard_gaps(counted)), may_be_empty=False)
 
     evidence = [
         replace(each, contributed=True) if plan.run not in (None, each.manifest.origin.run) else each
@@ -100,7 +108,7 @@ def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: 
     counted = latest([each for each in evidence if not is_stale(each.manifest, plan)])
     left_out = sorted({f"{each.title}, from evidence that was stale and is left out" for each in stale})
     found.loose.not_measured += [*plan.not_measured, *left_out]
-    return Collection(counted, found.loose, list(find_gaps(plan, counted, stale)))
+    return Collection(counted, found.loose, [*find_gaps(plan, counted, stale), *shard_gaps(counted)])
 
 
 def _add_contributed(found: Gathered, theirs: Gathered) -> None:

@@ -27,7 +27,7 @@ def _stages(collection: Collection) -> Iterator[dict[str, Any]]:
     for each in collection.evidence:
         marks = {"flaky": each.flaky, "contributed": each.contributed, "attempt": each.manifest.origin.attempt}
         yield {**each.manifest.cell.model_dump(), "status": each.manifest.status, **marks}
-    shown = {each.title for each in collection.evidence}
+    shown = {str(each.manifest.cell) for each in collection.evidence if not each.contributed}
     for gap in collection.gaps:
         if str(gap.cell) not in shown:
             yield {

@@ -1,7 +1,7 @@
 """Reading kernelgate.yml, so that every mistake comes with its file and line."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +9,11 @@ import yaml
 from pydantic import ValidationError
 
 from kernelgate.config.archs import ARCHS, Arch
-from kernelgate.config.references import Mistakes, Place, broken_references
+from kernelgate.config.overlays import Layered, variants_on
+from kernelgate.config.references import Mistakes, in_document, in_variant
 from kernelgate.config.schema import Document, SuiteEntry
+from kernelgate.config.section import Place
+from kernelgate.config.variant import Variant
 from kernelgate.errors import UsageError, unknown_name
 from kernelgate.evidence.cell import Stage
 
@@ -35,9 +38,29 @@ class Project:
     def suites(self, arch: str) -> dict[str, SuiteEntry]:
         return {name: suite for name, suite in self.document.suites.items() if arch in suite.archs}
 
+    def variants(self, arch: str, suite: str) -> dict[str, Variant]:
+        return {name: self._variant(arch, suite, name, each) for name, each in self._layered(arch, suite).items()}
+
     def stages(self, arch: str, suite: str) -> list[Stage]:
-        is_timed = not self.document.archs[arch].correctness_only
-        return [stage for stage in self.document.suites[suite].stages if is_timed or stage is not Stage.THROUGHPUT]
+        """Those that any of its variants has."""
+        variants = self.variants(arch, suite).values()
+        return [stage for stage in Stage if any(stage in variant.stages for variant in variants)]
+
+    def chosen(self, archs: Sequence[Arch], suites: Collection[str], names: Collection[str] = ()) -> list[Variant]:
+        """The variants of these names, of these suites. No names, or no suites, means all."""
+        found = [
+            each
+            for arch in archs
+            for name in self.suites(arch.name)
+            for each in self.variants(arch.name, name).values()
+        ]
+        where = ", ".join(arch.name for arch in archs)
+        for unknown in set(suites) - (valid := {each.suite for each in found}):
+            raise UsageError(unknown_name(f"{where} suite", unknown, valid))
+        found = [each for each in found if not suites or each.suite in suites]
+        for unknown in set(names) - (valid := {each.name for each in found}):
+            raise UsageError(unknown_name(f"{where} variant", unknown, valid))
+        return [each for each in found if not names or each.name in names]
 
     def arch(self, name: str) -> Arch:
         if name not in self.document.archs:
@@ -45,6 +68,25 @@ class Project:
         if not self.suites(name):
             raise UsageError(f'no suite in {self.file} names "{name}". Add it to the "archs" of a suite.')
         return ARCHS[name]
+
+    def _layered(self, arch: str, suite: str) -> dict[str, Layered]:
+        return dict(variants_on(self.document.suites[suite].model_dump(exclude_unset=True), arch))
+
+    def _variant(self, arch: str, suite: str, name: str, layered: Layered) -> Variant:
+        entry = type(self.document.suites[suite]).model_validate(layered.keys)
+        folder = (self.root / entry.path).resolve()
+        return Variant(ARCHS[arch], suite, name, entry, self.document.archs[arch], folder, self.headers)
+
+    def _mistakes_in_variants(self, arch: str, suite: str) -> Mistakes:
+        layers, variants = self._layered(arch, suite), {}
+        found: list[tuple[str, Iterable[tuple[Place, str]]]] = []
+        for name, layered in layers.items():
+            try:
+                variants[name] = self._variant(arch, suite, name, layered)
+            except ValidationError as error:
+                found.append((name, _explain(error)))
+        for name, mistakes in found or [(name, in_variant(each, variants)) for name, each in variants.items()]:
+            yield from ((("suites", suite, *layers[name].source(place)), message) for place, message in mistakes)
 
 
 def find_file(start: Path) -> Path:
@@ -74,8 +116,11 @@ def load(file: Path | None = None) -> Project:
     except ValidationError as error:
         _refuse(shown, tree, _explain(error))
         raise
-    _refuse(shown, tree, broken_references(document, file.parent))
-    return Project(file, document)
+    _refuse(shown, tree, in_document(document, file.parent))
+    project = Project(file, document)
+    pairs = [(arch, name) for name, suite in document.suites.items() for arch in suite.archs]
+    _refuse(shown, tree, dict.fromkeys(mistake for pair in pairs for mistake in project._mistakes_in_variants(*pair)))
+    return project
 
 
 def _refuse(shown: str, tree: yaml.Node | None, mistakes: Iterable[tuple[Place, str]]) -> None:

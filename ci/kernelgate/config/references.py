@@ -1,65 +1,118 @@
 """Checks of what one part of kernelgate.yml says about another part, or about the files beside it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from kernelgate.config.archs import ARCHS, TOOLCHAINS, Vendor
-from kernelgate.config.patterns import matches
+from kernelgate.config.overlays import FIXED_KEYS
+from kernelgate.config.patterns import expand, matches
 from kernelgate.config.schema import CompiledEntry, Document, SuiteEntry, Tests, TimedStage
+from kernelgate.config.section import Place
+from kernelgate.config.variant import Variant
 from kernelgate.errors import did_you_mean, unknown_name
-from kernelgate.evidence.cell import Stage
+from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
 
-Place = tuple[str | int, ...]
 Mistakes = Iterator[tuple[Place, str]]
 
 
-def broken_references(document: Document, root: Path) -> Mistakes:
+def in_document(document: Document, root: Path) -> Mistakes:
+    """What must hold before overlays can be applied."""
     for name, entry in document.archs.items():
         yield from _one_of(("archs", name), "arch", name, ARCHS)
         if name in ARCHS and entry.toolchain is not None:
             valid = TOOLCHAINS[ARCHS[name].vendor]
             yield from _one_of(("archs", name, "toolchain"), "toolchain", entry.toolchain, valid)
     for name, suite in document.suites.items():
-        for place, message in _suite(suite, document, root):
-            yield ("suites", name, *place), message
+        yield from _archs(("suites", name, "archs"), suite, document)
+        yield from _exists(("suites", name, "path"), root, suite.path)
+        yield from _overlays(("suites", name), {"per_arch": suite.per_arch, "variants": suite.variants}, suite.archs)
 
 
-def _suite(suite: SuiteEntry, document: Document, root: Path) -> Mistakes:
+def _archs(place: Place, suite: SuiteEntry, document: Document) -> Mistakes:
     for index, arch in enumerate(suite.archs):
         if arch in ARCHS and arch not in document.archs:
-            yield ("archs", index), f'"{arch}" is not declared. Add it to the top-level "archs".'
+            yield (*place, index), f'"{arch}" is not declared. Add it to the top-level "archs".'
         elif arch not in ARCHS:
-            yield from _one_of(("archs", index), "arch", arch, document.archs)
+            yield from _one_of((*place, index), "arch", arch, document.archs)
         elif isinstance(suite, CompiledEntry) and ARCHS[arch].vendor is Vendor.CPU:
-            yield ("archs", index), 'a compiled suite needs a GPU arch. For "cpu", use "kind: wrapped".'
+            yield (*place, index), 'a compiled suite needs a GPU arch. For "cpu", use "kind: wrapped".'
+
+
+def _overlays(place: Place, owner: Mapping[str, Any], archs: Sequence[str]) -> Mistakes:
+    for kind in ("per_arch", "variants"):
+        if owner.get(kind) and kind in place[2::2]:
+            yield (*place, kind), f'"{kind}" cannot stand inside "{kind}".'
+        elif not isinstance(overlays := owner.get(kind) or {}, dict):
+            yield (*place, kind), f"Input should be a mapping; found {overlays!r:.80}."
+        else:
+            for name, overlay in overlays.items():
+                yield from _overlay((*place, kind, name), overlay, archs)
+
+
+def _overlay(place: Place, overlay: object, archs: Sequence[str]) -> Mistakes:
+    kind, name = place[-2], str(place[-1])
+    if kind == "per_arch" and not any(matches(arch, [name]) for arch in archs):
+        yield place, f"it matches no arch of the suite.{did_you_mean(name, archs)}"
+    if (kind, name) == ("variants", DEFAULT_VARIANT):
+        yield place, f'"{name}" is the name of the suite as it stands. Choose another.'
+    if isinstance(overlay, dict):
+        yield from (((*place, key), "it cannot differ by arch or variant.") for key in FIXED_KEYS if key in overlay)
+        stages = overlay.get("stages", [])
+        for stage in stages if isinstance(stages, list) else [f"{stages}, in no list"]:
+            yield from _one_of((*place, "stages"), "stage", str(stage), [each.value for each in Stage])
+        yield from _overlays(place, overlay, archs)
+    elif not (overlay is None and "per_arch" in place and kind == "variants"):  # which drops that variant
+        yield place, f"Input should be a mapping; found {overlay!r:.80}."
+
+
+def in_variant(variant: Variant, siblings: Mapping[str, Variant]) -> Mistakes:
+    suite, folder = variant.entry, variant.folder
     if not (suite.correctness or suite.equivalence) and suite.throughput:
         yield ("throughput",), "throughput needs a correctness or an equivalence stage: nothing is timed without proof."
-
-    missing = list(_exists(("path",), root, suite.path))
-    yield from missing
-    if missing:
-        return
-    folder = root / suite.path
     yield from _all_exist(("inputs",), folder, suite.inputs)
-    yield from _all_exist(("build", "sources"), folder, suite.build.sources)
-    if isinstance(suite, CompiledEntry):
-        yield from _sources(suite, folder)
+    missing = list(_build_files(variant))
+    yield from missing
+    if base := variant.size_base:
+        yield from _one_of(("build", "size", "base"), "variant", base, siblings)
+        if base in siblings and siblings[base].size_base:
+            yield ("build", "size", "base"), f'"{base}" has a base of its own. Name that one.'
+    if isinstance(suite, CompiledEntry) and not missing:
+        yield from _compiled(variant, suite)
     for stage in suite.stages:
         yield from _stage(suite, stage, folder)
 
 
-def _sources(suite: CompiledEntry, folder: Path) -> Mistakes:
-    yield from _all_exist(("build", "include"), folder, suite.build.include)
+def _build_files(variant: Variant) -> Mistakes:
+    build = variant.entry.build
+    yield from _all_exist(("build", "sources"), variant.folder, list(map(variant.filled, build.sources)))
+    if build.kernels_file:
+        yield from _exists(("build", "kernels_file"), variant.folder, variant.filled(build.kernels_file))
+    if build.generated:
+        yield from _all_exist(("build", "generated", "sources"), variant.folder, build.generated.sources)
+
+
+def _compiled(variant: Variant, suite: CompiledEntry) -> Mistakes:
+    yield from _all_exist(("build", "include"), variant.folder, suite.build.include)
     toolchains = [name for names in TOOLCHAINS.values() for name in names] + ["simulator"]
     for name in suite.build.flags:
         yield from _one_of(("build", "flags", name), "toolchain", name, toolchains)
-    for route, patterns in suite.routes.items():
-        if not any(matches(kernel, patterns) for kernel in suite.build.kernels):
-            yield ("routes", route), f"no declared kernel matches it.{did_you_mean(patterns[0], suite.build.kernels)}"
-    stems = [Path(source).stem for source in suite.build.sources]
-    for index, stem in enumerate(stems):
-        if stem in stems[:index]:
-            yield ("build", "sources", index), f'two sources would both build "{stem}". Rename one.'
+    if (kernels := variant.declared_kernels) is None:
+        yield ("build",), 'the key "kernels" is missing.'
+    elif suite.build.within == ["*"]:
+        for route, patterns in _routes_in_use(suite).items():
+            if not any(matches(kernel, patterns) for kernel in kernels):
+                yield ("routes", route), f"no declared kernel matches it.{did_you_mean(patterns[0], kernels)}"
+    stems = [source.stem for source in variant.sources]
+    for stem in dict.fromkeys(stem for stem in stems if stems.count(stem) > 1):
+        yield ("build", "sources"), f'two sources would both build "{stem}". Rename one.'
+
+
+def _routes_in_use(suite: CompiledEntry) -> dict[str, list[str]]:
+    """Another arch or variant may be the one that has the others."""
+    stages = [declared for stage in suite.stages if (declared := suite.declared(stage))]
+    used = {route for each in stages for counts in (each.routes, each.full_routes) for route, n in counts.items() if n}
+    return {route: patterns for route, patterns in suite.routes.items() if route in used}
 
 
 def _stage(suite: SuiteEntry, stage: Stage, folder: Path) -> Mistakes:
@@ -84,13 +137,16 @@ def _one_of(place: Place, kind: str, name: str, valid: Collection[str]) -> Mista
         yield place, unknown_name(kind, name, valid)
 
 
-def _all_exist(place: Place, folder: Path, names: list[str]) -> Mistakes:
+def _all_exist(place: Place, folder: Path, names: Sequence[str]) -> Mistakes:
     for index, name in enumerate(names):
         yield from _exists((*place, index), folder, name)
 
 
 def _exists(place: Place, folder: Path, name: str) -> Mistakes:
     path = folder / name
-    if not path.exists():
+    if not any(found.exists() for found in expand(folder, [name])):
         beside = [other.name for other in path.parent.glob("[!.]*")]
-        yield place, f"{path} does not exist.{did_you_mean(path.name, beside)}"
+        yield (
+            place,
+            f"{path} {'matches no file' if '*' in name else 'does not exist'}.{did_you_mean(path.name, beside)}",
+        )

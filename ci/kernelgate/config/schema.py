@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 from pydantic_core import PydanticCustomError
 
+from kernelgate.config.build import BuildCommand, Sources
 from kernelgate.config.github import GitHub
 from kernelgate.config.section import Count, Name, Positive, Section, Text, Texts, Value, wrong_name
 from kernelgate.evidence.cell import Stage
+from kernelgate.evidence.counts import Counts
 from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode
 
 
@@ -78,6 +80,10 @@ class CaseStage(Section):
     case_seconds: Positive = 120
     stage_seconds: Positive = 1800
 
+    @property
+    def counts(self) -> Counts:
+        return Counts(cases=self.cases, routes=self.routes, full_routes=self.full_routes)
+
 
 class TimedStage(CaseStage):
     threshold: Positive = DEVICE_THRESHOLD
@@ -92,15 +98,6 @@ class TimedStage(CaseStage):
     def protocol(self) -> tuple[int | None, int | None]:
         """The warm-ups and samples of each process, where they are fixed."""
         return None, None
-
-
-class Sources(Section):
-    sources: Texts
-    kernels: Texts
-    include: list[Text] = []
-    defines: dict[str, Value] = {}
-    flags: dict[str, list[Text]] = {}
-    stage_seconds: Positive = 1800
 
 
 class Tests(CaseStage):
@@ -120,13 +117,6 @@ class TimedTests(Tests, TimedStage):
         if self.mode is Mode.COLD and self.protocol != (None, None):
             raise PydanticCustomError("cold", "cold mode takes one sample a process, with no warm-up")
         return self
-
-
-class BuildCommand(Section):
-    command: Text
-    sources: Texts
-    binaries: Texts
-    stage_seconds: Positive = 1800
 
 
 class TestCommand(CaseStage):
@@ -156,6 +146,8 @@ class _Suite(Section):
     inputs: list[Text] = []
     builder: Builder | None = None
     shards: Annotated[int, Field(ge=1, le=64)] = 1
+    per_arch: dict[Text, dict[str, Any]] = {}
+    variants: dict[Name, dict[str, Any]] = {}
     correctness: CaseStage | None = None
     equivalence: CaseStage | None = None
     throughput: TimedStage | None = None

@@ -13,6 +13,8 @@ def _number_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+Place = tuple[str | int, ...]  # the keys and indices that lead to a value
+
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], Field(min_length=1)]

@@ -10,16 +10,16 @@ from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Gpu
 
 # Not TMPDIR, which differs from job to job.
-_FOLDER = Path("/tmp/kernelgate-locks")
+FOLDER = Path("/tmp/kernelgate-locks")
 
 
 @contextmanager
 def locked(gpu: Gpu, seconds: float, on_wait: Callable[[str], None]) -> Iterator[None]:
-    lock = FileLock(_FOLDER / f"{gpu.identity}.lock", mode=0o666)
+    lock = FileLock(FOLDER / f"{gpu.identity}.lock", mode=0o666)
     try:
         with suppress(FileExistsError):
-            _FOLDER.mkdir()
-            _FOLDER.chmod(0o777)
+            FOLDER.mkdir()
+            FOLDER.chmod(0o777)
         try:
             lock.acquire(blocking=False)
         except Timeout:

@@ -1,10 +1,15 @@
 """The fixed vocabulary: stages, levels, statuses, and the cell that a result belongs to."""
 
+from collections.abc import Sequence
 from enum import StrEnum
+from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from kernelgate.errors import MACHINE_FAULT, GateError, KernelgateError, MachineFault
+
+DEFAULT_VARIANT = "default"
+T = TypeVar("T")
 
 
 class Record(BaseModel):
@@ -38,14 +43,32 @@ class Status(StrEnum):
     MACHINE_FAULT = "machine-fault"
 
 
+class Shard(Record):
+    number: int  # from 1
+    of: int
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+    def share(self, cases: Sequence[T]) -> Sequence[T]:
+        return cases[self.number - 1 :: self.of]
+
+
 class Cell(Record):
     arch: str
     suite: str
+    variant: str = DEFAULT_VARIANT
     stage: Stage
+    shard: Shard | None = None
     level: Level
 
+    @property
+    def subject(self) -> str:
+        """The suite, with its variant."""
+        return self.suite if self.variant == DEFAULT_VARIANT else f"{self.suite}+{self.variant}"
+
     def __str__(self) -> str:
-        return f"{self.arch} / {self.suite} / {self.stage}"
+        return f"{self.arch} / {self.subject} / {self.stage}"
 
 
 class Problem(Record):

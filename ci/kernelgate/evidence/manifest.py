@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field, model_validator
 
 from kernelgate.evidence.cell import Cell, Level, Problem, Record, Stage, Status
+from kernelgate.evidence.counts import Counts
 
 
 class Kernel(Record):
@@ -14,6 +15,13 @@ class Kernel(Record):
     shared_bytes: int  # static
     max_threads: int
     parameter_bytes: tuple[int, ...]
+    arch: str = ""  # with its features, as in gfx90a:xnack-
+    # None: the binary does not record it.
+    registers: int | None = None
+    stack_bytes: int | None = None
+    spill_bytes: int | None = None
+    code_bytes: int = 0
+    code_sha256: str = ""
 
 
 class Role(StrEnum):
@@ -40,14 +48,36 @@ class Compiler(Record):
 
 
 class Build(Record):
-    compiler: Compiler | None  # None: the suite's own command chose it
+    compiler: Compiler | None  # None: the suite's own command chose it, and its binaries do not tell
     binaries: tuple[Binary, ...]
     no_simulator: Problem | None = None  # why it has no binaries for the simulator
 
     @property
+    def shipped(self) -> list[Binary]:
+        """Less those that only serve to run it without its GPU."""
+        return [binary for binary in self.binaries if binary.role in (Role.MACHINE_CODE, Role.PROGRAM)]
+
+    @property
     def kernels(self) -> list[Kernel]:
-        """The machine-code kernels, duplicates included."""
-        return [kernel for binary in self.binaries if binary.role is Role.MACHINE_CODE for kernel in binary.kernels]
+        """Duplicates included."""
+        return [kernel for binary in self.shipped for kernel in binary.kernels]
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(binary.size_bytes for binary in self.shipped)
+
+
+class SizeBase(Record):
+    name: str  # of a variant or a git ref
+    size_bytes: int
+
+
+class Coverage(Record):
+    """One stage's part in telling which kernels no case launches."""
+
+    launched: tuple[str, ...]
+    stages: tuple[Stage, ...]  # all that have a part
+    must_launch: tuple[str, ...] = ()
 
 
 class Gpu(Record):
@@ -88,7 +118,10 @@ class Manifest(Record):
     seconds: float
     device: Gpu | None = None
     build: Build | None = None
+    size_base: SizeBase | None = None
     against: Against | None = None
+    counts: Counts | None = None  # what its shards must have between them
+    coverage: Coverage | None = None
     seed: int
     reproduce: str
     files: dict[str, str] = Field(default_factory=dict)  # the SHA-256 of each result file beside it

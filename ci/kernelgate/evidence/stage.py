@@ -20,7 +20,8 @@ class Evidence:
 
     @property
     def title(self) -> str:
-        return f"{self.manifest.cell}{' (contributed)' if self.contributed else ''}"
+        cell = self.manifest.cell
+        return f"{cell}{f', shard {cell.shard}' if cell.shard else ''}{' (contributed)' if self.contributed else ''}"
 
     @property
     def problems(self) -> list[Problem]:
@@ -30,7 +31,7 @@ class Evidence:
     @property
     def prefix(self) -> str:
         """Of its benchmarks' names."""
-        return f"{'contributed/' if self.contributed else ''}{self.manifest.cell.arch}/{self.manifest.cell.suite}"
+        return f"{'contributed/' if self.contributed else ''}{self.manifest.cell.arch}/{self.manifest.cell.subject}"
 
     @property
     def device(self) -> str:

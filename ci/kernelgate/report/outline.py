@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from kernelgate.collect.collection import Collection
 from kernelgate.evidence.cases import Case, Property, Result, count, count_routes
 from kernelgate.evidence.cell import Level, Stage, Status
-from kernelgate.evidence.manifest import Role
 from kernelgate.evidence.results import CaseGroup
 from kernelgate.evidence.stage import Evidence
-from kernelgate.report import speed
+from kernelgate.report import binaries, speed
 from kernelgate.report.figures import ERRORS, measured, plural
-from kernelgate.report.page import Badge, Block, Code, Failure, Failures, Items, Page, Paragraph, Table, Tone
+from kernelgate.report.page import Badge, Block, Code, Failure, Failures, Items, Page, Table, Tone
 
 TONES: dict[Status, Tone] = {
     Status.PASSED: "good",
@@ -34,7 +33,8 @@ def outline(collection: Collection) -> Page:
         "Speed": speed.section(evidence, collection.loose.benchmarks),
         "Cases": _cases(collection),
         "Agreement": _agreement(evidence),
-        "Binaries": _binaries(evidence),
+        "Binaries": binaries.section(collection),
+        "Never launched": binaries.unlaunched(collection),
         "Not measured": _not_measured(collection),
         "Reproduce": [Code(list(dict.fromkeys(each.manifest.reproduce for each in evidence)))] if evidence else [],
     }
@@ -65,16 +65,17 @@ def _matrix(collection: Collection) -> Iterator[Block]:
         cell, status = each.manifest.cell, each.manifest.status
         notes = [cell.level.value] * (each.manifest.has_result and cell.level is not Level.BUILT)
         notes += [f"on {each.device}"] * (cell.level is Level.STAND_IN) + ["some cases"] * bool(each.manifest.selection)
+        notes += [f"shard {cell.shard}"] * bool(cell.shard)
         badge = (
             Badge("flaky", "warning", ", ".join(notes))
             if each.flaky
             else Badge(status, TONES[status], ", ".join(notes))
         )
         arch = f"{cell.arch} (contributed)" if each.contributed else cell.arch
-        lines.setdefault((arch, cell.suite), {}).setdefault(cell.stage, []).append(badge)
+        lines.setdefault((arch, cell.subject), {}).setdefault(cell.stage, []).append(badge)
     for gap in collection.gaps:
         badge = Badge(gap.problem.code.removesuffix("-evidence"), "bad", f"needs {gap.cell.level}")
-        lines.setdefault((gap.cell.arch, gap.cell.suite), {}).setdefault(gap.cell.stage, []).append(badge)
+        lines.setdefault((gap.cell.arch, gap.cell.subject), {}).setdefault(gap.cell.stage, []).append(badge)
     if lines:
         rows = [[*names, *(stages.get(stage, "") for stage in Stage)] for names, stages in sorted(lines.items())]
         yield Table(["arch", "suite", *Stage], rows)
@@ -139,18 +140,6 @@ def _agreement(evidence: Sequence[Evidence]) -> Iterator[Block]:
             rows.append([where, "byte-identical", str(against.unchanged_cases), f"to the outputs of {against.ref}"])
     if rows:
         yield Table(["stage", "check", "comparisons", "result"], rows)
-
-
-def _binaries(evidence: Sequence[Evidence]) -> Iterator[Block]:
-    builds = {(each.prefix, each.manifest.build): None for each in evidence if each.manifest.build}
-    for name, build in ((name, build) for name, build in builds if build):
-        binaries = [binary for binary in build.binaries if binary.role in (Role.MACHINE_CODE, Role.PROGRAM)]
-        facts = [plural(len(build.kernels), "kernel")] * bool(build.kernels) + [
-            f"{sum(b.size_bytes for b in binaries):,} bytes"
-        ]
-        yield Paragraph(", ".join(facts) + (f", built by {build.compiler}." if build.compiler else "."), lead=name)
-        rows = [[b.file, ", ".join(k.name for k in b.kernels), f"{b.size_bytes:,}", b.sha256] for b in binaries]
-        yield Table(["binary", "kernels", "bytes", "SHA-256"], rows)
 
 
 def _not_measured(collection: Collection) -> Iterator[Block]:

@@ -3,19 +3,27 @@
 from pathlib import Path
 
 from kernelgate import __version__
-from kernelgate.config.archs import Arch
+from kernelgate.config.patterns import expand
 from kernelgate.config.project import Project
+from kernelgate.config.variant import Variant
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.digests import digest, files_digest, files_under
 from kernelgate.suites import open_suite
 
 
-def inputs_digest(project: Project, arch: Arch, name: str, stage: Stage, out: Path) -> str:
-    """A build depends on its sources alone, so that tests can be edited on a machine with no compiler."""
-    suite, entry = open_suite(project, name, arch), project.document.suites[name]
-    evidence = [out, project.root / "evidence"]
-    build = digest(__version__, arch.name, suite.build_inputs(evidence))
+def inputs_digest(project: Project, variant: Variant, stage: Stage, out: Path) -> str:
+    """A build depends on its sources and gates alone, so that tests can be edited on a machine with no compiler."""
+    suite, evidence = open_suite(variant), [out, project.root / "evidence"]
+
+    def of(paths: list[Path]) -> str:
+        return files_digest(variant.folder, (file for path in paths for file in files_under(path, without=evidence)))
+
+    gates = [path for path in (variant.kernels_file, variant.lock_file) if path]
+    if generated := variant.entry.build.generated:
+        gates += expand(variant.folder, [*generated.sources, *generated.files])
+    base = project.variants(variant.arch.name, variant.suite).get(variant.size_base or "")
+    of_base = base and inputs_digest(project, base, Stage.BUILD, out)
+    build = digest(__version__, variant.arch.name, variant.name, suite.build_inputs(evidence), of(gates), of_base)
     if stage is Stage.BUILD:
         return build
-    files = (file for path in suite.test_inputs for file in files_under(path, without=evidence))
-    return digest(build, files_digest(suite.folder, files), entry.model_dump(mode="json"))
+    return digest(build, of(list(suite.test_inputs)), variant.entry.model_dump(mode="json"))

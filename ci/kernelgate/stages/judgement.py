@@ -7,7 +7,7 @@ from kernelgate.config.schema import CaseStage, TimedStage
 from kernelgate.errors import MACHINE_FAULT
 from kernelgate.evidence.cases import Case, Property, Result, count_routes
 from kernelgate.evidence.cell import Cell, Level, Problem, Status
-from kernelgate.evidence.manifest import Against, Build, Gpu
+from kernelgate.evidence.manifest import Against, Build, Gpu, SizeBase
 from kernelgate.evidence.rows import Row, Verdict
 from kernelgate.stages.cases import declared_skip, judge_cases
 from kernelgate.stages.rows import applies, judge_rows
@@ -26,6 +26,7 @@ class Judgement:
     rows: Sequence[Row] = ()
     log: str = ""
     against: Against | None = None
+    size_base: SizeBase | None = None
 
     @property
     def all_problems(self) -> list[Problem]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from kernelgate.config.archs import Arch
 from kernelgate.config.project import Project
 from kernelgate.errors import UsageError
-from kernelgate.evidence.cell import Cell, Level, Stage
+from kernelgate.evidence.cell import Level, Stage
 from kernelgate.evidence.plan import Plan, Planned
 from kernelgate.stages.inputs import inputs_digest
 
@@ -17,12 +17,13 @@ def make_plan(
     """No suites, or no stages, means all."""
     cells = [
         Planned(
-            cell=Cell(arch=arch.name, suite=suite, stage=stage, level=Level.BUILT if stage is Stage.BUILD else require),
-            inputs=inputs_digest(project, arch, suite, stage, project.root / "evidence"),
+            cell=variant.cell(stage, Level.BUILT if stage is Stage.BUILD else require),
+            inputs=inputs_digest(project, variant, stage, project.root / "evidence"),
         )
         for arch in archs
         for suite in project.suites(arch.name)
-        for stage in project.stages(arch.name, suite)
+        for variant in project.variants(arch.name, suite).values()
+        for stage in variant.stages
         if (not suites or suite in suites) and (not stages or stage in stages)
     ]
     if not cells:

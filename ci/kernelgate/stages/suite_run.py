@@ -4,22 +4,23 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from kernelgate.config.schema import CaseStage, TimedStage
+from kernelgate.config.variant import Variant
 from kernelgate.devices.lock import locked
 from kernelgate.devices.probe import Reach
 from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
 from kernelgate.evidence.cell import Cell, Level, Problem, Stage, Status
 from kernelgate.evidence.digests import changed_binaries
-from kernelgate.evidence.manifest import Against, Build
+from kernelgate.evidence.manifest import Against, Build, SizeBase
 from kernelgate.evidence.stage import Evidence
 from kernelgate.stages import store, throughput
 from kernelgate.stages.against import Reference, compare_pins
+from kernelgate.stages.build import judge_build
 from kernelgate.stages.inputs import inputs_digest
 from kernelgate.stages.judgement import Judgement, judge
-from kernelgate.stages.kernels import judge_kernels
 from kernelgate.stages.machine import Machine
 from kernelgate.stages.request import Request
 from kernelgate.suites import open_suite
@@ -36,16 +37,41 @@ NEEDS = {
 }
 
 
+@dataclass
+class Runs:
+    """The suite runs of one request, each made once, since one may need another's build."""
+
+    request: Request
+    machine: Machine
+    progress: Progress
+    reference: Reference | None = None
+    _made: dict[tuple[str, str], "SuiteRun"] = field(default_factory=dict)
+
+    def of(self, variant: Variant) -> "SuiteRun":
+        if (key := (variant.suite, variant.name)) not in self._made:
+            self._made[key] = SuiteRun(self, variant)
+        return self._made[key]
+
+    def named(self, suite: str, name: str) -> "SuiteRun | None":
+        project, arch = self.request.project, self.request.arch.name
+        variant = project.variants(arch, suite).get(name) if suite in project.suites(arch) else None
+        return self.of(variant) if variant else None
+
+    @cached_property
+    def at_reference(self) -> "Runs | None":
+        """Those of the commit of --against, with the same seed."""
+        if not (reference := self.reference) or not reference.project:
+            return None
+        theirs = replace(self.request, project=reference.project, out=reference.out, against=None)
+        return Runs(theirs, self.machine, lambda stage, step: self.progress(f"{stage} at {reference.ref}", step))
+
+
 class SuiteRun:
-    def __init__(
-        self, request: Request, name: str, machine: Machine, progress: Progress, reference: Reference | None = None
-    ) -> None:
-        self.stages = request.project.stages(request.arch.name, name)
-        self._request, self._name, self._machine = request, name, machine
-        self._progress, self._reference = progress, reference
-        self._entry = request.project.document.suites[name]
-        self._suite = open_suite(request.project, name, request.arch)
-        self._build_folder = request.folder(name, Stage.BUILD, Level.BUILT)
+    def __init__(self, runs: Runs, variant: Variant) -> None:
+        self.stages = variant.stages
+        self._runs, self._variant, self._suite = runs, variant, open_suite(variant)
+        self._request, self._machine, self._reference = runs.request, runs.machine, runs.reference
+        self._build_folder = runs.request.folder(variant.cell(Stage.BUILD))
         self._settled: dict[Stage, Evidence] = {}
 
     def settle(self, stage: Stage) -> Evidence:
@@ -53,17 +79,15 @@ class SuiteRun:
         if stage in self._settled:
             return self._settled[stage]
         request = self._request
-        inputs = inputs_digest(request.project, request.arch, self._name, stage, request.out)
+        inputs = inputs_digest(request.project, self._variant, stage, request.out)
         evidence = self._current(stage, inputs)
         if evidence is None or stage in request.stages:
             started = time.monotonic()
             judgement = self._run(stage)
             # With no compiler here, a build that came from another machine serves.
             if not (evidence and stage is Stage.BUILD and judgement.status is Status.MACHINE_FAULT):
-                cell = self._cell(stage, judgement.level)
-                evidence = store.store(
-                    request, cell, inputs, judgement, self._machine.origin, time.monotonic() - started
-                )
+                seconds = time.monotonic() - started
+                evidence = store.store(request, self._variant, stage, inputs, judgement, self._machine.origin, seconds)
         self._settled[stage] = evidence
         return evidence
 
@@ -79,7 +103,7 @@ class SuiteRun:
         return None
 
     def _run(self, stage: Stage) -> Judgement:
-        declared = self._entry.declared(stage)
+        declared = self._variant.entry.declared(stage)
         try:
             return self._run_cases(stage, declared) if declared else self._run_build()
         except GateError as error:
@@ -92,20 +116,22 @@ class SuiteRun:
         shutil.rmtree(self._build_folder, ignore_errors=True)
         self._build_folder.mkdir(parents=True)
         build = self._suite.build(self._build_folder, self._teller(Stage.BUILD))
-        problems = list(judge_kernels(build, self._suite.declared_kernels))
-        absent = [
-            f"{stage}, "
-            + (
-                "because the arch is correctness-only"
-                if self._entry.declared(stage)
-                else "which the suite does not declare"
-            )
-            for stage in Stage
-            if stage not in self.stages
-        ]
-        return Judgement(
-            Status.FAILED if problems else Status.PASSED, problems=problems, not_measured=absent, build=build
-        )
+        return judge_build(self._variant, build, self._size_base())
+
+    def _size_base(self) -> SizeBase | None:
+        """The build of the variant that the budget names, or else of the commit of --against."""
+        size, variant = self._variant.entry.build.size, self._variant
+        if variant.size_base:
+            name, base = variant.size_base, self._runs.named(variant.suite, variant.size_base)
+        elif self._reference and not (size and size.base):
+            name, base = self._reference.ref, self._at_reference
+        else:
+            return None
+        manifest = base.settle(Stage.BUILD).manifest if base else None
+        if manifest and not manifest.build and size and size.ratio:
+            cause = manifest.problems[0]
+            raise cause.model_copy(update={"message": f"{name}, the base of its size: {cause.message}"}).as_error()
+        return SizeBase(name=name, size_bytes=manifest.build.size_bytes) if manifest and manifest.build else None
 
     def _run_cases(self, stage: Stage, declared: CaseStage) -> Judgement:
         build = self._build
@@ -128,6 +154,7 @@ class SuiteRun:
             build_folder=self._build_folder,
             seed=self._request.seed,
             selection=self._request.selection_of(stage),
+            shard=self._request.shard,
         )
         then = self._prepared_reference(stage)  # before the lock, which its own stages take
         tell = self._teller(stage)
@@ -160,25 +187,16 @@ class SuiteRun:
         if then and self._reference:
             on_its_build = job.model_copy(update={"build": then._build, "build_folder": then._build_folder})
             theirs = self._reference.ref, then._suite.timer(on_its_build)
-        timed_suites = sum(
-            Stage.THROUGHPUT in self._request.project.stages(arch, name) for name in self._request.suites
-        )
+        timed_suites = sum(Stage.THROUGHPUT in each.stages for each in self._request.variants)
         tell("listing the rows")
         outcome = throughput.measure(self._suite.timer(job), theirs, declared, arch, ERROR_RATE / timed_suites, tell)
         if job.selection is None:
             throughput.add_vanished(outcome, declared, arch)
         return outcome
 
-    @cached_property
+    @property
     def _at_reference(self) -> "SuiteRun | None":
-        """This suite at the commit of --against, with the same seed."""
-        reference, request = self._reference, self._request
-        if not reference or not reference.project or self._name not in reference.project.suites(request.arch.name):
-            return None
-        theirs = replace(request, project=reference.project, out=reference.out, against=None)
-        return SuiteRun(
-            theirs, self._name, self._machine, lambda stage, step: self._progress(f"{stage} at {reference.ref}", step)
-        )
+        return theirs.named(self._variant.suite, self._variant.name) if (theirs := self._runs.at_reference) else None
 
     def _is_compared(self, stage: Stage) -> bool:
         return bool(self._reference) and stage in self._request.stages & {Stage.EQUIVALENCE, Stage.THROUGHPUT}
@@ -215,7 +233,7 @@ class SuiteRun:
         )
 
     def _cell(self, stage: Stage, level: Level) -> Cell:
-        return Cell(arch=self._request.arch.name, suite=self._name, stage=stage, level=level)
+        return self._request.cell(self._variant, stage, level)
 
     def _teller(self, stage: Stage) -> Callable[[str], None]:
-        return partial(self._progress, str(self._cell(stage, Level.BUILT)))
+        return partial(self._runs.progress, str(self._cell(stage, Level.BUILT)))

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from kernelgate import toolchains
 from kernelgate.binaries import read_kernels
-from kernelgate.config.archs import Arch
 from kernelgate.config.schema import CompiledEntry, Tests
+from kernelgate.config.variant import Variant
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Level, Problem
 from kernelgate.evidence.digests import describe_binary, digest
@@ -28,26 +28,19 @@ from kernelgate.toolchains.base import INCLUDE, ROLES, Toolchain, Unit
 
 @dataclass(frozen=True)
 class CompiledSuite:
+    variant: Variant
     entry: CompiledEntry
-    folder: Path
-    arch: Arch
-    pinned_toolchain: str | None
-    headers: Path | None = None
-
-    @property
-    def declared_kernels(self) -> Sequence[str]:
-        return self.entry.build.kernels
 
     @property
     def test_inputs(self) -> Sequence[Path]:
         stages = (self.entry.correctness, self.entry.equivalence, self.entry.throughput)
         tests = [name for stage in stages if stage for name in stage.tests]
-        return [self.folder / name for name in (".", *tests, *self.entry.inputs)]
+        return [self.variant.folder / name for name in (".", *tests, *self.entry.inputs)]
 
     def build_inputs(self, without: Sequence[Path]) -> str:
         names = ["", *self.entry.build.flags]
         sources = [cache.sources_digest(unit) for name in names for unit in self._units(name)]
-        return digest(sources, self.entry.build.model_dump(), self.pinned_toolchain)
+        return digest(sources, self.entry.build.model_dump(), self.variant.arch_entry.toolchain)
 
     def check_buildable(self) -> None:
         _ = self._toolchain
@@ -69,7 +62,7 @@ class CompiledSuite:
     def level(self, gpu: Gpu | None) -> Level:
         if gpu is None:
             return Level.SIMULATED
-        return Level.HARDWARE if gpu.arch == self.arch.name else Level.STAND_IN
+        return Level.HARDWARE if gpu.arch == self.variant.arch.name else Level.STAND_IN
 
     def run(self, job: Job, progress: Progress) -> Outcome:
         return self._supervisor(job, progress)(self.assignment(job)).outcome
@@ -80,32 +73,34 @@ class CompiledSuite:
     def _supervisor(self, job: Job, progress: Progress) -> Callable[[Assignment], Supervised]:
         declared = self.entry.declared(job.stage)
         assert isinstance(declared, Tests)
-        return partial(supervise, declared=declared, folder=self.folder, progress=progress, started=time.monotonic())
+        return partial(
+            supervise, declared=declared, folder=self.variant.folder, progress=progress, started=time.monotonic()
+        )
 
     def assignment(self, job: Job) -> Assignment:
         if job.level is Level.SIMULATED and job.build.no_simulator:
             raise job.build.no_simulator.as_error()
-        return Assignment(job=job, arch=self.arch.name, routes=self.entry.routes)
+        return Assignment(job=job, arch=self.variant.arch.name, variant=self.variant.name, routes=self.entry.routes)
 
     @cached_property
     def _toolchain(self) -> Toolchain:
-        return toolchains.choose(self.arch, self.pinned_toolchain)
+        return toolchains.choose(self.variant.arch, self.variant.arch_entry.toolchain)
 
     def _units(self, toolchain: str) -> list[Unit]:
         build = self.entry.build
-        include = [self.folder / name for name in build.include]
+        include = [self.variant.folder / name for name in build.include]
         flags = build.flags.get(toolchain, [])
         return [
             Unit(
-                self.folder / source,
-                self.arch,
+                source,
+                self.variant.arch,
                 include,
                 build.defines,
                 flags,
                 build.stage_seconds,
-                self.headers or INCLUDE,
+                self.variant.headers or INCLUDE,
             )
-            for source in build.sources
+            for source in self.variant.sources
         ]
 
 

@@ -10,7 +10,7 @@ from typing import IO, Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from kernelgate.evidence.cases import Case
-from kernelgate.evidence.cell import Problem, Record
+from kernelgate.evidence.cell import DEFAULT_VARIANT, Problem, Record
 from kernelgate.evidence.rows import Turn
 from kernelgate.suites.protocol import Job, Side
 
@@ -20,6 +20,7 @@ Environment = dict[str, str | None]
 class Assignment(Record):
     job: Job
     arch: str
+    variant: str = DEFAULT_VARIANT
     routes: dict[str, list[str]]
     done: frozenset[str] = frozenset()  # the cases that an earlier process has dealt with
     # In throughput, a process either lists the rows, or times one side of those whose arm has its environment.

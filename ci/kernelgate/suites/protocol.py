@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from kernelgate.evidence.cases import Case
-from kernelgate.evidence.cell import Level, Problem, Record, Stage
+from kernelgate.evidence.cell import Level, Problem, Record, Shard, Stage
 from kernelgate.evidence.manifest import Build, Gpu
 from kernelgate.evidence.rows import Mode, Row, Turn
 
@@ -33,6 +33,7 @@ class Job(Record):
     build_folder: Path
     seed: int
     selection: str | None = None
+    shard: Shard | None = None
     timing: Timing = Timing()
 
 
@@ -62,12 +63,6 @@ class Timer(Protocol):
 
 
 class Suite(Protocol):
-    @property
-    def folder(self) -> Path: ...
-
-    @property
-    def declared_kernels(self) -> Sequence[str]: ...
-
     @property
     def test_inputs(self) -> Sequence[Path]:
         """The files and folders that its cases depend on."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from kernelgate import processes
 from kernelgate.config.archs import Arch, Vendor
 from kernelgate.config.schema import ArmsCommand, TestCommand, WrappedEntry
+from kernelgate.config.variant import Variant
 from kernelgate.errors import GateError
 from kernelgate.evidence.cell import Level, Problem
 from kernelgate.evidence.digests import describe_binary, digest, files_digest, files_under
@@ -19,17 +20,23 @@ from kernelgate.suites.protocol import Job, Outcome, Progress, Timer
 
 @dataclass(frozen=True)
 class WrappedSuite:
+    variant: Variant
     entry: WrappedEntry
-    folder: Path
-    arch: Arch
-    declared_kernels: Sequence[str] = ()
+
+    @property
+    def folder(self) -> Path:
+        return self.variant.folder
+
+    @property
+    def arch(self) -> Arch:
+        return self.variant.arch
 
     @property
     def test_inputs(self) -> Sequence[Path]:
         return [self.folder / name for name in self.entry.inputs]
 
     def build_inputs(self, without: Sequence[Path]) -> str:
-        files = (file for name in self.entry.build.sources for file in files_under(self.folder / name, without=without))
+        files = (file for path in self.variant.sources for file in files_under(path, without=without))
         return digest(files_digest(self.folder, files), self.entry.build.model_dump())
 
     def check_buildable(self) -> None:

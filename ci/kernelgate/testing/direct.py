@@ -10,7 +10,7 @@ from pathlib import Path
 from kernelgate.config import project as config
 from kernelgate.devices.lock import locked
 from kernelgate.devices.probe import probe
-from kernelgate.errors import UsageError
+from kernelgate.errors import UsageError, unknown_name
 from kernelgate.evidence.cell import Stage
 from kernelgate.suites import open_suite
 from kernelgate.suites.compiled import CompiledSuite
@@ -20,15 +20,23 @@ from kernelgate.suites.protocol import Job
 _LOCK_SECONDS = 1800
 
 
-def assignment_for(arch_name: str, tests: Sequence[str], seed: int, held: ExitStack) -> Assignment:
+def assignment_for(arch_name: str, variant: str, tests: Sequence[str], seed: int, held: ExitStack) -> Assignment:
     """Build the suite that holds `tests`. `held` keeps the binaries, and the GPU's lock."""
     paths = [Path(test.partition("::")[0]).resolve() for test in tests]
     project = config.load(config.find_file(paths[0]))
     arch = project.arch(arch_name)
-    suites = [open_suite(project, name, arch) for name in project.suites(arch.name)]
-    holding = [suite for suite in suites if all(path.is_relative_to(suite.folder) for path in paths)]
-    if len(holding) != 1 or not isinstance(suite := holding[0], CompiledSuite):
+    holding = [
+        project.variants(arch.name, name)
+        for name, entry in project.suites(arch.name).items()
+        if entry.kind == "compiled"
+        and all(path.is_relative_to((project.root / entry.path).resolve()) for path in paths)
+    ]
+    if len(holding) != 1:
         raise UsageError(f"name tests in the folder of exactly one compiled suite of {arch.name}.")
+    if variant not in holding[0]:
+        raise UsageError(unknown_name("variant", variant, holding[0]))
+    suite = open_suite(holding[0][variant])
+    assert isinstance(suite, CompiledSuite)
 
     say = partial(print, file=sys.stderr)
     folder = Path(held.enter_context(tempfile.TemporaryDirectory()))

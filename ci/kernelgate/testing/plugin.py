@@ -16,7 +16,7 @@ from kernelgate.devices import open_backend
 from kernelgate.devices.base import BaseBackend, GpuFault
 from kernelgate.errors import KernelgateError
 from kernelgate.evidence.cases import FULL_SIZE, Property
-from kernelgate.evidence.cell import Level
+from kernelgate.evidence.cell import DEFAULT_VARIANT, Level
 from kernelgate.suites.journal import Assignment, journal_path
 from kernelgate.testing import record
 from kernelgate.testing.device import Device
@@ -41,6 +41,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--kernelgate-arch", metavar="ARCH", help="build the suite for ARCH and run it, writing no evidence"
     )
+    group.addoption("--kernelgate-variant", default=DEFAULT_VARIANT, metavar="NAME", help="the variant to build")
     group.addoption("--kernelgate-seed", type=int, default=0, metavar="N", help="the seed of the rng fixture")
     group.addoption("--kernelgate-assignment", type=Path, help="how `kernelgate run` hands over a stage")
 
@@ -60,7 +61,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         elif arch := config.getoption("kernelgate_arch"):
             held = ExitStack()
             config.add_cleanup(held.close)
-            assignment = assignment_for(arch, config.args, config.getoption("kernelgate_seed"), held)
+            variant, seed = config.getoption("kernelgate_variant"), config.getoption("kernelgate_seed")
+            assignment = assignment_for(arch, variant, config.args, seed, held)
         else:
             return
         backend = open_backend(ARCHS[assignment.arch], assignment.job.gpu)
@@ -82,6 +84,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if full and config.stash[_BENCH].assignment.job.level is Level.SIMULATED:
         items[:] = [item for item in items if not item.get_closest_marker(FULL_SIZE)]
         config.hook.pytest_deselected(items=full)
+    if shard := config.stash[_BENCH].assignment.job.shard:
+        items[:] = shard.share(sorted(items, key=lambda item: item.nodeid))
 
 
 @pytest.hookimpl(wrapper=True)

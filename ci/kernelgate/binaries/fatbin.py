@@ -1,0 +1,90 @@
+"""NVIDIA's fat binaries. Their inside is undocumented, so cuobjdump unpacks them."""
+
+import os
+import re
+import shutil
+import struct
+import tempfile
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from kernelgate import processes
+from kernelgate.binaries import cubin
+from kernelgate.binaries.code import Code
+from kernelgate.binaries.elf import Elf
+from kernelgate.binaries.span import Span
+from kernelgate.errors import MachineFault
+
+MAGIC = b"\x50\xed\x55\xba"
+_HEADER = struct.Struct("<4sHHQ")  # magic, version, its own size, and that of the content
+# cuobjdump keeps all that it unpacks in memory: 1.8 GB for cuBLASLt. So it is given a few fat binaries at a time.
+_BATCH_BYTES = 4 << 20
+_AT_ONCE = 2
+_SECONDS = 300
+_UNPACKED = re.compile(r"\.(\d+)\.((?:sm|compute)_\w+)\.(cubin|ptx)$")
+
+
+def read(span: Span) -> Iterator[Code]:
+    """cuobjdump unpacks the next batches while this thread reads the last."""
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(_AT_ONCE) as pool:
+        waiting: deque[Future[Path]] = deque()
+        for batch in _batches(span):
+            waiting.append(pool.submit(_unpack, batch, Path(tempfile.mkdtemp(dir=scratch))))
+            if len(waiting) > _AT_ONCE:
+                yield from _unpacked(waiting.popleft().result())
+        for each in waiting:
+            yield from _unpacked(each.result())
+
+
+def _batches(span: Span) -> Iterator[bytes]:
+    batch = bytearray()
+    while (span := span.after_padding()).size:
+        magic, _, header_size, size = _HEADER.unpack(span.read(0, _HEADER.size))
+        if magic != MAGIC or header_size < _HEADER.size:
+            raise ValueError(f"no fat binary begins at byte {span.start:,}")
+        if batch and len(batch) + size > _BATCH_BYTES:
+            yield bytes(batch)
+            batch.clear()
+        batch += span.read(0, header_size + size)
+        span = span.after(header_size + size)
+    if batch:
+        yield bytes(batch)
+
+
+def _unpack(batch: bytes, folder: Path) -> Path:
+    (folder / "batch.fatbin").write_bytes(batch)
+    command = [cuobjdump(), "--extract-elf", "all", "--extract-ptx", "all", "batch.fatbin"]
+    finished = processes.run(command, seconds=_SECONDS, cwd=folder)
+    if finished.status != 0:
+        said = finished.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ValueError(f"cuobjdump {finished.ending} on a fat binary in it. {said}".strip())
+    return folder
+
+
+def _unpacked(folder: Path) -> Iterator[Code]:
+    named = [(found, file) for file in folder.iterdir() if (found := _UNPACKED.search(file.name))]
+    for found, file in sorted(named, key=lambda each: (int(each[0][1]), each[0][3])):
+        arch = found[2].replace("compute_", "sm_")
+        yield Code(arch, file.stat().st_size, "PTX") if found[3] == "ptx" else cubin.read(Elf(file.read_bytes()), arch)
+    shutil.rmtree(folder)
+
+
+@cache
+def cuobjdump() -> str:
+    """The one from pip comes first: a toolkit's cannot read what a newer toolkit built."""
+    try:
+        packaged = [
+            str(file.locate()) for file in metadata.files("nvidia-cuda-cuobjdump") or () if file.name == "cuobjdump"
+        ]
+    except metadata.PackageNotFoundError:
+        packaged = []
+    toolkit = f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin/cuobjdump"
+    for found in filter(None, map(shutil.which, [*packaged, "cuobjdump", toolkit])):
+        return found
+    raise MachineFault(
+        'cuobjdump is needed to read a fat binary. Install kernelgate\'s extra "inventory", or a CUDA toolkit.'
+    )

@@ -1,0 +1,42 @@
+"""A part of a file, read on demand, since a library can be larger than the memory that we may take."""
+
+import io
+from dataclasses import dataclass
+from typing import IO
+
+_STEP = 1 << 16
+
+
+@dataclass(frozen=True)
+class Span:
+    file: IO[bytes]
+    start: int
+    size: int
+
+    @classmethod
+    def of(cls, source: bytes | IO[bytes]) -> "Span":
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        return cls(file, 0, file.seek(0, io.SEEK_END))
+
+    def part(self, at: int, size: int) -> "Span":
+        if size < 0 or at + size > self.size:
+            raise ValueError(f"it is cut off: {size:,} bytes should follow byte {self.start + at:,}")
+        return Span(self.file, self.start + at, size)
+
+    def after(self, at: int) -> "Span":
+        return self.part(at, self.size - at)
+
+    def read(self, at: int = 0, size: int | None = None) -> bytes:
+        part = self.after(at) if size is None else self.part(at, size)
+        self.file.seek(part.start)
+        return self.file.read(part.size)
+
+    def head(self, size: int) -> bytes:
+        return self.read(0, min(size, self.size))
+
+    def after_padding(self) -> "Span":
+        span = self
+        while span.size and span.head(1) == b"\0":
+            piece = span.head(_STEP)
+            span = span.after(len(piece) - len(piece.lstrip(b"\0")))
+        return span
