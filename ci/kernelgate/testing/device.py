@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kernelgate import processes
+from kernelgate.config.routes import wrong_route
 from kernelgate.devices.base import BaseBackend, Dim3, Launch
 from kernelgate.errors import GateError, unknown_name
 from kernelgate.evidence.cases import Property
@@ -25,7 +26,6 @@ from kernelgate.testing.arguments import Argument, pack
 from kernelgate.testing.buffers import Buffer
 from kernelgate.testing.compare import element_bytes
 from kernelgate.testing.record import CheckFailed
-from kernelgate.testing.routes import wrong_route
 from kernelgate.testing.timed import time_launches
 
 T = TypeVar("T")

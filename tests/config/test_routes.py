@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from kernelgate.testing.routes import wrong_route
+from kernelgate.config.routes import wrong_route
 
 ROUTES = {"native": ["mma<*>", "gather"], "fallback": ["loop", "gather"]}
 
