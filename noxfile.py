@@ -16,16 +16,16 @@ nox.options.reuse_venv = "yes"
 register()
 
 
-def install(session: nox.Session, group: str) -> None:
+def install(session: nox.Session, *groups: str) -> None:
     if session.venv_backend != "none":
-        tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), group)
+        tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), *groups)
         session.install("-e", ".[amd,clang,inventory,nvidia,nvrtc]", *tools)
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
     """The framework's own tests."""
-    install(session, "tests")
+    install(session, "tests", "libraries")
     session.run("python", "-m", "pytest", "-n", "auto", "--ignore", "tests/faults", *session.posargs)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate import processes
+from tests.command import call
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
@@ -98,7 +99,7 @@ class Folder:
         return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
     def kernelgate(self, *words):
-        return self.python("-m", "kernelgate", *words)
+        return Run(*call(words, self.root, self.environment))
 
     def run(self, arch, *words):
         return self.kernelgate("run", arch, "--json", *words)

@@ -2,13 +2,16 @@
 
 import pytest
 
-from kernelgate.config.build import BuildStage
+from kernelgate.binaries.names import kernel_name
+from kernelgate.config.build import BuildStage, Slack
 from kernelgate.config.schema import CaseStage
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Cell, Level, Stage
 from kernelgate.evidence.manifest import Binary, Build, Kernel, Role
+from kernelgate.formats.lock_file import Resources
 from kernelgate.stages.cases import judge_cases
 from kernelgate.stages.kernels import judge_kernels
+from kernelgate.stages.lock import judge_lock, resources_of
 
 CELL = Cell(arch="sm_90", suite="s", stage=Stage.CORRECTNESS, level=Level.HARDWARE)
 
@@ -61,3 +64,47 @@ SKIP = {"case": "skipped[*]", "reason": "why"}
 )
 def test_cases(cases, declared, expected):
     assert codes(judge_cases(cases, CaseStage.model_validate(declared), CELL, None)) == expected
+
+
+def kernels(*symbols, arch="gfx90a"):
+    sizes = {"shared_bytes": 0, "max_threads": 1, "parameter_bytes": (), "code_bytes": 100}
+    return [Kernel(name=kernel_name(symbol), symbol=symbol, arch=arch, **sizes) for symbol in symbols]
+
+
+@pytest.mark.parametrize(
+    ("found", "gates", "declared", "expected"),
+    [
+        (kernels("fa_1", "gemm", "gemm"), {"within": ["fa_*"]}, ["fa_1"], []),
+        (kernels("fa_1", "fa_2", "gemm"), {"within": ["fa_*"]}, ["fa_1"], ["unexpected-kernel"]),
+        (kernels("fa_1", "fa_softcap"), {"forbidden": ["*softcap*"]}, None, ["forbidden-kernel"]),
+        (kernels("gemm"), {"counts": {"fa_*": 0}}, None, []),
+        (kernels("fa_1"), {"counts": {"fa_*": 0}}, None, ["kernel-count"]),
+        (kernels("fa_1", "fa_1"), {"counts": {"fa_*": 2}}, None, ["kernel-count"]),
+        (kernels("_Z1kf", "_Z1kd"), {}, ["k"], []),
+        (kernels("k", arch="gfx90a:xnack+") + kernels("k", arch="gfx90a:xnack-"), {"counts": {"k": 1}}, ["k"], []),
+    ],
+)
+def test_patterns_in_a_large_library(found, gates, declared, expected):
+    assert codes(judge_kernels(found, BuildStage(sources=["a.cu"], **gates), declared)) == expected
+
+
+@pytest.mark.parametrize(
+    ("now", "expected"),
+    [
+        ({}, []),
+        ({"registers": 48, "code_bytes": 110, "spill_bytes": 0}, []),
+        ({"registers": 49}, ["resource-growth"]),
+        ({"code_bytes": 111}, ["resource-growth"]),
+        ({"shared_bytes": 1}, ["resource-growth"]),
+        ({"spill_bytes": 12}, ["resource-growth"]),
+    ],
+)
+def test_growth_within_the_slack_and_an_existing_spill_pass(now, expected):
+    then = Resources(registers=40, shared_bytes=0, stack_bytes=8, spill_bytes=8, code_bytes=100)
+    assert codes(judge_lock({"k": then.model_copy(update=now)}, "c", {"c": {"k": then}}, Slack())) == expected
+
+
+def test_the_lock_tells_overloads_apart_and_misses_no_kernel():
+    found = resources_of(kernels("_Z1kf", "_Z1kd", "kk", "other"), ["k*"])
+    assert list(found) == ["k(float)", "k(double)", "kk"]
+    assert codes(judge_lock(found, "c", {"c": {"kk": found["kk"]}}, Slack())) == ["unlocked-kernel"] * 2

@@ -17,7 +17,7 @@ _REGISTER_BYTES = 4
 # s_getpc_b64 of gfx9, 10 or 11, then s_add_u32 and s_addc_u32 of a literal: the address of a function or of data.
 # gfx12 puts a few instructions between them.
 _ADDRESS = re.compile(
-    rb"\x00[\x1c\x1f\x47](.)\xbe(?:....){0,3}?\1\xff\1\x80(?P<low>....)(?:....){0,2}?.\xff.\x82(?P<high>....)",
+    rb"\x00[\x1c\x1f\x47].\xbe(?:....){0,3}?(.)\xff\1\x80(?P<low>....)(?:....){0,2}?.\xff.\x82(?P<high>....)",
     re.DOTALL,
 )
 

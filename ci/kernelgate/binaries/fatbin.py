@@ -23,21 +23,20 @@ MAGIC = b"\x50\xed\x55\xba"
 _HEADER = struct.Struct("<4sHHQ")  # magic, version, its own size, and that of the content
 # cuobjdump keeps all that it unpacks in memory: 1.8 GB for cuBLASLt. So it is given a few fat binaries at a time.
 _BATCH_BYTES = 4 << 20
-_AT_ONCE = 2
+_AT_ONCE = 3
 _SECONDS = 300
-_UNPACKED = re.compile(r"\.(\d+)\.((?:sm|compute)_\w+)\.(cubin|ptx)$")
+_UNPACKED = re.compile(r"\.(\d+)\.(sm_\w+)\.(?:cubin|ptx)$")
 
 
 def read(span: Span) -> Iterator[Code]:
-    """cuobjdump unpacks the next batches while this thread reads the last."""
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(_AT_ONCE) as pool:
-        waiting: deque[Future[Path]] = deque()
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        waiting: deque[Future[list[Code]]] = deque()
         for batch in _batches(span):
-            waiting.append(pool.submit(_unpack, batch, Path(tempfile.mkdtemp(dir=scratch))))
-            if len(waiting) > _AT_ONCE:
-                yield from _unpacked(waiting.popleft().result())
+            waiting.append(pool.submit(_unpacked, batch))
+            if len(waiting) > 2 * _AT_ONCE:
+                yield from waiting.popleft().result()
         for each in waiting:
-            yield from _unpacked(each.result())
+            yield from each.result()
 
 
 def _batches(span: Span) -> Iterator[bytes]:
@@ -55,22 +54,20 @@ def _batches(span: Span) -> Iterator[bytes]:
         yield bytes(batch)
 
 
-def _unpack(batch: bytes, folder: Path) -> Path:
-    (folder / "batch.fatbin").write_bytes(batch)
-    command = [cuobjdump(), "--extract-elf", "all", "--extract-ptx", "all", "batch.fatbin"]
-    finished = processes.run(command, seconds=_SECONDS, cwd=folder)
-    if finished.status != 0:
-        said = finished.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise ValueError(f"cuobjdump {finished.ending} on a fat binary in it. {said}".strip())
-    return folder
+def _unpacked(batch: bytes) -> list[Code]:
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "batch.fatbin").write_bytes(batch)
+        command = [cuobjdump(), "--extract-elf", "all", "--extract-ptx", "all", "batch.fatbin"]
+        finished = processes.run(command, seconds=_SECONDS, cwd=Path(scratch))
+        if finished.status != 0:
+            said = finished.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ValueError(f"cuobjdump {finished.ending} on a fat binary in it. {said}".strip())
+        named = [(found, file) for file in Path(scratch).iterdir() if (found := _UNPACKED.search(file.name))]
+        return [_code(file, found[2]) for found, file in sorted(named, key=lambda each: (int(each[0][1]), each[1]))]
 
 
-def _unpacked(folder: Path) -> Iterator[Code]:
-    named = [(found, file) for file in folder.iterdir() if (found := _UNPACKED.search(file.name))]
-    for found, file in sorted(named, key=lambda each: (int(each[0][1]), each[0][3])):
-        arch = found[2].replace("compute_", "sm_")
-        yield Code(arch, file.stat().st_size, "PTX") if found[3] == "ptx" else cubin.read(Elf(file.read_bytes()), arch)
-    shutil.rmtree(folder)
+def _code(file: Path, arch: str) -> Code:
+    return Code(arch, file.stat().st_size, "PTX") if file.suffix == ".ptx" else cubin.read(Elf(file.read_bytes()), arch)
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli import collect, doctor, lock, run, terminal, timing
+from kernelgate.cli import collect, doctor, inventory, lock, run, terminal, timing
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -17,6 +17,7 @@ for command in (
     run.run,
     run.plan,
     lock.lock,
+    inventory.inventory,
     collect.collect,
     timing.ab,
     timing.compare,

@@ -1,5 +1,6 @@
 """Checks of what one part of kernelgate.yml says about another part, or about the files beside it."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from kernelgate.config.archs import ARCHS, TOOLCHAINS, Vendor
 from kernelgate.config.overlays import FIXED_KEYS
 from kernelgate.config.patterns import expand, matches
 from kernelgate.config.schema import CompiledEntry, Document, SuiteEntry, Tests, TimedStage
-from kernelgate.config.section import Place
+from kernelgate.config.section import NAME, Place
 from kernelgate.config.variant import Variant
 from kernelgate.errors import did_you_mean, unknown_name
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
@@ -56,6 +57,8 @@ def _overlay(place: Place, overlay: object, archs: Sequence[str]) -> Mistakes:
         yield place, f"it matches no arch of the suite.{did_you_mean(name, archs)}"
     if (kind, name) == ("variants", DEFAULT_VARIANT):
         yield place, f'"{name}" is the name of the suite as it stands. Choose another.'
+    if kind == "variants" and not re.fullmatch(NAME, name):
+        yield place, "a variant's name has letters, digits, - and _ only."
     if isinstance(overlay, dict):
         yield from (((*place, key), "it cannot differ by arch or variant.") for key in FIXED_KEYS if key in overlay)
         stages = overlay.get("stages", [])

@@ -15,7 +15,8 @@ def _number_as_text(value: object) -> object:
 
 Place = tuple[str | int, ...]  # the keys and indices that lead to a value
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]*$"
+Name = Annotated[str, Field(pattern=NAME)]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], Field(min_length=1)]
 Value = Annotated[str, BeforeValidator(_number_as_text)]

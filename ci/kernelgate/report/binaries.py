@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from kernelgate.binaries.difference import RESOURCES
 from kernelgate.collect.collection import Collection
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.manifest import Build, Kernel, SizeBase
@@ -9,13 +10,7 @@ from kernelgate.report.figures import plural
 from kernelgate.report.page import Block, Items, Paragraph, Table
 
 _KERNELS_SHOWN = 40  # of a build; its manifest has them all
-RESOURCES = {
-    "registers": "registers",
-    "shared_bytes": "shared",
-    "stack_bytes": "stack",
-    "spill_bytes": "spills",
-    "code_bytes": "code",
-}
+HEADINGS = ("registers", "shared", "stack", "spills", "code")  # of RESOURCES
 
 
 def section(collection: Collection) -> Iterator[Block]:
@@ -46,7 +41,7 @@ def unlaunched(collection: Collection) -> Iterator[Block]:
 
 def kernel_table(kernels: Sequence[Kernel]) -> Table:
     rows = [[each.name, each.arch, *(figure(getattr(each, field)) for field in RESOURCES)] for each in kernels]
-    return Table(["kernel", "arch", *RESOURCES.values()], rows)
+    return Table(["kernel", "arch", *HEADINGS], rows)
 
 
 def figure(value: int | None) -> str:

@@ -86,4 +86,5 @@ def _generated(variant: Variant) -> Findings:
 def _absent_stages(variant: Variant) -> Findings:
     for stage in (stage for stage in Stage if stage not in variant.stages):
         is_declared = variant.entry.declared(stage)
-        yield f"{stage}, {'because the arch is correctness-only' if is_declared else 'which the suite does not declare'}"
+        why = "because the arch is correctness-only" if is_declared else "which the suite does not declare"
+        yield f"{stage}, {why}"

@@ -1,0 +1,106 @@
+"""The GPU code of some files, and the usual questions about it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from kernelgate.binaries import read_code
+from kernelgate.binaries.code import Code, serves
+from kernelgate.config.patterns import matches
+from kernelgate.errors import GateError
+from kernelgate.evidence.cell import Problem
+from kernelgate.evidence.manifest import Kernel
+
+
+@dataclass(frozen=True)
+class Total:
+    name: str
+    kernels: int
+    code_bytes: int
+
+
+@dataclass
+class Inventory:
+    code: list[tuple[Path, Code]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @cached_property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for _, code in self.code for kernel in code.kernels]
+
+    @property
+    def by_arch(self) -> list[Total]:
+        return sorted(_totals(self.kernels, lambda kernel: kernel.arch), key=lambda each: arch_order(each.name))
+
+    @property
+    def by_template(self) -> list[Total]:
+        totals = _totals(self.kernels, lambda kernel: kernel.name.partition("<")[0])
+        return sorted(totals, key=lambda each: (-each.code_bytes, each.name))
+
+    @property
+    def spilling(self) -> list[Kernel]:
+        """Where a format records no spills, those with a stack, which is where spills go."""
+
+        def spilled(kernel: Kernel) -> int:
+            return (kernel.stack_bytes if kernel.spill_bytes is None else kernel.spill_bytes) or 0
+
+        return sorted(filter(spilled, self.kernels), key=lambda kernel: (-spilled(kernel), kernel.name))
+
+    def only_as(self, form: str) -> list[str]:
+        """The archs that have PTX or bitcode, and no machine code."""
+        compiled = {code.arch for _, code in self.code if code.form == "machine code"}
+        return sorted({code.arch for _, code in self.code if code.form == form} - compiled, key=arch_order)
+
+
+def take_inventory(
+    paths: Sequence[Path], archs: Sequence[str], patterns: Sequence[str], *, may_lack: bool = False
+) -> Inventory:
+    """Of these archs and of kernels like these, or of all. A file that cannot be read hides no other."""
+    found = Inventory()
+    for path in dict.fromkeys(paths):
+        try:
+            own = Inventory([(path, code) for code in read_code(path)])
+        except GateError as error:
+            found.problems.append(Problem.of(error))
+            continue
+        found.code += own.code
+        if not own.kernels:
+            found.problems.append(Problem(code="no-kernels", message=f"{path.name} holds no kernel: {contents(own)}."))
+    for arch in () if found.problems or may_lack else archs:
+        if not any(serves(code.arch, arch) for _, code in found.code if code.kernels):
+            message = f"there is no machine code for {arch}: {contents(found)}."
+            found.problems.append(Problem(code="absent-arch", message=message))
+    chosen = Inventory(
+        [
+            (path, replace(code, kernels=[k for k in code.kernels if matches(k.name, patterns)]) if patterns else code)
+            for path, code in found.code
+            if not archs or any(serves(code.arch, arch) for arch in archs)
+        ],
+        found.problems,
+    )
+    if not chosen.kernels and not chosen.problems and not may_lack:
+        chosen.problems.append(Problem(code="no-kernels", message=f"no kernel is named like {' or '.join(patterns)}."))
+    return chosen
+
+
+def contents(inventory: Inventory) -> str:
+    parts = {"kernels": [each.name for each in inventory.by_arch]}
+    parts |= {f"only {form}": inventory.only_as(form) for form in ("PTX", "bitcode")}
+    if said := [f"{what} for {', '.join(archs)}" for what, archs in parts.items() if archs]:
+        return f"found {', and '.join(said)}"
+    return "its GPU code has no entry point" if inventory.code else "found no CUDA or HIP code"
+
+
+def arch_order(arch: str) -> tuple[str, int, str]:
+    """sm_90 before sm_100, and gfx90a before gfx1030."""
+    chip = arch.partition(":")[0]
+    return arch[:2], len(chip.rstrip("af") if arch.startswith("sm_") else chip), arch
+
+
+def _totals(kernels: Iterable[Kernel], name_of: Callable[[Kernel], str]) -> list[Total]:
+    sizes = defaultdict(list)
+    for kernel in kernels:
+        sizes[name_of(kernel)].append(kernel.code_bytes)
+    return [Total(name, len(each), sum(each)) for name, each in sizes.items()]
