@@ -1,0 +1,154 @@
+"""`kernelgate dispatch`."""
+
+import json as jsonlib
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kernelgate import report
+from kernelgate.cli import options, remote, terminal
+from kernelgate.config.project import Project, find_file, load
+from kernelgate.errors import MachineFault, UsageError
+from kernelgate.evidence.files import write_text
+
+if TYPE_CHECKING:
+    from kernelgate.github.verdict import Verdict
+
+_RUNS = Path("kernelgate-runs")
+_RUN = re.compile(r"(?:https?://[^/]+/(?P<repository>[^/]+/[^/]+)/actions/runs/)?(?P<id>[0-9]+)(?:[/?#].*)?")
+
+
+def dispatch(
+    archs: Annotated[list[str] | None, typer.Argument(help="Default: every arch that has a runner.")] = None,
+    suite: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this suite. Repeatable.")] = None,
+    against: Annotated[str | None, typer.Option(metavar="REF", help="Also compare with this commit.")] = None,
+    ref: Annotated[
+        str | None, typer.Option(metavar="BRANCH", help="What to measure, as pushed. Default: this branch.")
+    ] = None,
+    attach: Annotated[
+        str | None, typer.Option("--run", metavar="ID|URL", help="Start nothing, and follow this run.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help=f"Default: {_RUNS}/ID.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(callback=options.positive, help="Stop waiting after this long. The run goes on.")
+    ] = None,
+    repository: remote.Repository = None,
+    api_url: remote.ApiUrl = None,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Start the perf workflow on GitHub, follow it, and print its report."""
+    from kernelgate.github import artifacts, runs
+    from kernelgate.github.access import find_access, git
+    from kernelgate.github.api import Api
+    from kernelgate.github.verdict import judge
+
+    if out:
+        report.check_folder(out)
+    if attach is not None:
+        if archs or suite or against or ref:
+            raise UsageError("--run follows a run as it is. Leave out the archs, --suite, --against and --ref.")
+        repository, run_id = _named_run(attach, repository)
+    api = Api(find_access(repository, api_url, Path.cwd()), _patience(minutes))
+    here = git(Path.cwd(), "branch", "--show-current")
+    if attach is None:
+        if not (ref := (ref or here or "").removeprefix("refs/heads/")):
+            raise UsageError("no branch is checked out here. Name one with --ref.")
+        if project := _project(config):
+            _check(project, archs or [], suite or [], ref, is_checked_out=ref == here)
+        inputs = {"archs": " ".join(archs or ()), "suites": " ".join(suite or ()), "against": against or ""}
+        run_id = runs.start(api, ref, {name: value for name, value in inputs.items() if value})
+    folder = out or _RUNS / str(run_id)
+    try:
+        run = runs.look_up(api, run_id, is_new=attach is None)
+        _say(f"Run {run_id}, of {run.head_sha[:12]}: {run.html_url}")
+        if attach is None and ref == here and git(Path.cwd(), "rev-parse", "HEAD") != run.head_sha:
+            _say(f"Warning: your checkout is at another commit. The run measures {ref} as it was pushed.")
+        with terminal.progress() as progress:
+            step = _on_change(lambda text: progress(f"run {run_id}", text))
+            run, jobs = runs.follow(api, run, step)
+            if not out:
+                write_text(_RUNS / ".gitignore", "*\n")
+            has_report, problems = artifacts.fetch(api, run, folder, step)
+    except (KeyboardInterrupt, SystemExit, MachineFault):
+        _say(f"The run is left as it is. To follow it again, pass --repo {api.access.repository} --run {run_id}")
+        raise
+    verdict = judge(run, jobs, folder / report.SUMMARY if has_report else None, problems)
+    _show(verdict, folder / report.MARKDOWN if has_report else None, json=json)
+    raise typer.Exit(verdict.exit_code)
+
+
+def _named_run(text: str, repository: str | None) -> tuple[str | None, int]:
+    if (named := _RUN.fullmatch(text)) is None:
+        raise UsageError(f'--run "{text}" is neither the number of a run nor the address of its page.')
+    return named["repository"] or repository, int(named["id"])
+
+
+def _project(config: Path | None) -> Project | None:
+    with suppress(UsageError):
+        config = config or find_file(Path.cwd())
+    return load(config) if config else None
+
+
+def _check(project: Project, archs: list[str], suites: list[str], ref: str, *, is_checked_out: bool) -> None:
+    """A typing mistake should cost no run."""
+    from kernelgate.github.branches import is_admitted
+
+    if is_checked_out:  # another branch may have other archs and suites
+        project.chosen([project.arch(name) for name in archs] or project.archs, suites)
+        for name in (name for name in archs if not project.document.archs[name].labels):
+            raise UsageError(f"{name} has no runner. Give it `labels` in {project.file.name}.")
+    if not is_admitted(ref, project.document.github.branches):
+        _say(f'Warning: "{ref}" is not among github.branches, so the guard of `kernelgate runner` denies its jobs.')
+
+
+def _patience(minutes: float | None) -> Callable[[float, str], None]:
+    deadline = time.monotonic() + 60 * (minutes or float("inf"))
+
+    def wait(seconds: float, why: str) -> None:
+        if time.monotonic() >= deadline:
+            raise MachineFault(f"the run did not end within {minutes:g} minutes.")
+        if why:
+            _say(f"{why}. Trying again in {seconds:.0f} s.")
+        time.sleep(min(seconds, max(0, deadline - time.monotonic())))
+
+    return wait
+
+
+def _on_change(show: Callable[[str], None]) -> Callable[[str], None]:
+    """A run can queue for hours, and a log needs that line once."""
+    last = ""
+
+    def step(text: str) -> None:
+        nonlocal last
+        if text != last:
+            show(last := text)
+
+    return step
+
+
+def _say(text: str) -> None:
+    terminal.console(stderr=True).print(terminal.plain(text), soft_wrap=True)
+
+
+def _show(verdict: "Verdict", markdown: Path | None, *, json: bool) -> None:
+    from rich.markdown import Markdown
+
+    screen = terminal.console(stderr=json)
+    if markdown:
+        text = terminal.plain(markdown.read_text(encoding="utf-8", errors="replace"))
+        if screen.is_terminal:
+            screen.print(Markdown(text.replace("<br>", " "), hyperlinks=False))
+        else:
+            print(text, file=screen.file)
+    for problem in verdict.added:
+        screen.print(terminal.plain(problem.message), style="red", soft_wrap=True)
+    if markdown:
+        screen.print(terminal.plain(f"Report: {markdown}"), soft_wrap=True)
+    if json:
+        print(jsonlib.dumps(verdict.summary, indent=2))

@@ -1,0 +1,170 @@
+"""GitHub's REST API, for one repository: retries, rate limits, pages and downloads."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from pydantic import ValidationError
+
+from kernelgate import __version__
+from kernelgate.errors import MachineFault, UsageError
+from kernelgate.evidence.cell import Record
+from kernelgate.github.access import Access
+
+_VERSION = "2026-03-10"
+_TRIES = 6
+_SECONDS = 60  # of silence on a connection
+_LIMIT_SECONDS = 60  # the least that GitHub asks for, where a limit names no time
+_LONGEST_WAIT = 3660  # a primary limit lasts an hour
+_ADVICE = {
+    401: "The token is wrong or has expired.",
+    403: "The token lacks a permission.",
+    404: "Check the repository's name, and that the token may see it.",
+}
+
+Shape = TypeVar("Shape", bound=Record)
+Wait = Callable[[float, str], None]  # for so many seconds, and why
+
+
+class Refused(UsageError):
+    """GitHub understood the request, and did not carry it out."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Unavailable(MachineFault):
+    """GitHub did not answer, or not as it should. The request may have been carried out all the same."""
+
+
+class Api:
+    def __init__(self, access: Access, wait: Wait) -> None:
+        self.access = access
+        self.wait = wait
+        self._version = {"X-GitHub-Api-Version": _VERSION}
+
+    def get(self, path: str, shape: type[Shape]) -> Shape:
+        return _parse(self._call("GET", self._url(path)), shape.model_validate)
+
+    def each(self, path: str, key: str, shape: type[Shape], **query: str) -> Iterator[Shape]:
+        """The items under `key`, on every page."""
+        reply = self._call("GET", self._url(path), params={**query, "per_page": "100"})
+        while True:
+            yield from _parse(reply, lambda page: [shape.model_validate(item) for item in page[key]])
+            if "next" not in reply.links:
+                return
+            reply = self._call("GET", reply.links["next"]["url"])
+
+    def post(self, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape | None:
+        """Sent again only where GitHub says that it did nothing. None: done, with an empty reply."""
+        reply = self._call("POST", self._url(path), json=body)
+        return None if reply.status_code == 204 else _parse(reply, shape.model_validate)
+
+    def delete(self, path: str) -> None:
+        self._call("DELETE", self._url(path))
+
+    def download(self, path: str, file: Path) -> None:
+        """GitHub names a signed address elsewhere, valid for a minute. That request carries no token."""
+        for attempt in range(_TRIES):
+            if attempt:
+                self.wait(2**attempt, "a download broke off")
+            pointer = self._call("GET", self._url(path))
+            if not pointer.is_redirect:
+                file.write_bytes(pointer.content)
+                return
+            try:
+                with requests.get(_target(pointer), stream=True, timeout=_SECONDS) as reply, file.open("wb") as sink:
+                    reply.raise_for_status()
+                    sink.writelines(reply.iter_content(1 << 20))
+                return
+            except requests.RequestException as error:
+                cause = type(error).__name__  # its text would show the signature
+        raise Unavailable(f"{path} could not be downloaded in {_TRIES} tries ({cause}).")
+
+    def _url(self, path: str) -> str:
+        return f"{self.access.api_url}/repos/{self.access.repository}/{path}"
+
+    def _call(self, method: str, url: str, **content: Any) -> requests.Response:
+        for attempt in range(_TRIES):
+            try:
+                reply = self._send(method, url, content)
+            except requests.RequestException as error:
+                trouble, limit = f"{self.access.api_url} did not answer ({type(error).__name__})", None
+            else:
+                limit = rate_limit_seconds(reply.status_code, reply.headers, _message(reply), attempt, time.time())
+                if reply.ok:
+                    return reply
+                trouble = f"GitHub answered {reply.status_code} to {method} {urlsplit(url).path}: {_message(reply)}"
+                trouble = trouble.replace(self.access.token, "***").rstrip(".")
+                if limit is None and reply.status_code < 500:
+                    raise Refused(reply.status_code, f"{trouble}. {_ADVICE.get(reply.status_code, '')}".strip())
+            if limit is None and method == "POST":
+                raise Unavailable(f"{trouble}.")
+            if attempt + 1 < _TRIES:
+                self.wait(limit or 2**attempt, trouble)
+        raise Unavailable(f"{trouble}. That was the last of {_TRIES} tries.")
+
+    def _send(self, method: str, url: str, content: Mapping[str, Any], hops: int = 3) -> requests.Response:
+        if not self._is_ours(url):
+            raise Unavailable(f"GitHub pointed to {urlsplit(url).netloc}, and the token goes to {self.access.api_url}.")
+        headers = {"Accept": "application/vnd.github+json", "User-Agent": f"kernelgate/{__version__}", **self._version}
+        reply = requests.request(
+            method, url, headers=headers, auth=self._sign, timeout=_SECONDS, allow_redirects=False, **content
+        )
+        if reply.status_code == 400 and self._version and "version" in reply.text.lower():  # an older Enterprise Server
+            self._version = {}
+            return self._send(method, url, content, hops)
+        if reply.status_code in (301, 307, 308) and reply.is_redirect and hops:  # the repository was renamed
+            return self._send(method, _target(reply), {"json": content.get("json")}, hops - 1)
+        return reply
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        # As `auth`, because an entry in ~/.netrc would replace a plain header.
+        request.headers["Authorization"] = f"Bearer {self.access.token}"
+        return request
+
+    def _is_ours(self, url: str) -> bool:
+        return urlsplit(url)[:2] == urlsplit(self.access.api_url)[:2]
+
+
+def rate_limit_seconds(status: int, headers: Mapping[str, str], message: str, attempt: int, now: float) -> float | None:
+    """How long a rate limit asks us to wait, or None if the reply is no rate limit."""
+    after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    if status not in (403, 429):
+        return None
+    if after.isdecimal():
+        seconds = float(after)
+    elif headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        seconds = int(reset) - now + 1
+    elif status == 429 or "rate limit" in message.lower():
+        seconds = _LIMIT_SECONDS * 2**attempt
+    else:
+        return None
+    return min(max(seconds, 2.0**attempt), _LONGEST_WAIT)
+
+
+def _target(redirect: requests.Response) -> str:
+    return urljoin(redirect.url, redirect.headers["location"])
+
+
+def _message(reply: requests.Response) -> str:
+    if not reply.ok:
+        with suppress(ValueError, KeyError, TypeError):
+            return str(reply.json()["message"])[:500]
+    return reply.reason
+
+
+Parsed = TypeVar("Parsed")
+
+
+def _parse(reply: requests.Response, read: Callable[[Any], Parsed]) -> Parsed:
+    try:
+        return read(reply.json())
+    except (ValidationError, ValueError, KeyError, TypeError):
+        address = reply.url.partition("?")[0]
+        raise Unavailable(f"{address} did not answer as GitHub's API does. Check --api-url, and any proxy.") from None
