@@ -1,12 +1,17 @@
-"""Clocks, throttling and processes of an NVIDIA GPU."""
+"""What NVIDIA's management library tells: the cards, their clocks, throttling and processes."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+from kernelgate.config.archs import Vendor
+from kernelgate.devices.card import Card
 from kernelgate.evidence.manifest import Gpu
 from kernelgate.evidence.rows import Conditions
 
+_DEVICE_FILES = Path("/dev")
 _THROTTLES = {0x4: "the power cap", 0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "a power brake"}
 
 
@@ -28,6 +33,34 @@ def conditions(gpu: Gpu) -> Conditions:
         memory_mhz=ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
         throttled_by=tuple(dict.fromkeys(cause for bit, cause in _THROTTLES.items() if reasons & bit)),
         processes=None if processes is None else len(processes),
+    )
+
+
+def cards() -> list[Card]:
+    """In the order of nvidia-smi."""
+    nvml = _library()
+    if nvml is None:
+        fault = 'the NVIDIA driver does not answer, or nvidia-ml-py is not installed (kernelgate\'s extra "nvidia")'
+        files = sorted(_DEVICE_FILES.glob("nvidia[0-9]*"))
+        return [Card(vendor=Vendor.NVIDIA, identity=file.name, fault=fault) for file in files]
+    return [_card(nvml, index) for index in range(nvml.nvmlDeviceGetCount())]
+
+
+def _card(nvml: Any, index: int) -> Card:
+    identity, used_bytes, processes = f"nvidia{index}", 0, 0
+    try:
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+        identity = nvml.nvmlDeviceGetUUID(handle)
+        name, (major, minor) = nvml.nvmlDeviceGetName(handle), nvml.nvmlDeviceGetCudaComputeCapability(handle)
+    except nvml.NVMLError as error:
+        return Card(vendor=Vendor.NVIDIA, identity=identity, fault=f"the NVIDIA driver says: {error}")
+    with suppress(nvml.NVMLError):
+        used_bytes = nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2).used  # without the driver's own share
+    with suppress(nvml.NVMLError):
+        processes = len(nvml.nvmlDeviceGetComputeRunningProcesses(handle))
+    arch = f"sm_{major}{minor}"
+    return Card(
+        vendor=Vendor.NVIDIA, identity=identity, arch=arch, name=name, used_bytes=used_bytes, processes=processes
     )
 
 
