@@ -1,0 +1,1 @@
+"""Self-hosted runners, and the containers that they and `--container` use."""
