@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -34,6 +35,7 @@ def run(
     selection: Annotated[
         str | None, typer.Option("-k", metavar="FILTER", help="Only these cases. Such a run proves nothing to others.")
     ] = None,
+    container: Annotated[bool, typer.Option("--container", help="Run in the arch's image, with its GPU.")] = False,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
@@ -59,6 +61,10 @@ def run(
         shard=part,
     )
     check_folder(request.out / "report")
+    if container:
+        from kernelgate.runner.enclosed import run_in_container
+
+        raise typer.Exit(run_in_container(request, sys.argv[1:]))
     with terminal.progress() as progress:
         collection = Collection(list(pipeline.run(request, progress)))
     publish(collection, request.out / "report", json=json)
