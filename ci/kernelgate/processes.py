@@ -19,6 +19,8 @@ from kernelgate.errors import GateError, MachineFault
 _KILL_SECONDS = 30
 _LOG_TAIL = 4000
 
+SHELL = ("/bin/sh", "-ec")  # -e, so that a step which fails is not hidden by a later one
+
 Command = Sequence[str | Path]
 
 
@@ -29,7 +31,12 @@ class Group:
         self._process = process
 
     def has_ended(self) -> bool:
-        return os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG) is not None
+        return self.status() is not None
+
+    def status(self) -> int | None:
+        """The child's exit status, or None while it runs."""
+        ended = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG)
+        return ended and (ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status)
 
     def wait(self, seconds: float) -> float | None:
         """Give the `perf_counter` time at which the child ended, or None if it still runs after `seconds`."""
@@ -44,6 +51,23 @@ class Group:
         watcher.start()
         watcher.join(seconds)
         return ended[0] if ended else None
+
+    def ask_to_end(self, seconds: float) -> None:
+        """Send SIGTERM, and give the whole group that long to go."""
+        deadline = time.monotonic() + seconds
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGTERM)
+        while self._has_members() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _has_members(self) -> bool:
+        """A signal cannot tell, because the child that we have not reaped still counts."""
+        for file in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError, ValueError):
+                state, _, group, *_ = file.read_text(errors="replace").rpartition(") ")[2].split()
+                if int(group) == self._process.pid and state != "Z":
+                    return True
+        return False
 
     def end(self) -> int:
         """Kill what is left of the group, and give the child's exit status."""
@@ -113,8 +137,7 @@ def run(command: Command, *, seconds: float, cwd: Path | None = None, env: Mappi
 
 
 def shell(command: str, *, seconds: float, cwd: Path | None, changes: Mapping[str, str | None]) -> Finished:
-    """With -e, so that a step which fails is not hidden by a later one."""
-    return run(["/bin/sh", "-ec", command], seconds=seconds, cwd=cwd, env=environment(changes))
+    return run([*SHELL, command], seconds=seconds, cwd=cwd, env=environment(changes))
 
 
 def describe_status(status: int) -> str:

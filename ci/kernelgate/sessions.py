@@ -10,7 +10,7 @@ from pathlib import Path
 
 import nox
 
-from kernelgate import processes
+from kernelgate import installation, processes
 from kernelgate.config.archs import Vendor
 from kernelgate.config.project import FILE_NAME, Project, load
 from kernelgate.errors import UsageError
@@ -85,11 +85,6 @@ class _Environment:
 
 def _source(extras: str) -> tuple[list[str], str]:
     """What pip needs to install this very kernelgate, and a text that changes when it must be installed again."""
-    checkout = Path(__file__).resolve().parents[2]
-    if Path(__file__).resolve().parents[1].name == "ci" and (checkout / "pyproject.toml").is_file():
+    if checkout := installation.checkout():
         return ["-e", f"{checkout}{extras}"], (checkout / "pyproject.toml").read_text()
-    installed = metadata.distribution("kernelgate")
-    origin = json.loads(installed.read_text("direct_url.json") or "{}")
-    if vcs := origin.get("vcs_info"):
-        return [f"kernelgate{extras} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"], installed.version
-    return [f"kernelgate{extras}" + (f" @ {origin['url']}" if origin else f"=={installed.version}")], json.dumps(origin)
+    return [installation.requirement(extras)], installation.record()

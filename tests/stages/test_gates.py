@@ -4,7 +4,7 @@ import pytest
 
 from kernelgate.binaries.names import kernel_name
 from kernelgate.config.build import BuildStage, Slack
-from kernelgate.config.schema import CaseStage
+from kernelgate.config.stages import CaseStage
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Cell, Level, Stage
 from kernelgate.evidence.manifest import Binary, Build, Kernel, Role
@@ -63,7 +63,8 @@ SKIP = {"case": "skipped[*]", "reason": "why"}
     ],
 )
 def test_cases(cases, declared, expected):
-    assert codes(judge_cases(cases, CaseStage.model_validate(declared), CELL, None)) == expected
+    stage = CaseStage.model_validate(declared)
+    assert codes([*judge_cases(cases, stage, CELL, None), *stage.counts.unmet_by(cases, CELL.level)]) == expected
 
 
 def kernels(*symbols, arch="gfx90a"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernelgate.config.schema import TimedStage
+from kernelgate.config.stages import TimedStage
 from kernelgate.evidence.rows import Row, Samples, Work
 from kernelgate.stages.rows import judge_rows, vanished, with_reason
 from kernelgate.timing.statistics import verdict

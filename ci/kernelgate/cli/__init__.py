@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli import collect, doctor, inventory, lock, run, terminal, timing
+from kernelgate.cli import collect, doctor, init, inventory, lock, run, terminal, timing
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
-    run.run,
+    init.init, run.run,
     run.plan,
     lock.lock,
     inventory.inventory,
@@ -22,7 +22,7 @@ for command in (
     timing.ab,
     timing.compare,
     timing.calibrate,
-    doctor.doctor,
+    doctor.doctor, init.schema,
 ):
     app.command()(command)
 for name in ("workflows", "audit", "dispatch", "runner"):

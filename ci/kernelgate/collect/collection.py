@@ -23,6 +23,7 @@ from kernelgate.formats import first_mistake
 from kernelgate.formats.benchmarks.samples import as_benchmarks
 from kernelgate.formats.text import decode
 
+PROOF = "route_proof"  # a property of a group whose routes were proven for all its cases together
 _NAMED_FAILURES = 200  # the JUnit file has them all
 
 
@@ -36,7 +37,13 @@ class Collection:
     @cached_property
     def groups(self) -> list[CaseGroup]:
         own = [
-            CaseGroup(f"{each.title} / {each.manifest.cell.level}", each.cases) for each in self.evidence if each.cases
+            CaseGroup(
+                f"{each.title} / {each.manifest.cell.level}",
+                each.cases,
+                tuple((PROOF, said) for said in each.manifest.proofs),
+            )
+            for each in self.evidence
+            if each.cases
         ]
         return [*own, *self.loose.groups]
 

@@ -59,6 +59,20 @@ class Sources(BuildStage):
     flags: dict[str, list[Text]] = {}
 
 
+class JitSources(BuildStage):
+    """Kernels that are compiled as they run have no binary. The packages that compile them stand for it."""
+
+    packages: Texts
+
+
 class BuildCommand(BuildStage):
-    command: Text
-    binaries: Texts
+    command: Text | None = None
+    binaries: list[Text] = []
+    packages: list[Text] = []
+    fat: bool = False
+
+    @model_validator(mode="after")
+    def _makes_binaries(self) -> "BuildCommand":
+        if bool(self.command) != bool(self.binaries):
+            raise PydanticCustomError("binaries", '"command" and "binaries" need each other')
+        return self

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from kernelgate.config.archs import ARCHS, Arch
 from kernelgate.config.overlays import Layered, variants_on
 from kernelgate.config.references import Mistakes, in_document, in_variant
-from kernelgate.config.schema import Document, SuiteEntry
+from kernelgate.config.schema import KINDS, Document, SuiteEntry
 from kernelgate.config.section import Place
 from kernelgate.config.variant import Variant
 from kernelgate.errors import UsageError, unknown_name
@@ -134,7 +134,7 @@ def _refuse(shown: str, tree: yaml.Node | None, mistakes: Iterable[tuple[Place, 
 
 def _explain(error: ValidationError) -> Mistakes:
     for detail in error.errors():
-        place = tuple(step for step in detail["loc"] if step not in ("<compiled>", "<wrapped>", "[key]"))
+        place = tuple(step for step in detail["loc"] if step not in ("[key]", *(f"<{kind}>" for kind in KINDS)))
         if detail["type"] == "wrong_name":
             yield (*place, *filter(None, [detail["ctx"]["key"]])), detail["msg"]
         elif detail["type"] == "missing":

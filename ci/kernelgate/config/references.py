@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from kernelgate.config.archs import ARCHS, TOOLCHAINS, Vendor
+from kernelgate.config.commands import ArmEntry, ArmsCommands, TestCommand
 from kernelgate.config.overlays import FIXED_KEYS
 from kernelgate.config.patterns import expand, matches
-from kernelgate.config.schema import CompiledEntry, Document, SuiteEntry, Tests, TimedStage
+from kernelgate.config.schema import CompiledEntry, Document, SuiteEntry
 from kernelgate.config.section import NAME, Place
+from kernelgate.config.stages import Tests, TimedStage
 from kernelgate.config.variant import Variant
 from kernelgate.errors import did_you_mean, unknown_name
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
@@ -74,6 +76,7 @@ def in_variant(variant: Variant, siblings: Mapping[str, Variant]) -> Mistakes:
     if not (suite.correctness or suite.equivalence) and suite.throughput:
         yield ("throughput",), "throughput needs a correctness or an equivalence stage: nothing is timed without proof."
     yield from _all_exist(("inputs",), folder, suite.inputs)
+    yield from _all_exist(("test_folders",), folder, suite.test_folders)
     missing = list(_build_files(variant))
     yield from missing
     if base := variant.size_base:
@@ -124,15 +127,25 @@ def _stage(suite: SuiteEntry, stage: Stage, folder: Path) -> Mistakes:
         return
     if isinstance(declared, Tests):
         yield from _all_exist((stage.value, "tests"), folder, declared.tests)
-    if isinstance(suite, CompiledEntry):
-        for key, counts in (("routes", declared.routes), ("full_routes", declared.full_routes)):
-            for route in counts:
-                yield from _one_of((stage.value, key, route), "route", route, suite.routes)
+    for key, counts in (("routes", declared.routes), ("full_routes", declared.full_routes)):
+        for route in counts:
+            yield from _one_of((stage.value, key, route), "route", route, suite.routes)
+    if isinstance(declared, TestCommand):
+        yield from _arm((stage.value,), declared, suite)
+    if isinstance(declared, ArmsCommands):
+        yield from _arm((stage.value, "baseline"), declared.baseline, suite)
+        yield from _arm((stage.value, "candidate"), declared.candidate, suite)
     accepted = declared.accepted if isinstance(declared, TimedStage) else []
     for key, limits in (("skips", [e.archs for e in declared.skips]), ("accepted", [e.archs for e in accepted])):
         for index, archs in enumerate(limits):
             for arch in archs or ():
                 yield from _one_of((stage.value, key, index, "archs"), "arch", arch, suite.archs)
+
+
+def _arm(place: Place, arm: ArmEntry, suite: SuiteEntry) -> Mistakes:
+    named = [(place, arm.route), *(((*place, "launches", at), each.route) for at, each in enumerate(arm.launches))]
+    for within, route in named:
+        yield from _one_of((*within, "route"), "route", route, suite.routes) if route else ()
 
 
 def _one_of(place: Place, kind: str, name: str, valid: Collection[str]) -> Mistakes:

@@ -22,6 +22,7 @@ class Reach:
 
     gpu: Gpu | None = None
     lack: str = ""
+    alike: tuple[Gpu, ...] = ()  # the other GPUs of the arch
 
 
 def probe(arch: Arch) -> Reach:
@@ -48,9 +49,8 @@ def _ask(*arch: str) -> bytes:
 
 
 def choose_gpu(arch: Arch, survey: Survey) -> Reach:
-    for gpu in survey.gpus:
-        if gpu.arch == arch.name:
-            return Reach(gpu)
+    if own := [gpu for gpu in survey.gpus if gpu.arch == arch.name]:
+        return Reach(own[0], alike=tuple(own[1:]))
     others = ", ".join(sorted({f"{gpu.name} ({gpu.arch})" for gpu in survey.gpus}))
     stand_in = next((gpu for gpu in survey.gpus if arch.runs_as_ptx_on(gpu.arch)), None)
     return Reach(stand_in, f"this machine has only {others}" if others else survey.absence or "there is no GPU")

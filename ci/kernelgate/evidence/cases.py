@@ -30,6 +30,7 @@ class Property(StrEnum):
     LOGIT_MARGIN = "logit_margin"
     PINNED = "pinned"
     FLAKY = "flaky"
+    FIELD = "field"
 
 
 FULL_SIZE = "full"

@@ -25,13 +25,13 @@ def files_digest(root: Path, files: Iterable[Path]) -> str:
 
 
 def files_under(path: Path, *, without: Iterable[Path] = ()) -> Iterator[Path]:
-    """`path` or the files below it, less hidden ones, bytecode and virtual environments."""
+    """`path` or the files below it, less hidden ones and what Python and CMake leave behind."""
     if path.is_file():
         yield path
     left_out = {folder.resolve() for folder in without}
     for parent, folders, names in os.walk(path, followlinks=True):
         real = Path(parent).resolve()
-        if real in left_out or "pyvenv.cfg" in names:
+        if real in left_out or real.suffix == ".egg-info" or {"pyvenv.cfg", "CMakeCache.txt"}.intersection(names):
             folders.clear()
             continue
         left_out.add(real)  # a link may lead back here
@@ -40,7 +40,8 @@ def files_under(path: Path, *, without: Iterable[Path] = ()) -> Iterator[Path]:
 
 
 def evidence_digest(inputs: str, build: Build | None, selection: str | None) -> str:
-    return digest(inputs, [(binary.file, binary.sha256) for binary in build.binaries] if build else [], selection)
+    made = [*((binary.file, binary.sha256) for binary in build.binaries), *build.packages] if build else []
+    return digest(inputs, made, selection)
 
 
 def describe_binary(folder: Path, path: Path, role: Role, kernels: Iterable[Kernel] = ()) -> Binary:

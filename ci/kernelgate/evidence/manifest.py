@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from kernelgate.evidence.cell import Cell, Level, Problem, Record, Stage, Status
 from kernelgate.evidence.counts import Counts
+from kernelgate.evidence.launches import Launches
 
 
 class Kernel(Record):
@@ -29,6 +30,7 @@ class Role(StrEnum):
     PTX = "ptx"
     SIMULATOR = "simulator"
     PROGRAM = "program"
+    TRACER = "tracer"
 
 
 class Binary(Record):
@@ -50,6 +52,7 @@ class Compiler(Record):
 class Build(Record):
     compiler: Compiler | None  # None: the suite's own command chose it, and its binaries do not tell
     binaries: tuple[Binary, ...]
+    packages: tuple[str, ...] = ()  # as NAME==VERSION: those that compile its kernels as they run
     no_simulator: Problem | None = None  # why it has no binaries for the simulator
 
     @property
@@ -122,6 +125,8 @@ class Manifest(Record):
     against: Against | None = None
     counts: Counts | None = None  # what its shards must have between them
     coverage: Coverage | None = None
+    launches: tuple[Launches, ...] = ()  # of a wrapped program
+    proofs: tuple[str, ...] = ()  # what was asserted of them
     seed: int
     reproduce: str
     files: dict[str, str] = Field(default_factory=dict)  # the SHA-256 of each result file beside it

@@ -22,7 +22,7 @@ def section(collection: Collection) -> Iterator[Block]:
             builds[each.prefix, build] = each.manifest.size_base
     if builds:
         sizes = [_size_row(name, build, base) for (name, build), base in builds.items()]
-        yield Table(["build", "compiler", "kernels", "bytes", "against its base"], sizes)
+        yield Table(["build", "built with", "kernels", "bytes", "against its base"], sizes)
         files = [[name, b.file, f"{b.size_bytes:,}", b.sha256] for name, build in builds for b in build.shipped]
         yield from [Table(["build", "binary", "bytes", "SHA-256"], files)] if files else []
     for name, build in (key for key in builds if key[1].kernels):
@@ -54,4 +54,10 @@ def change(before: int, after: int) -> str:
 
 def _size_row(name: str, build: Build, base: SizeBase | None) -> list[str]:
     against = f"{change(base.size_bytes, build.size_bytes)} over {base.name}" if base else ""
-    return [name, str(build.compiler or ""), f"{len(build.kernels):,}", f"{build.size_bytes:,}", against]
+    return [
+        name,
+        str(build.compiler or ", ".join(build.packages)),
+        f"{len(build.kernels):,}",
+        f"{build.size_bytes:,}",
+        against,
+    ]

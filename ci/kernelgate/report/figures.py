@@ -46,7 +46,10 @@ def key_figure(evidence: Evidence) -> str:
         return ", ".join(gap.partition("because ")[2] for gap in manifest.not_measured[:1])
     if manifest.cell.stage is Stage.BUILD and (build := manifest.build):
         made = plural(len(build.kernels), "kernel") if build.kernels else plural(len(build.binaries), "file")
-        return f"{made}, {build.compiler}" if build.compiler else made
+        return (
+            ", ".join(filter(None, [made * bool(build.binaries), str(build.compiler or ""), *build.packages]))
+            or "its sources"
+        )
     if evidence.rows:
         verdicts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in evidence.rows).items())
         own = [row for row in evidence.rows if row.ratio and not row.against]

@@ -1,13 +1,14 @@
 """What the report says, failures first."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kernelgate.collect.collection import Collection
+from kernelgate.collect.collection import PROOF, Collection
 from kernelgate.evidence.cases import Case, Property, Result, count, count_routes
 from kernelgate.evidence.cell import Level, Stage, Status
 from kernelgate.evidence.results import CaseGroup
 from kernelgate.evidence.stage import Evidence
-from kernelgate.report import binaries, speed
+from kernelgate.report import binaries, launches, speed
 from kernelgate.report.figures import ERRORS, measured, plural
 from kernelgate.report.page import Badge, Block, Code, Failure, Failures, Items, Page, Table, Tone
 
@@ -33,6 +34,7 @@ def outline(collection: Collection) -> Page:
         "Speed": speed.section(evidence, collection.loose.benchmarks),
         "Cases": _cases(collection),
         "Agreement": _agreement(evidence),
+        "Launches": launches.section(evidence),
         "Binaries": binaries.section(collection),
         "Never launched": binaries.unlaunched(collection),
         "Not measured": _not_measured(collection),
@@ -113,11 +115,17 @@ def _cases(collection: Collection) -> Iterator[Block]:
     by_name: dict[str, list[Case]] = {}
     for group in (group for group in collection.groups if group.cases):
         by_name.setdefault(group.name or "unnamed", []).extend(group.cases)
-    rows = []
+    rows, proven = [], {group.name for group in collection.groups if PROOF in dict(group.properties)}
     for name, cases in by_name.items():
         totals, routes = count(cases), ", ".join(f"{route} {n}" for route, n in sorted(count_routes(cases).items()))
         figures = (totals.passed, totals.failed + totals.errors, totals.skipped)
-        rows.append([name, *(f"{figure:,}" for figure in figures), routes or "route not proven"])
+        rows.append(
+            [
+                name,
+                *(f"{figure:,}" for figure in figures),
+                routes or ("see Launches" if name in proven else "route not proven"),
+            ]
+        )
     if rows:
         yield Table(["cases of", "passed", "failed", "skipped", "per route"], rows)
 
@@ -133,9 +141,13 @@ def _agreement(evidence: Sequence[Evidence]) -> Iterator[Block]:
         if values := measured(each.cases, Property.IDENTICAL_BYTES):
             rows.append([where, "byte-identical", str(len(values)), f"{sum(n for n, _ in values):,.0f} bytes"])
         if values := measured(each.cases, Property.EXACT_TOKENS):
-            margin = min((margin for margin, _ in measured(each.cases, Property.LOGIT_MARGIN)), default=0)
-            figure = f"{sum(n for n, _ in values):.0f} tokens, least logit margin {margin:.3g}"
+            margins = [margin for margin, _ in measured(each.cases, Property.LOGIT_MARGIN)]
+            figure = f"{sum(n for n, _ in values):.0f} tokens" + (
+                f", least logit margin {min(margins):.3g}" if margins else ""
+            )
             rows.append([where, "token-exact", str(len(values)), figure])
+        for said, times in Counter(said for case in each.cases for said in case.values(Property.FIELD)).items():
+            rows.append([where, "in every record", str(times), said])
         if (against := each.manifest.against) and against.unchanged_cases:
             rows.append([where, "byte-identical", str(against.unchanged_cases), f"to the outputs of {against.ref}"])
     if rows:

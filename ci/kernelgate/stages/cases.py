@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kernelgate.config.patterns import matches
-from kernelgate.config.schema import CaseStage, Skip
+from kernelgate.config.stages import CaseStage, Skip
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Cell, Problem
 
@@ -17,8 +17,6 @@ def judge_cases(cases: Sequence[Case], declared: CaseStage, cell: Cell, selectio
     if len(skipped) == len(cases):
         filtered = f' The filter "-k {selection}" selected nothing.' if selection and not cases else ""
         yield Problem(code="no-cases", message=f"no case ran.{filtered}")
-    if selection is None and cell.shard is None:  # the collector counts the cases of shards
-        yield from declared.counts.unmet_by(cases, cell.level)
 
 
 def declared_skip(case: Case, declared: CaseStage, arch: str) -> Skip | None:

@@ -11,9 +11,13 @@ from kernelgate.evidence.digests import digest, files_digest, files_under
 from kernelgate.suites import open_suite
 
 
+def evidence_folders(project: Project, out: Path) -> list[Path]:
+    return [out, project.root / "evidence"]
+
+
 def inputs_digest(project: Project, variant: Variant, stage: Stage, out: Path) -> str:
     """A build depends on its sources and gates alone, so that tests can be edited on a machine with no compiler."""
-    suite, evidence = open_suite(variant), [out, project.root / "evidence"]
+    suite, evidence = open_suite(variant), evidence_folders(project, out)
 
     def of(paths: list[Path]) -> str:
         return files_digest(variant.folder, (file for path in paths for file in files_under(path, without=evidence)))

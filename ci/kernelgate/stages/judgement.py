@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kernelgate.config.schema import CaseStage, TimedStage
+from kernelgate.config.stages import CaseStage, TimedStage
 from kernelgate.errors import MACHINE_FAULT
 from kernelgate.evidence.cases import Case, Property, Result, count_routes
 from kernelgate.evidence.cell import Cell, Level, Problem, Status
+from kernelgate.evidence.counts import Counts
+from kernelgate.evidence.launches import Launches, summed
 from kernelgate.evidence.manifest import Against, Build, Gpu, SizeBase
 from kernelgate.evidence.rows import Row, Verdict
 from kernelgate.stages.cases import declared_skip, judge_cases
@@ -27,6 +29,9 @@ class Judgement:
     log: str = ""
     against: Against | None = None
     size_base: SizeBase | None = None
+    launches: Sequence[Launches] = ()
+    proofs: Sequence[str] = ()
+    counts: Counts | None = None
 
     @property
     def all_problems(self) -> list[Problem]:
@@ -42,12 +47,14 @@ class Judgement:
         return [*self.cases, *gates]
 
 
-def judge(outcome: Outcome, job: Job, declared: CaseStage, cell: Cell) -> Judgement:
+def judge(outcome: Outcome, job: Job, declared: CaseStage, counts: Counts, cell: Cell) -> Judgement:
     problems, is_red = list(outcome.problems), any(case.is_red for case in outcome.cases)
     device = job.gpu.name if job.gpu else cell.arch
     # Where the cases were cut short, their counts say nothing new.
     if not problems and not outcome.machine_fault:
         problems += judge_cases(outcome.cases, declared, cell, job.selection)
+        if job.selection is None and cell.shard is None:  # the collector counts the cases of shards
+            problems += counts.unmet_by(outcome.cases, cell.level)
         if isinstance(declared, TimedStage) and (outcome.rows or not is_red):
             problems += judge_rows(outcome.rows, declared, device)
     if outcome.machine_fault:
@@ -56,7 +63,18 @@ def judge(outcome: Outcome, job: Job, declared: CaseStage, cell: Cell) -> Judgem
     status = Status.FAILED if is_red else Status.MACHINE_FAULT if problems else Status.PASSED
     not_measured = [*outcome.not_measured, *_gaps(outcome, job, declared, cell, device)]
     return Judgement(
-        status, cell.level, problems, not_measured, job.build, job.gpu, outcome.cases, outcome.rows, outcome.log
+        status,
+        cell.level,
+        problems,
+        not_measured,
+        job.build,
+        job.gpu,
+        outcome.cases,
+        outcome.rows,
+        outcome.log,
+        launches=summed(outcome.launches),
+        proofs=outcome.proofs,
+        counts=counts if cell.shard else None,
     )
 
 
@@ -67,7 +85,9 @@ def _gaps(outcome: Outcome, job: Job, declared: CaseStage, cell: Cell, device: s
         yield f"the machine code: its PTX ran on {device}"
     if job.selection:
         yield f'the cases that "-k {job.selection}" leaves out'
-    if not count_routes(outcome.cases) and any(case.result is Result.PASSED for case in outcome.cases):
+    if not (count_routes(outcome.cases) or outcome.proofs) and any(
+        case.result is Result.PASSED for case in outcome.cases
+    ):
         yield "which kernels ran: route not proven"
     for case in outcome.cases:
         if case.result is Result.SKIPPED and (skip := declared_skip(case, declared, cell.arch)):

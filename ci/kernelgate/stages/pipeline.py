@@ -6,8 +6,9 @@ from contextlib import nullcontext
 from kernelgate.evidence.stage import Evidence
 from kernelgate.stages.against import checked_out
 from kernelgate.stages.machine import Machine
-from kernelgate.stages.request import Request
-from kernelgate.stages.suite_run import NEEDS, Progress, Runs
+from kernelgate.stages.request import NEEDS, Request
+from kernelgate.stages.runs import Runs
+from kernelgate.stages.suite_run import Progress
 
 
 def run(request: Request, progress: Progress) -> Iterator[Evidence]:

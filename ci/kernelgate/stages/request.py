@@ -10,6 +10,13 @@ from kernelgate.config.project import FILE_NAME, Project
 from kernelgate.config.variant import Variant
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Cell, Level, Shard, Stage
 
+NEEDS = {
+    Stage.BUILD: (),
+    Stage.CORRECTNESS: (Stage.BUILD,),
+    Stage.EQUIVALENCE: (Stage.BUILD,),
+    Stage.THROUGHPUT: (Stage.BUILD, Stage.CORRECTNESS, Stage.EQUIVALENCE),
+}
+
 
 @dataclass(frozen=True)
 class Request:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kernelgate.config.patterns import matches
-from kernelgate.config.schema import Accepted, Floor, TimedStage
+from kernelgate.config.stages import Accepted, Floor, TimedStage
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.rows import Row, Verdict
 

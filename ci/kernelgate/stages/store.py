@@ -14,6 +14,7 @@ from kernelgate.evidence.stage import Evidence
 from kernelgate.formats import stage_folder
 from kernelgate.stages.judgement import Judgement
 from kernelgate.stages.request import Request
+from kernelgate.suites.foreign import is_installed
 
 
 def current(request: Request, cell: Cell, inputs: str, build: Build | None) -> Evidence | None:
@@ -26,6 +27,8 @@ def current(request: Request, cell: Cell, inputs: str, build: Build | None) -> E
     is_current = manifest.digest == evidence_digest(
         inputs, manifest.build if cell.stage is Stage.BUILD else build, None
     )
+    if manifest.build and not is_installed(manifest.build.packages):
+        return None
     return stored if is_current and manifest.cell == cell and manifest.status is Status.PASSED else None
 
 
@@ -33,7 +36,6 @@ def store(
     request: Request, variant: Variant, stage: Stage, inputs: str, judgement: Judgement, origin: Origin, seconds: float
 ) -> Evidence:
     cell, selection = request.cell(variant, stage, judgement.level), request.selection_of(stage)
-    declared = variant.entry.declared(stage)
     manifest = Manifest(
         kernelgate=__version__,
         cell=cell,
@@ -51,7 +53,9 @@ def store(
         build=judgement.build,
         size_base=judgement.size_base,
         against=judgement.against,
-        counts=declared.counts if declared and cell.shard else None,
+        counts=judgement.counts,
+        launches=tuple(judgement.launches),
+        proofs=tuple(judgement.proofs),
         coverage=_coverage(variant, stage, judgement),
         seed=request.seed,
         reproduce=request.reproduce(cell, selection),
@@ -70,6 +74,7 @@ def _coverage(variant: Variant, stage: Stage, judgement: Judgement) -> Coverage 
     if stage not in proving:
         return None
     launched = {value.rpartition("=")[0] for case in judgement.cases for value in case.values(Property.LAUNCHES)}
+    launched |= {each.kernel for each in judgement.launches}
     return Coverage(
         launched=tuple(sorted(launched)), stages=proving, must_launch=tuple(variant.entry.build.must_launch)
     )

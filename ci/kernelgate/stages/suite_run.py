@@ -3,75 +3,43 @@
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
 
-from kernelgate.config.schema import CaseStage, TimedStage
+from kernelgate.config.schema import WrappedEntry
+from kernelgate.config.stages import CaseStage, TimedStage
 from kernelgate.config.variant import Variant
 from kernelgate.devices.lock import locked
 from kernelgate.devices.probe import Reach
-from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
+from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Cell, Level, Problem, Stage, Status
 from kernelgate.evidence.digests import changed_binaries
-from kernelgate.evidence.manifest import Against, Build, SizeBase
+from kernelgate.evidence.manifest import Build, Gpu
 from kernelgate.evidence.stage import Evidence
 from kernelgate.stages import store, throughput
-from kernelgate.stages.against import Reference, compare_pins
 from kernelgate.stages.build import judge_build
 from kernelgate.stages.inputs import inputs_digest
 from kernelgate.stages.judgement import Judgement, judge
 from kernelgate.stages.machine import Machine
-from kernelgate.stages.request import Request
+from kernelgate.stages.orphans import files_to_run
+from kernelgate.stages.relatives import Relatives
+from kernelgate.stages.request import NEEDS, Request
 from kernelgate.suites import open_suite
 from kernelgate.suites.protocol import Job, Outcome, Timing
 from kernelgate.timing.statistics import ERROR_RATE
 
 Progress = Callable[[str, str], None]  # the stage that is running, and what it does now
 
-NEEDS = {
-    Stage.BUILD: (),
-    Stage.CORRECTNESS: (Stage.BUILD,),
-    Stage.EQUIVALENCE: (Stage.BUILD,),
-    Stage.THROUGHPUT: (Stage.BUILD, Stage.CORRECTNESS, Stage.EQUIVALENCE),
-}
-
-
-@dataclass
-class Runs:
-    """The suite runs of one request, each made once, since one may need another's build."""
-
-    request: Request
-    machine: Machine
-    progress: Progress
-    reference: Reference | None = None
-    _made: dict[tuple[str, str], "SuiteRun"] = field(default_factory=dict)
-
-    def of(self, variant: Variant) -> "SuiteRun":
-        if (key := (variant.suite, variant.name)) not in self._made:
-            self._made[key] = SuiteRun(self, variant)
-        return self._made[key]
-
-    def named(self, suite: str, name: str) -> "SuiteRun | None":
-        project, arch = self.request.project, self.request.arch.name
-        variant = project.variants(arch, suite).get(name) if suite in project.suites(arch) else None
-        return self.of(variant) if variant else None
-
-    @cached_property
-    def at_reference(self) -> "Runs | None":
-        """Those of the commit of --against, with the same seed."""
-        if not (reference := self.reference) or not reference.project:
-            return None
-        theirs = replace(self.request, project=reference.project, out=reference.out, against=None)
-        return Runs(theirs, self.machine, lambda stage, step: self.progress(f"{stage} at {reference.ref}", step))
-
 
 class SuiteRun:
-    def __init__(self, runs: Runs, variant: Variant) -> None:
+    def __init__(
+        self, request: Request, variant: Variant, machine: Machine, progress: Progress, relatives: Relatives
+    ) -> None:
         self.stages = variant.stages
-        self._runs, self._variant, self._suite = runs, variant, open_suite(variant)
-        self._request, self._machine, self._reference = runs.request, runs.machine, runs.reference
-        self._build_folder = runs.request.folder(variant.cell(Stage.BUILD))
+        self._request, self._variant, self._machine = request, variant, machine
+        self._progress, self._relatives, self._suite = progress, relatives, open_suite(variant)
+        self._build_folder = request.folder(variant.cell(Stage.BUILD))
         self._settled: dict[Stage, Evidence] = {}
 
     def settle(self, stage: Stage) -> Evidence:
@@ -92,14 +60,14 @@ class SuiteRun:
         return evidence
 
     @property
-    def _build(self) -> Build | None:
+    def build(self) -> Build | None:
         return self._settled[Stage.BUILD].manifest.build if Stage.BUILD in self._settled else None
 
     def _current(self, stage: Stage, inputs: str) -> Evidence | None:
         with suppress(MachineFault):
             level = Level.BUILT if stage is Stage.BUILD else self._suite.level(self._machine.reach().gpu)
             if stage is Stage.BUILD or level.reaches(self._request.require):
-                return store.current(self._request, self._cell(stage, level), inputs, self._build)
+                return store.current(self._request, self._cell(stage, level), inputs, self.build)
         return None
 
     def _run(self, stage: Stage) -> Judgement:
@@ -107,34 +75,19 @@ class SuiteRun:
         try:
             return self._run_cases(stage, declared) if declared else self._run_build()
         except GateError as error:
-            return Judgement(Status.FAILED, problems=[Problem.of(error)], build=self._build)
+            return Judgement(Status.FAILED, problems=[Problem.of(error)], build=self.build)
         except MachineFault as fault:
-            return Judgement(Status.MACHINE_FAULT, problems=[Problem.of(fault)], build=self._build)
+            return Judgement(Status.MACHINE_FAULT, problems=[Problem.of(fault)], build=self.build)
 
     def _run_build(self) -> Judgement:
         self._suite.check_buildable()  # before the last build is cleared away
         shutil.rmtree(self._build_folder, ignore_errors=True)
         self._build_folder.mkdir(parents=True)
-        build = self._suite.build(self._build_folder, self._teller(Stage.BUILD))
-        return judge_build(self._variant, build, self._size_base())
-
-    def _size_base(self) -> SizeBase | None:
-        """The build of the variant that the budget names, or else of the commit of --against."""
-        size, variant = self._variant.entry.build.size, self._variant
-        if variant.size_base:
-            name, base = variant.size_base, self._runs.named(variant.suite, variant.size_base)
-        elif self._reference and not (size and size.base):
-            name, base = self._reference.ref, self._at_reference
-        else:
-            return None
-        manifest = base.settle(Stage.BUILD).manifest if base else None
-        if manifest and not manifest.build and size and size.ratio:
-            cause = manifest.problems[0]
-            raise cause.model_copy(update={"message": f"{name}, the base of its size: {cause.message}"}).as_error()
-        return SizeBase(name=name, size_bytes=manifest.build.size_bytes) if manifest and manifest.build else None
+        build = self._suite.build(self._build_folder, self._teller(Stage.BUILD), self._relatives.twin())
+        return judge_build(self._variant, build, self._relatives.size_base())
 
     def _run_cases(self, stage: Stage, declared: CaseStage) -> Judgement:
-        build = self._build
+        build = self.build
         if build is None or self._settled[Stage.BUILD].manifest.status is not Status.PASSED:
             return Judgement(Status.NOT_RUN, not_measured=["anything, because the build did not pass"])
         if changed := changed_binaries(self._build_folder, build):
@@ -142,7 +95,11 @@ class SuiteRun:
         reach = self._machine.reach()
         level, required = self._suite.level(reach.gpu), self._request.require
         if not level.reaches(required):
-            raise MachineFault(f"level {required} is required, and only {level} can be reached: {reach.lack}.")
+            advice = " With no GPU, this suite can only be built and inventoried: ask for its build stage."
+            raise MachineFault(
+                f"level {required} is required, and only {level} can be reached: {reach.lack}."
+                + advice * (level is Level.BUILT)
+            )
         if stage is Stage.THROUGHPUT and (reason := self._why_not_timed(level, reach)):
             return Judgement(Status.NOT_RUN, not_measured=[f"speed, because {reason}"], build=build)
 
@@ -150,21 +107,36 @@ class SuiteRun:
             stage=stage,
             level=level,
             gpu=reach.gpu,
+            more_gpus=self._more_gpus(reach),
             build=build,
             build_folder=self._build_folder,
             seed=self._request.seed,
             selection=self._request.selection_of(stage),
             shard=self._request.shard,
         )
-        then = self._prepared_reference(stage)  # before the lock, which its own stages take
+        then = self._relatives.prepared_reference(stage)  # before the lock, which its own stages take
         tell = self._teller(stage)
-        with locked(reach.gpu, declared.stage_seconds, tell) if reach.gpu else nullcontext():
+        with ExitStack() as held:
+            for gpu in sorted(job.gpus, key=lambda gpu: gpu.identity):  # in one order, so that two runs cannot deadlock
+                held.enter_context(locked(gpu, declared.stage_seconds, tell))
             outcome = (
                 self._time(job, declared, then) if isinstance(declared, TimedStage) else self._suite.run(job, tell)
             )
         outcome.problems += changed_binaries(self._build_folder, build)
-        against = self._compare_with_reference(stage, outcome, then)
-        return replace(judge(outcome, job, declared, self._cell(stage, level)), against=against)
+        against = self._relatives.compare_with_reference(stage, outcome, then)
+        counts = declared.counts.model_copy(
+            update={"test_files": files_to_run(self._request.project, self._variant, stage)}
+        )
+        return replace(judge(outcome, job, declared, counts, self._cell(stage, level)), against=against)
+
+    def _more_gpus(self, reach: Reach) -> tuple[Gpu, ...]:
+        entry = self._variant.entry
+        more = entry.gpus - 1 if isinstance(entry, WrappedEntry) and reach.gpu else 0
+        if len(reach.alike) < more:
+            raise MachineFault(
+                f"the suite needs {more + 1} {self._request.arch.name} GPUs, and there are {len(reach.alike) + 1}."
+            )
+        return reach.alike[:more]
 
     def _why_not_timed(self, level: Level, reach: Reach) -> str | None:
         if level is not Level.HARDWARE:
@@ -184,9 +156,9 @@ class SuiteRun:
         warm_ups, samples = declared.protocol
         job = job.model_copy(update={"timing": Timing(mode=declared.mode, warm_ups=warm_ups, samples=samples)})
         theirs = None
-        if then and self._reference:
-            on_its_build = job.model_copy(update={"build": then._build, "build_folder": then._build_folder})
-            theirs = self._reference.ref, then._suite.timer(on_its_build)
+        if then and self._request.against:
+            on_its_build = job.model_copy(update={"build": then.build, "build_folder": then._build_folder})
+            theirs = self._request.against, then._suite.timer(on_its_build)
         timed_suites = sum(Stage.THROUGHPUT in each.stages for each in self._request.variants)
         tell("listing the rows")
         outcome = throughput.measure(self._suite.timer(job), theirs, declared, arch, ERROR_RATE / timed_suites, tell)
@@ -194,46 +166,8 @@ class SuiteRun:
             throughput.add_vanished(outcome, declared, arch)
         return outcome
 
-    @property
-    def _at_reference(self) -> "SuiteRun | None":
-        return theirs.named(self._variant.suite, self._variant.name) if (theirs := self._runs.at_reference) else None
-
-    def _is_compared(self, stage: Stage) -> bool:
-        return bool(self._reference) and stage in self._request.stages & {Stage.EQUIVALENCE, Stage.THROUGHPUT}
-
-    def _prepared_reference(self, stage: Stage) -> "SuiteRun | None":
-        """The suite at the commit, built and as proven as `stage` needs. None if it has no such stage."""
-        then = self._at_reference if self._is_compared(stage) else None
-        if then is None or stage not in then.stages:
-            return None
-        for manifest in (then.settle(each).manifest for each in NEEDS[stage] if each in then.stages):
-            for problem in manifest.problems:
-                message = f"at {self._request.against}, {manifest.cell.stage} did not pass: {problem.message}"
-                raise MachineFault(message) if problem.code == MACHINE_FAULT else GateError("ref-failed", message)
-        return then
-
-    def _compare_with_reference(self, stage: Stage, outcome: Outcome, then: "SuiteRun | None") -> Against | None:
-        if not self._reference or not self._is_compared(stage):
-            return None
-        ref, unchanged = self._reference.ref, 0
-        if then is None:
-            outcome.not_measured.append(f"anything against {ref}, which has no such stage")
-        elif stage is Stage.EQUIVALENCE:
-            theirs = then.settle(stage)
-            outcome.problems += [
-                Problem(
-                    code=MACHINE_FAULT if each.code == MACHINE_FAULT else "ref-failed",
-                    message=f"at {ref}, {each.message}",
-                )
-                for each in theirs.manifest.problems
-            ]
-            unchanged = compare_pins(outcome, theirs.cases, ref)
-        return Against(
-            ref=ref, commit=self._reference.commit, build=then._build if then else None, unchanged_cases=unchanged
-        )
-
     def _cell(self, stage: Stage, level: Level) -> Cell:
         return self._request.cell(self._variant, stage, level)
 
     def _teller(self, stage: Stage) -> Callable[[str], None]:
-        return partial(self._runs.progress, str(self._cell(stage, Level.BUILT)))
+        return partial(self._progress, str(self._cell(stage, Level.BUILT)))

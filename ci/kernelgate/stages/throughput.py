@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from kernelgate.config.schema import TimedStage
+from kernelgate.config.stages import TimedStage
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.rows import Row
 from kernelgate.stages.rows import accepted_slowdown, vanished, with_reason
@@ -44,7 +44,8 @@ def measure(
         problems = [Problem(code="ref-failed", message=each.message) for each in red]
     failed = timer.failed_rows
     kept: list[Row] = [with_reason(row, declared, arch) for row in rows if row.name not in failed]
-    return replace(timer.outcome, rows=kept, problems=problems)
+    outcome = timer.outcome
+    return replace(outcome, rows=kept, problems=[*outcome.problems, *problems])
 
 
 def add_vanished(outcome: Outcome, declared: TimedStage, arch: str) -> None:

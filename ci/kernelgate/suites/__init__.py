@@ -1,12 +1,18 @@
-"""The two kinds of suite, behind one protocol."""
+"""The kinds of suite, behind one protocol."""
 
-from kernelgate.config.schema import CompiledEntry
+from kernelgate.config.schema import CompiledEntry, JitEntry
 from kernelgate.config.variant import Variant
 from kernelgate.suites.compiled import CompiledSuite
+from kernelgate.suites.jit import JitSuite
 from kernelgate.suites.protocol import Suite
 from kernelgate.suites.wrapped import WrappedSuite
 
 
 def open_suite(variant: Variant) -> Suite:
-    entry = variant.entry
-    return CompiledSuite(variant, entry) if isinstance(entry, CompiledEntry) else WrappedSuite(variant, entry)
+    match variant.entry:
+        case CompiledEntry() as compiled:
+            return CompiledSuite(variant, compiled)
+        case JitEntry() as jit:
+            return JitSuite(variant, jit)
+        case wrapped:
+            return WrappedSuite(variant, wrapped)

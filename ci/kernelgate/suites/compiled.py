@@ -2,8 +2,7 @@
 
 import os
 import shutil
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,31 +10,22 @@ from pathlib import Path
 
 from kernelgate import toolchains
 from kernelgate.binaries import read_kernels
-from kernelgate.config.schema import CompiledEntry, Tests
-from kernelgate.config.variant import Variant
+from kernelgate.config.schema import CompiledEntry
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Level, Problem
 from kernelgate.evidence.digests import describe_binary, digest
 from kernelgate.evidence.manifest import Binary, Build, Gpu, Role
 from kernelgate.simulator import build as simulator
 from kernelgate.suites.journal import Assignment
-from kernelgate.suites.protocol import Job, Outcome, Progress, Timer
-from kernelgate.suites.supervisor import Supervised, supervise
-from kernelgate.suites.turns import CompiledTimer
+from kernelgate.suites.protocol import Job, Progress
+from kernelgate.suites.under_pytest import PytestSuite
 from kernelgate.toolchains import cache
 from kernelgate.toolchains.base import INCLUDE, ROLES, Toolchain, Unit
 
 
 @dataclass(frozen=True)
-class CompiledSuite:
-    variant: Variant
+class CompiledSuite(PytestSuite):
     entry: CompiledEntry
-
-    @property
-    def test_inputs(self) -> Sequence[Path]:
-        stages = (self.entry.correctness, self.entry.equivalence, self.entry.throughput)
-        tests = [name for stage in stages if stage for name in stage.tests]
-        return [self.variant.folder / name for name in (".", *tests, *self.entry.inputs)]
 
     def build_inputs(self, without: Sequence[Path]) -> str:
         names = ["", *self.entry.build.flags]
@@ -45,7 +35,7 @@ class CompiledSuite:
     def check_buildable(self) -> None:
         _ = self._toolchain
 
-    def build(self, into: Path, progress: Progress) -> Build:
+    def build(self, into: Path, progress: Progress, twin: Path | None = None) -> Build:
         toolchain = self._toolchain
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             progress(f"compiling with {toolchain.compiler}")
@@ -64,23 +54,10 @@ class CompiledSuite:
             return Level.SIMULATED
         return Level.HARDWARE if gpu.arch == self.variant.arch.name else Level.STAND_IN
 
-    def run(self, job: Job, progress: Progress) -> Outcome:
-        return self._supervisor(job, progress)(self.assignment(job)).outcome
-
-    def timer(self, job: Job) -> Timer:
-        return CompiledTimer(self.assignment(job), self._supervisor(job, lambda _: None))
-
-    def _supervisor(self, job: Job, progress: Progress) -> Callable[[Assignment], Supervised]:
-        declared = self.entry.declared(job.stage)
-        assert isinstance(declared, Tests)
-        return partial(
-            supervise, declared=declared, folder=self.variant.folder, progress=progress, started=time.monotonic()
-        )
-
     def assignment(self, job: Job) -> Assignment:
         if job.level is Level.SIMULATED and job.build.no_simulator:
             raise job.build.no_simulator.as_error()
-        return Assignment(job=job, arch=self.variant.arch.name, variant=self.variant.name, routes=self.entry.routes)
+        return super().assignment(job)
 
     @cached_property
     def _toolchain(self) -> Toolchain:

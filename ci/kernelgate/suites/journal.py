@@ -21,6 +21,7 @@ class Assignment(Record):
     job: Job
     arch: str
     variant: str = DEFAULT_VARIANT
+    is_jit: bool = False
     routes: dict[str, list[str]]
     done: frozenset[str] = frozenset()  # the cases that an earlier process has dealt with
     # In throughput, a process either lists the rows, or times one side of those whose arm has its environment.

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from kernelgate.evidence.cases import Case
 from kernelgate.evidence.cell import Level, Problem, Record, Shard, Stage
+from kernelgate.evidence.launches import Launches
 from kernelgate.evidence.manifest import Build, Gpu
 from kernelgate.evidence.rows import Mode, Row, Turn
 
@@ -29,12 +30,17 @@ class Job(Record):
     stage: Stage
     level: Level
     gpu: Gpu | None
+    more_gpus: tuple[Gpu, ...] = ()  # where the suite asks for several
     build: Build
     build_folder: Path
     seed: int
     selection: str | None = None
     shard: Shard | None = None
     timing: Timing = Timing()
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        return [self.gpu, *self.more_gpus] if self.gpu else []
 
 
 @dataclass
@@ -45,6 +51,8 @@ class Outcome:
     rows: list[Row] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # those that belong to no case
     not_measured: list[str] = field(default_factory=list)
+    launches: list[Launches] = field(default_factory=list)
+    proofs: list[str] = field(default_factory=list)  # what was asserted of them
     machine_fault: str | None = None
     log: str = ""
 
@@ -73,8 +81,8 @@ class Suite(Protocol):
     def check_buildable(self) -> None:
         """Raises MachineFault if this machine cannot build it."""
 
-    def build(self, into: Path, progress: Progress) -> Build:
-        """Raises GateError if the sources are at fault."""
+    def build(self, into: Path, progress: Progress, twin: Path | None = None) -> Build:
+        """Raises GateError if the sources are at fault. `twin` holds the same fat binaries, built for another arch."""
 
     def level(self, gpu: Gpu | None) -> Level:
         """The best level that its cases reach with this GPU, or with none."""

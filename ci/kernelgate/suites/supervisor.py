@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate import processes
-from kernelgate.config.schema import Tests
+from kernelgate.config.stages import Tests
 from kernelgate.errors import MACHINE_FAULT
 from kernelgate.evidence.cases import FULL_SIZE, Case, Property, Result
 from kernelgate.evidence.cell import Problem

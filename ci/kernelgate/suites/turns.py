@@ -1,4 +1,4 @@
-"""A compiled suite's arms, each turn in a fresh process, because a flag is often read once a process."""
+"""The arms of pytest files, each turn in a fresh process, because a flag is often read once a process."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from kernelgate.suites.protocol import Outcome, Side
 from kernelgate.suites.supervisor import Supervised
 
 
-class CompiledTimer:
+class PytestTimer:
     def __init__(self, assignment: Assignment, supervise: Callable[[Assignment], Supervised]) -> None:
         self._assignment, self._supervise = assignment, supervise
         # A first process only lists the rows, since their arms' environments are declared in the tests.

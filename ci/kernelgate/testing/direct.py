@@ -13,9 +13,9 @@ from kernelgate.devices.probe import probe
 from kernelgate.errors import UsageError, unknown_name
 from kernelgate.evidence.cell import Stage
 from kernelgate.suites import open_suite
-from kernelgate.suites.compiled import CompiledSuite
 from kernelgate.suites.journal import Assignment
 from kernelgate.suites.protocol import Job
+from kernelgate.suites.under_pytest import PytestSuite
 
 _LOCK_SECONDS = 1800
 
@@ -28,15 +28,14 @@ def assignment_for(arch_name: str, variant: str, tests: Sequence[str], seed: int
     holding = [
         project.variants(arch.name, name)
         for name, entry in project.suites(arch.name).items()
-        if entry.kind == "compiled"
-        and all(path.is_relative_to((project.root / entry.path).resolve()) for path in paths)
+        if entry.kind != "wrapped" and all(path.is_relative_to((project.root / entry.path).resolve()) for path in paths)
     ]
     if len(holding) != 1:
-        raise UsageError(f"name tests in the folder of exactly one compiled suite of {arch.name}.")
+        raise UsageError(f"name tests in the folder of exactly one compiled or JIT suite of {arch.name}.")
     if variant not in holding[0]:
         raise UsageError(unknown_name("variant", variant, holding[0]))
     suite = open_suite(holding[0][variant])
-    assert isinstance(suite, CompiledSuite)
+    assert isinstance(suite, PytestSuite)
 
     say = partial(print, file=sys.stderr)
     folder = Path(held.enter_context(tempfile.TemporaryDirectory()))

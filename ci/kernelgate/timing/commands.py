@@ -1,13 +1,13 @@
 """A shell command as an arm: its wall time, or the benchmark rows that it prints or writes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate import processes
 from kernelgate.errors import GateError
 from kernelgate.evidence.results import Results
-from kernelgate.evidence.rows import Turn
+from kernelgate.evidence.rows import Turn, Work
 from kernelgate.formats import read_results, unknown_format
 
 WALL_TIME = "wall time"
@@ -22,6 +22,7 @@ class CommandArm:
     file: Path | None = None  # where it writes its rows
     wall: bool = False  # time it, whatever it prints
     is_warm: bool = False
+    check: Callable[[bytes], object] = lambda _: None  # is given what it printed or wrote
 
     def take(self, seconds: float) -> dict[str, Turn]:
         """Run it in a fresh process. The first time, an untimed run comes before, unless it starts warm."""
@@ -32,6 +33,7 @@ class CommandArm:
         finished = processes.shell(self.command, seconds=seconds, cwd=self.cwd, changes=self.env)
         finished.require_success(f"the {self.name} arm")
         results = None if self.wall else self._results(finished.stdout, before)
+        self.check(self.file.read_bytes() if self.file and results else finished.stdout)
         if results is None:
             return {WALL_TIME: Turn(seconds=(finished.seconds,), arm=self.name)}
         samples: dict[str, list[float]] = {}
@@ -39,7 +41,9 @@ class CommandArm:
             if each.seconds is None:
                 raise GateError("benchmark-errored", f"the {self.name} arm: {each.name}: {each.error}")
             samples.setdefault(each.name, []).append(each.seconds)
-        return {name: Turn(seconds=tuple(times), arm=self.name) for name, times in samples.items()}
+        # A rate of tokens was read as the time of one.
+        work = {each.name: Work(tokens=1) for each in results.benchmarks if each.rate.endswith("tokens/s")}
+        return {name: Turn(seconds=tuple(times), arm=self.name, work=work.get(name, Work())) for name, times in samples.items()}
 
     def _written(self) -> tuple[int, int] | None:
         status = self.file.stat() if self.file and self.file.is_file() else None

@@ -15,6 +15,7 @@ from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.manifest import Compiler, Role
 
 INCLUDE = Path(__file__).resolve().parents[1] / "include"
+BARE = INCLUDE / "bare"  # stands in for the vendor's and the C library's headers, where a compiler has none
 ROLES = {".hsaco": Role.MACHINE_CODE, ".cubin": Role.MACHINE_CODE, ".ptx": Role.PTX, ".so": Role.SIMULATOR}
 _PROBE_SECONDS = 120
 

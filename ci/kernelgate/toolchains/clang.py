@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelgate.config.archs import Arch
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Compiler
-from kernelgate.toolchains.base import Unit, ask_version
+from kernelgate.toolchains.base import BARE, Unit, ask_version
 
 _DEVICE_ONLY = ["--offload-device-only", "-nogpuinc", "-nogpulib", "-fuse-cuid=none", "-mcode-object-version=5"]
 
@@ -22,7 +22,7 @@ class Clang:
         # Three steps, because one would look for a program named lld.
         assembly, unlinked, target = unit.output(folder, ".s"), unit.output(folder, ".o"), unit.arch.target
         language = ["-x", "hip", "-std=c++20", "-O3", "-DKG_NO_VENDOR_HEADERS", "-D__HIP_PLATFORM_AMD__"]
-        language += ["-include", unit.device_header, *unit.preprocessor_flags, *unit.flags]
+        language += ["-include", unit.device_header, *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
         unit.run(
             [self.zig, "clang", *language, f"--offload-arch={target}", *_DEVICE_ONLY, "-S", unit.source, "-o", assembly]
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelgate.config.archs import Arch
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Compiler
-from kernelgate.toolchains.base import Unit
+from kernelgate.toolchains.base import BARE, Unit
 
 _PACKAGE = "nvidia-cuda-nvrtc-cu12"
 _DRIVER = Path(__file__).with_name("nvrtc_driver.py")
@@ -21,7 +21,7 @@ class Nvrtc:
 
     def compile(self, unit: Unit, folder: Path) -> None:
         options = [f"-arch={unit.arch.target}", "-std=c++20", f"--pre-include={unit.device_header}"]
-        options += [f"-I{unit.source.parent}", *unit.preprocessor_flags, *unit.flags]
+        options += [f"-I{unit.source.parent}", *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
         outputs = unit.output(folder, ".cubin"), unit.output(folder, ".ptx")
         unit.run([sys.executable, "-I", _DRIVER, self.library, unit.source, *outputs, *options])
 

@@ -10,6 +10,7 @@ from kernelgate.formats.document import Document, Malformed, Table
 from kernelgate.formats.quantities import decimal_mark, number, to_seconds
 
 _COLUMNS = ("name", "value", "unit")
+_FIRST_TOKEN = "first_token_seconds"  # becomes a row of its own, with its own verdict
 Entries = Iterator[tuple[str, dict[str, Any]]]  # each with its place in the file
 
 
@@ -27,12 +28,19 @@ def read(document: Document) -> Results | None:
     for place, entry in entries:
         try:
             name, value, unit = (_filled(entry, column) for column in _COLUMNS)
-            amount = float(value) if type(value) in (int, float) else number(str(value), mark)
+            amount = _amount(value, mark)
             seconds, is_rate = to_seconds(amount, str(unit))
+            first_token = [_amount(entry[_FIRST_TOKEN], mark)] if entry.get(_FIRST_TOKEN) not in (None, "") else []
         except Malformed as error:
             raise Malformed(f"{place}: {error}") from None
         found.setdefault(str(name), []).append((seconds, f"{amount:g} {unit}" if is_rate else ""))
+        for waited in first_token:
+            found.setdefault(f"{name}, to first token", []).append((waited, ""))
     return Results(benchmarks=[_fold(name, samples) for name, samples in found.items()])
+
+
+def _amount(value: Any, mark: str | None) -> float:
+    return float(value) if type(value) in (int, float) else number(str(value), mark)
 
 
 def _listed(record: dict[str, Any]) -> list[Any]:

@@ -1,0 +1,2 @@
+// kernelgate/device.h has brought what device code may use of it.
+#pragma once

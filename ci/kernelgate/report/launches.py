@@ -1,0 +1,29 @@
+"""What wrapped programs launched, and what was asserted of it."""
+
+from collections.abc import Iterator, Sequence
+
+from kernelgate.evidence.stage import Evidence
+from kernelgate.report.page import Block, Items, Paragraph, Table
+
+_SHOWN = 20  # of a stage; its manifest has them all
+
+
+def section(evidence: Sequence[Evidence]) -> Iterator[Block]:
+    for each in (each for each in evidence if each.manifest.launches or each.manifest.proofs):
+        launches, proofs = each.manifest.launches, each.manifest.proofs
+        shown = sorted(launches, key=lambda found: (not found.labels, -found.count))[:_SHOWN]
+        said = f"The {_SHOWN} commonest of {len(launches):,}." if len(launches) > _SHOWN else ""
+        yield Paragraph(said if proofs else f"{said} Nothing is asserted of them.".strip(), lead=each.title)
+        yield from [Items(proofs)] if proofs else []
+        rows = [
+            [
+                found.kernel,
+                found.arm,
+                str(found.rank),
+                f"{found.count:,}",
+                ", ".join(map("=".join, found.labels.items())),
+            ]
+            for found in launches
+            if found in shown
+        ]
+        yield from [Table(["kernel", "arm", "rank", "launches", "labels"], rows)] if rows else []

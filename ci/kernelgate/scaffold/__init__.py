@@ -1,0 +1,71 @@
+"""`kernelgate init`: a first kernelgate.yml, noxfile and workflows for the project in a folder."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import jinja2
+import yaml
+
+from kernelgate import installation
+from kernelgate.config.archs import ARCHS, Vendor
+from kernelgate.config.json_schema import json_schema
+from kernelgate.config.project import FILE_NAME, load
+from kernelgate.errors import UsageError, unknown_name
+from kernelgate.evidence.files import write_text
+from kernelgate.github import workflows
+from kernelgate.github.workflows.files import FOLDER
+from kernelgate.github.workflows.site import repository
+from kernelgate.scaffold.survey import Survey
+
+SCHEMA = ".kernelgate.schema.json"
+
+
+def write_first_files(folder: Path, archs: Sequence[str]) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it was written. One that exists is kept."""
+    for name in (name for name in archs if name not in ARCHS):
+        raise UsageError(unknown_name("arch", name, ARCHS))
+    survey = Survey.of(folder)
+    yield _write_new(folder / FILE_NAME, lambda: _config(survey, list(dict.fromkeys(archs)) or survey.archs))
+    project = load(folder / FILE_NAME)
+    # The workflows install the kernelgate that the noxfile names, so it comes first.
+    names = {"requirement": installation.requirement(), "requirements": project.document.github.requirements}
+    yield _write_new(folder / "noxfile.py", lambda: _render("noxfile.py.jinja", **names))
+    yield _write_new(folder / SCHEMA, lambda: json.dumps(json_schema()) + "\n")
+    for name, text in workflows.generate(project).items():
+        yield _write_new(repository(project) / FOLDER / name, partial(str, text))
+
+
+def _write_new(file: Path, text: Callable[[], str]) -> tuple[Path, bool]:
+    if is_new := not (file.exists() or file.is_symlink()):
+        write_text(file, text())
+    return file, is_new
+
+
+def _config(survey: Survey, archs: list[str]) -> str:
+    if survey.kind == "kernels" and "cpu" in archs:
+        raise UsageError('.cu and .hip files need a GPU arch, not "cpu".')
+    vendors = {ARCHS[name].vendor for name in archs}
+    suite = re.sub(r"[^A-Za-z0-9_-]+", "_", survey.folder.name).strip("_-") or "kernels"
+    return _render(f"{survey.kind}.yml.jinja", survey=survey, archs=archs, suite=suite, schema=SCHEMA, is_amd=Vendor.AMD in vendors, is_nvidia=Vendor.NVIDIA in vendors)
+
+
+def _render(template: str, **names: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"yaml": _yaml, "python": json.dumps}
+    return environment.get_template(template).render(**names)
+
+
+def _yaml(value: str | Sequence[object]) -> str:
+    """On one line, and quoted wherever YAML would take it for anything but text."""
+    plain = value if isinstance(value, str) else [str(each) for each in value]
+    return yaml.safe_dump(plain, default_flow_style=True, width=sys.maxsize, allow_unicode=True).removesuffix("...\n").strip()

@@ -1,0 +1,126 @@
+"""What kind of project a folder holds, told from its files. Nothing is built or imported."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from kernelgate import processes
+from kernelgate.errors import UsageError
+from kernelgate.evidence.digests import files_under
+
+_DEFAULT_ARCHS = {"amd": ["gfx942", "gfx1201"], "nvidia": ["sm_90"]}
+_COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_KERNEL = re.compile(
+    r"(?P<open>namespace\s*(?P<space>[\w:]*)\s*\{|\{)|(?P<close>\})"
+    r"|(?P<template>template\s*(?P<parameters><[^;{]*?>)?\s*)?(?:(?:extern\s*\"C\"|static|void|__launch_bounds__\s*\([^)]*\))\s*)*"
+    r"__global__(?:\s*(?:void|static|__launch_bounds__\s*\([^)]*\)))*\s*(?P<name>[\w:]+(?:\s*<[^(]*>)?)\s*\("
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    folder: Path
+    files: Sequence[Path]  # relative to it
+
+    @classmethod
+    def of(cls, folder: Path) -> "Survey":
+        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+        known = processes.run(listing, seconds=120, cwd=folder) if shutil.which("git") else None
+        found = {file.relative_to(folder) for file in files_under(folder, without=[folder / "evidence"])}
+        if known and known.status == 0 and known.stdout:  # less what git ignores. A submodule is one entry
+            listed = {Path(os.fsdecode(name)) for name in known.stdout.split(b"\0") if name}
+            found = {file for file in found if listed.intersection([file, *file.parents])}
+        return cls(folder, sorted(found))
+
+    @property
+    def kind(self) -> Literal["cmake", "kernels", "pytest"]:
+        if Path("CMakeLists.txt") in self.files:
+            return "cmake"
+        launches_them = self._any_says(self.tests, r"kernelgate\.testing|device\.launch")
+        if self.gpu_sources and (launches_them or not self.tests):
+            return "kernels"
+        if self.tests:
+            return "pytest"
+        raise UsageError(
+            f"found no CMakeLists.txt, no .cu or .hip file and no pytest file in {self.folder}. "
+            "Start from one of the examples, or write a wrapped suite by hand."
+        )
+
+    @cached_property
+    def gpu_sources(self) -> list[Path]:
+        return [file for file in self.files if file.suffix in (".cu", ".hip")]
+
+    @cached_property
+    def tests(self) -> list[Path]:
+        return [file for file in self.files if re.fullmatch(r"test_.*\.py|.*_test\.py", file.name)]
+
+    @property
+    def archs(self) -> list[str]:
+        hip = [file for file in self.gpu_sources if file.suffix == ".hip" or self._any_says([file], "hip_runtime")]
+        is_hip = hip or self._any_says(self._cmake_files, r"(?i)(LANGUAGES[^)]*|enable_language\s*\(|find_package\s*\()\bHIP\b")
+        is_cuda = len(hip) < len(self.gpu_sources) or "triton" in self.packages
+        is_cuda |= self.kind == "pytest" and not is_hip and self._any_says(self._python_files, r"\.cuda\b|[\"']cuda[\"':]")
+        if self.kind == "kernels" and is_hip:  # one suite builds every source for each of its archs
+            return _DEFAULT_ARCHS["amd"]
+        return _DEFAULT_ARCHS["amd"] * bool(is_hip) + _DEFAULT_ARCHS["nvidia"] * is_cuda or ["cpu"]
+
+    @cached_property
+    def packages(self) -> list[str]:
+        """Those that compile or hold kernels."""
+        imports = r"(?m)^\s*(import|from) {}\b"
+        return [name for name in ("torch", "triton") if self._any_says(self._python_files, imports.format(name))]
+
+    @property
+    def requirements(self) -> list[str]:
+        """For pip."""
+        own = ["-rrequirements.txt"] * (Path("requirements.txt") in self.files)
+        is_package = Path("setup.py") in self.files or self._any_says([Path("pyproject.toml")], r"(?m)^\[project\]")
+        return [*own, *["-e."] * is_package, *self.packages] if self.kind == "pytest" else own * (self.kind == "kernels")
+
+    @property
+    def has_ctest(self) -> bool:
+        return self._any_says(self._cmake_files, r"(?i)\b(add_test|\w+_discover_tests)\s*\(")
+
+    @property
+    def top_level(self) -> list[str]:
+        """The files and folders that hold anything but prose."""
+        code = (file for file in self.files if file.suffix not in (".md", ".rst", ".png", ".svg", ".pdf"))
+        return sorted({file.parts[0] for file in code} - {"LICENSE", "noxfile.py", "kernelgate.yml"})
+
+    @property
+    def kernels(self) -> list[str]:
+        return [name for file in self.gpu_sources for name in kernels_in(self._text(file))]
+
+    @cached_property
+    def _cmake_files(self) -> list[Path]:
+        return [file for file in self.files if file.name == "CMakeLists.txt" or file.suffix == ".cmake"]
+
+    @cached_property
+    def _python_files(self) -> list[Path]:
+        return [file for file in self.files if file.suffix == ".py"]
+
+    def _any_says(self, files: Sequence[Path], pattern: str) -> bool:
+        return any(re.search(pattern, self._text(file)) for file in files if (self.folder / file).is_file())
+
+    def _text(self, file: Path) -> str:
+        return (self.folder / file).read_text(encoding="utf-8", errors="replace")
+
+
+def kernels_in(source: str) -> list[str]:
+    """Plain kernels and explicit instances, as far as the text shows. The first build names any that macros hide."""
+    scopes: list[str | None] = []
+    names = []
+    for found in _KERNEL.finditer(_COMMENTS.sub("", source)):
+        if found["open"]:
+            scopes.append(found["space"])
+        elif found["close"]:
+            scopes = scopes[:-1]
+        elif found["parameters"] in (None, "<>"):
+            name = re.sub(r"\s*,\s*", ", ", re.sub(r"\s*([<>])\s*", r"\1", found["name"]))
+            names.append("::".join([*filter(None, scopes), name]))
+    return list(dict.fromkeys(names))
