@@ -1,0 +1,43 @@
+"""Where a project lies in its repository, and where its jobs get kernelgate from."""
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelgate.config.project import Project
+from kernelgate.errors import UsageError
+
+_SCRIPT_HEADER = re.compile(r"(?m)^# /// script\n((?:#.*\n)+?)# ///$")
+_PINNED = re.compile(r"kernelgate\s*(?:\[.*?\])?\s*@\s*(\S+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Site:
+    config: str  # kernelgate.yml, from the top of the repository
+    source: str | None  # a URL, or a path from the top. None: the runners must have kernelgate already
+
+
+def repository(project: Project) -> Path:
+    return next((each for each in (project.root, *project.root.parents) if (each / ".git").exists()), project.root)
+
+
+def find_site(project: Project) -> Site:
+    top, source = repository(project), project.document.github.source
+    if source and "://" not in source:
+        path = Path(os.path.normpath(project.root / source))
+        if not (path.is_relative_to(top) and path.exists()):
+            raise UsageError(f'github.source: the jobs cannot install "{source}", which is not in {top}. Give a URL.')
+        source = "." if path == top else f"./{path.relative_to(top).as_posix()}"
+    return Site(project.file.relative_to(top).as_posix(), source or _pinned_by(project.root / "noxfile.py"))
+
+
+def _pinned_by(noxfile: Path) -> str | None:
+    """The URL in the noxfile's inline metadata, so that nox and the jobs run one version."""
+    header = noxfile.is_file() and _SCRIPT_HEADER.search(noxfile.read_text("utf-8-sig", errors="replace"))
+    try:
+        dependencies = tomllib.loads(re.sub(r"(?m)^# ?", "", header[1])).get("dependencies", []) if header else []
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f'{noxfile}: its "# /// script" header is not valid TOML: {error}.') from None
+    return next((found[1] for each in dependencies if (found := _PINNED.match(str(each)))), None)

@@ -1,0 +1,143 @@
+"""The steps that jobs are made of. A value reaches a script through its environment, never as an expression."""
+
+import shlex
+from typing import Any
+
+from kernelgate.config.github import GitHub
+from kernelgate.config.project import FILE_NAME
+from kernelgate.github.workflows.site import Site
+from kernelgate.github.workflows.work import Flow
+
+Step = dict[str, Any]
+
+PINS = {
+    "actions/checkout": ("3d3c42e5aac5ba805825da76410c181273ba90b1", "v7.0.1"),
+    "actions/upload-artifact": ("043fb46d1a93c77aae656e7c1c64a875d1fc6a0a", "v7.0.1"),
+    "actions/download-artifact": ("3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c", "v8.0.1"),
+}
+NOT_CANCELLED = "${{ !cancelled() }}"
+_ATTEMPT = "${{ github.run_attempt }}"
+_BUILD_DAYS = 7  # how long a GPU job can be re-run without its build job
+
+
+def script(name: str, *lines: str, when: str | None = None, **env: str) -> Step:
+    return {"name": name, "if": when, "env": env or None, "run": "\n".join(lines)}
+
+
+def _action(name: str, action: str, inputs: dict[str, Any], when: str | None = None) -> Step:
+    return {"name": name, "if": when, "uses": f"{action}@{PINS[action][0]}", "with": inputs}
+
+
+def command(site: Site, words: str) -> str:
+    return f"kernelgate {words}" + ("" if site.config == FILE_NAME else f" --config={shlex.quote(site.config)}")
+
+
+def equip_image() -> Step:
+    return script(
+        "Add git and Python, if the image lacks them",
+        "if ! command -v git || ! python3 -c 'import ensurepip'; then",
+        "  apt-get update -qq",
+        "  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends ca-certificates git python3-venv",
+        "fi",
+        'git config --global --add safe.directory "$GITHUB_WORKSPACE"',
+        when="matrix.image",
+    )
+
+
+def check_out(github: GitHub, *, history: bool = False) -> Step:
+    inputs = {"fetch-depth": 0 if history else None, "submodules": "recursive" if github.submodules else None}
+    return _action("Check out", "actions/checkout", {"persist-credentials": False, **inputs})
+
+
+def install(site: Site, requirements: list[str], *, extras: bool = False) -> Step:
+    """Into an environment that also sees the runner's own packages, such as the PyTorch of its image."""
+    packages = [shlex.quote(each) for each in requirements]
+    if site.source is None:
+        complaint = f"::error::This runner has no kernelgate. Set github.source in {site.config}."
+        lines = [f"command -v kernelgate || {{ echo {shlex.quote(complaint)}; exit 1; }}"]
+        return script("Find kernelgate", *lines, *([f"python3 -m pip install {' '.join(packages)}"] * bool(packages)))
+    chosen = "${EXTRAS:+[$EXTRAS]}" if extras else ""
+    wanted = f'"kernelgate{chosen} @ $SOURCE"' if "://" in site.source else f'"$SOURCE{chosen}"'
+    return script(
+        "Install kernelgate",
+        'venv="$RUNNER_TEMP/kernelgate"',
+        'python3 -m venv "$venv"',
+        """python3 -c 'import sys; print(*sys.path[1:], sep="\\n")' > "$(echo "$venv"/lib/*/site-packages)/runner.pth\"""",
+        " ".join(['"$venv/bin/pip" install --quiet', wanted, *packages]),
+        'echo "$venv/bin" >> "$GITHUB_PATH"',
+        SOURCE=site.source,
+        **({"EXTRAS": "${{ matrix.extras }}"} if extras else {}),
+    )
+
+
+def run_stages(name: str, site: Site, flags: str = "", **env: str) -> Step:
+    words = 'run "$JOB_ARCH" "${suites[@]/#/--suite=}" "${stages[@]/#/--stage=}" --out evidence'
+    lines = ['read -ra suites <<< "$JOB_SUITES"', 'read -ra stages <<< "$JOB_STAGES"', command(site, words + flags)]
+    return script(name, *lines, when=None, **env)
+
+
+def keep_build() -> list[Step]:
+    name = "build-${{ matrix.arch }}.${{ matrix.suite }}." + _ATTEMPT
+    inputs = {"name": name, "path": "evidence/builds", "if-no-files-found": "error", "retention-days": _BUILD_DAYS}
+    return [
+        script(
+            "Pack the build, since an artifact loses file modes",
+            "mkdir evidence/builds",
+            'tar -C evidence -cf "evidence/builds/$JOB_SUITES.$GITHUB_RUN_ATTEMPT.tar" "$JOB_ARCH"',
+        ),
+        _action("Upload the build", "actions/upload-artifact", inputs),
+    ]
+
+
+def fetch_builds(pattern: str, when: str | None = None) -> list[Step]:
+    inputs = {"pattern": pattern, "path": "evidence/builds", "merge-multiple": True}
+    return [
+        _action("Download the build", "actions/download-artifact", inputs, when),
+        script(
+            "Unpack the build's newest attempt",
+            "for suite in $JOB_SUITES; do",
+            """  newest=$(printf '%s\\n' evidence/builds/"$suite".*.tar | sort -V | tail -n 1)""",
+            '  [ -f "$newest" ] || { echo "::error::$JOB_ARCH / $suite has no build. See its build job."; exit 1; }',
+            '  tar -C evidence -xf "$newest"',
+            "done",
+            when=when,
+        ),
+    ]
+
+
+def keep_evidence(*parts: str) -> Step:
+    """No arch or suite has a dot in its name, so two jobs never make the same artifact."""
+    inputs = {
+        "name": "evidence-" + ".".join(["${{ matrix.arch }}", *parts, _ATTEMPT]),
+        "path": "evidence/${{ matrix.arch }}\n!evidence/**/build-*/bin",
+        "if-no-files-found": "error",
+    }
+    return _action("Upload the evidence", "actions/upload-artifact", inputs, NOT_CANCELLED)
+
+
+def collect(site: Site, flow: Flow, **choice: str) -> list[Step]:
+    flags = ' --archs="$ARCHS" --suites="$SUITES"' if choice else ""
+    report = {"name": f"report-{flow}.{_ATTEMPT}", "path": "evidence/report", "if-no-files-found": "error"}
+    return [
+        script("Plan", command(site, f"workflows plan {flow} --out evidence/plan.json{flags}"), when=None, **choice),
+        _action("Download the evidence", "actions/download-artifact", {"pattern": "evidence-*", "path": "evidence/in"}),
+        script(
+            "Collect",
+            "kernelgate collect evidence/in --plan evidence/plan.json --out evidence/report",
+            when=NOT_CANCELLED,
+        ),
+        _action("Upload the report", "actions/upload-artifact", report, NOT_CANCELLED),
+    ]
+
+
+def require_success(needs: list[str]) -> Step:
+    """GitHub counts a skipped check as passed, so the collector runs whatever happened, and asks."""
+    return script(
+        "Fail unless every job succeeded",
+        "for job in $RESULTS; do",
+        '  [ "${job#*=}" = success ] || { echo "::error::The job ${job%=*} ended in: ${job#*=}."; failed=1; }',
+        "done",
+        'exit "${failed:-0}"',
+        when="always()",
+        RESULTS=" ".join(f"{job}=${{{{ needs.{job}.result }}}}" for job in needs),
+    )
