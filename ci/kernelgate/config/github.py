@@ -33,6 +33,12 @@ def _branch(name: str) -> str:
     return name
 
 
+def _some_branch(names: list[str]) -> list[str]:
+    if all(name.startswith("!") for name in names):
+        raise _refuse("this list is empty or only excludes. Expected a branch that may use a GPU")
+    return names
+
+
 def _gpu_event(name: str) -> str:
     if name.startswith("pull_request") or name in ("issue_comment", "workflow_run"):
         raise _refuse(
@@ -58,7 +64,7 @@ def _source(place: str) -> str:
 
 class GitHub(Section):
     # A push to one of these may use a GPU.
-    branches: Annotated[list[Annotated[str, AfterValidator(_branch)]], Field(min_length=1)] = ["main"]
+    branches: Annotated[list[Annotated[str, AfterValidator(_branch)]], AfterValidator(_some_branch)] = ["main"]
     gpu_events: Annotated[list[Annotated[str, AfterValidator(_gpu_event)]], Field(min_length=1)] = list(GPU_EVENTS)
     runner: Annotated[str, AfterValidator(_hosted_linux)] = "ubuntu-24.04"
     source: Annotated[str, AfterValidator(_source)] | None = None  # of kernelgate itself

@@ -14,6 +14,10 @@ _MOST_ANNOTATIONS = 10  # of one kind in a step; GitHub drops the rest
 _MESSAGE_CHARACTERS = 4000  # it cuts at 4,096
 
 
+def is_running() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
 def add_step_summary(page: Page) -> None:
     if name := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(name).open("ab") as file:  # the limit is for the step, which may have written to it before
@@ -21,13 +25,18 @@ def add_step_summary(page: Page) -> None:
 
 
 def annotations(problems: Sequence[Problem]) -> Iterator[str]:
-    if os.environ.get("GITHUB_ACTIONS") != "true":
+    if not is_running():
         return
     shown = problems if len(problems) <= _MOST_ANNOTATIONS else problems[: _MOST_ANNOTATIONS - 1]
     for problem in shown:
-        yield _error(problem.code, problem.message)
+        yield annotation("error", problem.code, problem.message)
     if len(problems) > len(shown):
-        yield _error("more", f"{len(problems) - len(shown)} more problems are in the report.")
+        yield annotation("error", "more", f"{len(problems) - len(shown)} more problems are in the report.")
+
+
+def annotation(severity: str, title: str, message: str, place: tuple[str, int] | None = None) -> str:
+    where = f"file={_in_property(place[0])},line={place[1]}," if place else ""
+    return f"::{severity} {where}title={_in_property(f'kernelgate: {title}')}::{_escape(message[:_MESSAGE_CHARACTERS])}"
 
 
 def inert(text: str) -> str:
@@ -35,9 +44,8 @@ def inert(text: str) -> str:
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", printable(text).replace("\r", "")).replace("##[", "## [")
 
 
-def _error(title: str, message: str) -> str:
-    in_property = _escape(f"kernelgate: {title}").replace(":", "%3A").replace(",", "%2C")
-    return f"::error title={in_property}::{_escape(message[:_MESSAGE_CHARACTERS])}"
+def _in_property(text: str) -> str:
+    return _escape(text).replace(":", "%3A").replace(",", "%2C")
 
 
 def _escape(text: str) -> str:

@@ -16,13 +16,14 @@ SETUP_MINUTES = 15  # to check out, install and move artifacts
 HOSTED_MINUTES = 360  # the longest job that GitHub runs on its own machines
 _SELF_HOSTED_MINUTES = 5 * 24 * 60
 _MOST_ROWS = 256
-_TO_BUILD = {Vendor.AMD: ("clang",), Vendor.NVIDIA: ("clang", "nvrtc")}
+_TO_LIST_KERNELS = {Vendor.NVIDIA: ("inventory",)}
+_TO_COMPILE = {Vendor.AMD: ("clang",), Vendor.NVIDIA: ("clang", "nvrtc")}
 _TO_DRIVE = {Vendor.AMD: ("amd",), Vendor.NVIDIA: ("nvidia",)}
 
 
 def on_builders(work: Sequence[Work]) -> list[Row]:
     """A job for each arch and suite, on the runner that builds it."""
-    rows = [_row([each], each.builder, _compilers(each)) | {"stages": " ".join(each.stages)} for each in work]
+    rows = [_row([each], each.builder, _to_build(each)) | {"stages": " ".join(each.stages)} for each in work]
     images = [(each.entry.builder and each.entry.builder.image) or "" for each in work]
     if any(images):
         rows = [row | {"image": image} for row, image in zip(rows, images, strict=True)]
@@ -45,7 +46,7 @@ def timed(work: Sequence[Work]) -> list[Row]:
     """One job for each arch, whose suites then take turns on the card. It may have to build another commit."""
     rows = []
     for group in _by_arch(work):
-        extras = [*_TO_DRIVE.get(group[0].arch.vendor, ()), *(extra for each in group for extra in _compilers(each))]
+        extras = [*_TO_DRIVE.get(group[0].arch.vendor, ()), *(extra for each in group for extra in _to_build(each))]
         compared = [each for each in (Stage.EQUIVALENCE, Stage.THROUGHPUT) if any(each in w.stages for w in group)]
         rows.append(_row(group, group[0].runner, extras) | {"stages": " ".join(compared)})
     return rows
@@ -78,8 +79,9 @@ def _row(work: Sequence[Work], labels: Sequence[str], extras: Iterable[str]) -> 
     }
 
 
-def _compilers(work: Work) -> Sequence[str]:
-    return _TO_BUILD[work.arch.vendor] if isinstance(work.entry, CompiledEntry) else ()
+def _to_build(work: Work) -> Sequence[str]:
+    compilers = _TO_COMPILE[work.arch.vendor] if isinstance(work.entry, CompiledEntry) else ()
+    return (*compilers, *_TO_LIST_KERNELS.get(work.arch.vendor, ()))
 
 
 def _seconds(work: Work) -> float:

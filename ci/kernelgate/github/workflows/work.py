@@ -99,12 +99,14 @@ def _share(whole: Work, flow: Flow) -> Work:
 def _notes(whole: Work, flow: Flow, chosen: Sequence[Work]) -> Iterator[str]:
     arch, title = whole.arch.name, f"{whole.arch.name} / {whole.suite}"
     if not whole.runner and (flow is not Flow.HOSTED or whole.arch.vendor is not Vendor.CPU):
-        yield f"{arch} on hardware, because it has no runner"
+        yield f"anything on {arch} hardware, because the arch has no runner"
     if flow is Flow.HOSTED and not whole.is_built_by_github:
-        yield f"{title}, because a pull request must not reach its builder"
+        yield f"anything of {title}, because a pull request must not reach its builder"
     elif flow is Flow.HOSTED and whole.needs_a_gpu and len(whole.stages) > 1:
-        yield f"{title} beyond its build, because its commands need a GPU"
+        yield f"anything of {title} but its build, because its commands need a GPU"
     if flow is not Flow.PERF and Stage.THROUGHPUT in whole.stages:
         yield "throughput, which only the perf workflow measures"
     if flow is Flow.PERF and whole.runner and whole not in chosen:
-        yield f"{title}, which " + ("was not asked for" if Stage.THROUGHPUT in whole.stages else "is not timed")
+        yield f"the speed of {title}, which " + (
+            "was not asked for" if Stage.THROUGHPUT in whole.stages else "is not timed"
+        )

@@ -1,0 +1,106 @@
+"""From all of a job's landings to its two answers, and to what should be done."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Literal
+
+from kernelgate.config.github import GPU_EVENTS
+from kernelgate.github.audit.play import Landing
+from kernelgate.github.audit.runners import UNRESOLVED, Runner, SelfHosted
+from kernelgate.github.audit.values import Chance
+
+_MOVE = "Move the job to a workflow that only push or workflow_dispatch starts."
+_SAME_REPOSITORY = "github.event.pull_request.head.repo.full_name == github.repository"
+_GUARDS = {
+    "issue_comment": """contains(fromJSON('["OWNER", "MEMBER"]'), github.event.comment.author_association)""",
+    "workflow_run": "github.event.workflow_run.event == 'push'",
+}
+
+
+class ForkPr(StrEnum):
+    NO = "no"
+    GUARDED = "guarded"
+    UNKNOWN = "unknown"
+    YES = "yes"
+
+
+_BY_CHANCE = {Chance.NEVER: ForkPr.GUARDED, Chance.UNSURE: ForkPr.UNKNOWN, Chance.CAN: ForkPr.YES}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    workflow: str
+    job: str
+    line: int
+    self_hosted: SelfHosted
+    fork_pr: ForkPr
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Literal["error", "warning"]
+    code: str
+    file: str
+    line: int
+    job: str | None
+    message: str
+    remedy: str
+
+
+def judge(file: str, line: int, landings: Sequence[Landing], *, strict: bool) -> tuple[Verdict, list[Finding]]:
+    if not any(each.runner for each in landings):
+        landings = [replace(each, runner=UNRESOLVED) for each in landings]
+    exposed = [each for each in landings if each.runner and each.runner.self_hosted is not SelfHosted.NO]
+    kind = max((_runner(each).self_hosted for each in exposed), key=lambda each: each.rank, default=SelfHosted.NO)
+    fork_pr = ForkPr.NO
+    if any(each.trigger.fork is not None for each in landings):
+        # A job that gives a fork only GitHub's machines guards the others, however freely it starts.
+        worst = _worst(_by_forks(exposed or landings, labelled=False))
+        fork_pr = _BY_CHANCE[worst.start.chance if worst else Chance.NEVER]
+    job = landings[0].job
+    found = _findings([each for each in exposed if not each.is_passed_on], strict)
+    findings = [Finding(severity, code, file, line, job, *texts) for severity, code, *texts in found]
+    return Verdict(landings[0].workflow, job, line, kind, fork_pr), findings
+
+
+def _findings(exposed: Sequence[Landing], strict: bool) -> Iterator[tuple[Literal["error", "warning"], str, str, str]]:
+    worst = _worst(_by_forks(exposed, labelled=False))
+    if worst and worst.start.chance:
+        is_sure = worst.start.chance is Chance.CAN
+        message = f"a fork's pull request {'starts' if is_sure else 'may start'} {_route(worst)}"
+        message += f": {worst.start.note}." if worst.start.note else "."
+        yield "error", "fork-reaches-runner" if is_sure else "fork-may-reach-runner", message, _remedy(worst, strict)
+    elif strict and (other := _worst([each for each in exposed if each.trigger.event not in GPU_EVENTS])):
+        message = f"--strict allows only push and workflow_dispatch to start {_route(other)}."
+        yield "error", "other-event", message, _MOVE
+    elif (labelled := _worst(_by_forks(exposed, labelled=True))) and labelled.start.chance:
+        message = f"a label guards {_route(labelled)}. It stays when the fork pushes again, unreviewed."
+        yield "warning", "label-outlives-push", message, 'Start the job on "types: [labeled]" only.'
+
+
+def _by_forks(landings: Sequence[Landing], *, labelled: bool) -> list[Landing]:
+    return [each for each in landings if each.trigger.fork is not None and each.trigger.is_labelled is labelled]
+
+
+def _worst(landings: Sequence[Landing]) -> Landing | None:
+    return max(landings, key=lambda each: (each.start.chance, _runner(each).self_hosted.rank), default=None)
+
+
+def _runner(landing: Landing) -> Runner:
+    return landing.runner or UNRESOLVED
+
+
+def _route(landing: Landing) -> str:
+    calls = "".join(f" and {caller}" for caller in landing.callers)
+    return f'"{landing.job}" on {_runner(landing).description}, through {landing.trigger.description}{calls}'
+
+
+def _remedy(landing: Landing, strict: bool) -> str:
+    guard = _GUARDS.get(landing.trigger.event, _SAME_REPOSITORY)
+    remedy = _MOVE if strict else f'{_MOVE.removesuffix(".")}, or make its "if" require {guard}.'
+    if "environment" in landing.start.note:
+        remedy += " If the environment has required reviewers, name it with --approved."
+    if _runner(landing).self_hosted is SelfHosted.UNKNOWN and landing.runner != UNRESOLVED:
+        remedy += " If GitHub hosts it, name it with --hosted."
+    return remedy

@@ -1,0 +1,89 @@
+"""act, set up to run jobs on this machine with no network, no container engine and stand-ins for GitHub's actions."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from kernelgate.github.workflows.steps import PINS
+from tests.projects import NO_GPUS, REPOSITORY
+
+ACTIONS = Path(__file__).with_name("actions")
+
+
+@dataclass
+class Outcome:
+    code: int
+    log: str
+    jobs: dict  # results, by the name that GitHub shows
+    artifacts: Path
+
+    def summary(self, artifact):
+        return json.loads((self.artifacts / artifact / "summary.json").read_text())
+
+    def report(self, artifact):
+        return (self.artifacts / artifact / "report.md").read_text()
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """Beside it lies what builds it, since the action installs from source."""
+    folder = tmp_path_factory.mktemp("wheel")
+    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--wheel-dir", folder]
+    subprocess.run([*pip, "hatchling"], check=True)
+    subprocess.run([*pip, "--no-deps", "--no-index", "--find-links", folder, REPOSITORY], check=True)
+    return next(folder.glob("kernelgate-*.whl"))
+
+
+@pytest.fixture(scope="session")
+def runner_python(tmp_path_factory):
+    """A Python that has what kernelgate depends on, and not kernelgate, which each job has to install."""
+    root = tmp_path_factory.mktemp("runner")
+    venv.create(root, symlinks=True)
+    [packages] = root.glob("lib/*/site-packages")
+    for folder in (Path(each) for each in sys.path if each.endswith("site-packages")):
+        for entry in folder.iterdir():
+            if "kernelgate" not in entry.name and entry.suffix != ".pth" and not (packages / entry.name).exists():
+                (packages / entry.name).symlink_to(entry)
+    return root / "bin"
+
+
+@pytest.fixture
+def act(needs, runner_python, tmp_path):
+    needs(shutil.which("act"), "act")
+    artifacts = tmp_path / "artifacts"
+    artifacts.mkdir()
+
+    def run(folder, event, workflow, *words, **variables):
+        variables |= {"STAND_IN_ACTIONS": ACTIONS / "stand_in.py", "STAND_IN_ARTIFACTS": artifacts}
+        variables |= {"STAND_IN_ORIGIN": folder.root, **NO_GPUS}
+        command = [shutil.which("act"), event, "-W", f".github/workflows/{workflow}", "--json", *words]
+        command += ["-P", "ubuntu-24.04=-self-hosted", "-P", "self-hosted=-self-hosted", "--no-skip-checkout"]
+        command += ["--action-offline-mode", "--action-cache-path", tmp_path / "act", "--no-cache-server"]
+        command += ["--container-daemon-socket", "-"]
+        command += ["--artifact-server-addr", "127.0.0.1", "--cache-server-addr", "127.0.0.1"]
+        command += ["--secret", "GITHUB_TOKEN=none"]  # or act asks gh for the developer's
+        command += [f"--env={name}={value}" for name, value in variables.items()]
+        for action, (commit, _) in PINS.items():
+            command += ["--local-repository", f"{action}@{commit}={ACTIONS / action.removeprefix('actions/')}"]
+        environment = {
+            "PATH": os.pathsep.join([str(runner_python), "/usr/bin", "/bin"]),
+            "HOME": str(tmp_path),
+            "DOCKER_HOST": f"unix://{tmp_path}/no-engine",
+            "ACT_DISABLE_VERSION_CHECK": "1",
+            "PIP_NO_INDEX": "1",
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        }
+        done = subprocess.run(command, cwd=folder.root, env=environment, capture_output=True, text=True, timeout=900)
+        records = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+        jobs = {each["job"].strip().partition("/")[2]: each["jobResult"] for each in records if "jobResult" in each}
+        log = "\n".join(f"{each.get('job', '')} | {each['msg'].rstrip()}" for each in records) + done.stderr
+        return Outcome(done.returncode, log, jobs, artifacts)
+
+    return run

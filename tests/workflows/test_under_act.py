@@ -1,0 +1,91 @@
+"""The generated workflows' real steps on examples/crc32, from the checkout to the collector."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tests.projects import Folder
+
+
+@pytest.fixture
+def project(tmp_path, wheel):
+    """cpu has a runner. gfx1201 has none, and its suite is wrapped, so it can only be built."""
+    folder = Folder.copy("examples/crc32", tmp_path / "crc32")
+    shutil.copy(wheel, folder.root)
+    folder.edit("kernelgate.yml", "  cpu:\n", "  cpu: {labels: [self-hosted, cpu]}\n  gfx1201:\n")
+    folder.edit("kernelgate.yml", "    archs: [cpu]\n", "    archs: [cpu, gfx1201]\n")
+    # No verdict may hang on this machine's speed.
+    lenient = "      threshold: 100\n      allow_inconclusive: true\n      budget_seconds: 2\n"
+    folder.edit("kernelgate.yml", "    throughput:\n", "    throughput:\n" + lenient)
+    folder.append("kernelgate.yml", f"github:\n  source: {wheel.name}\n  tests: kernelgate audit --strict\n")
+    assert folder.kernelgate("workflows").code == 0
+    folder.commit()
+    return folder
+
+
+def stages(summary):
+    return {(each["arch"], each["stage"], each["status"], each["level"]) for each in summary["stages"]}
+
+
+PROVEN = {
+    ("cpu", "build", "passed", "built"),
+    ("cpu", "correctness", "passed", "hardware"),
+    ("cpu", "equivalence", "passed", "hardware"),
+}
+
+
+def test_a_pull_request_is_green(project, act):
+    run = act(project, "pull_request", "kernelgate.yml")
+    assert run.code == 0, run.log
+    assert run.jobs["kernelgate"] == "success"
+    assert stages(run.summary("report-hosted.1")) == {*PROVEN, ("gfx1201", "build", "passed", "built")}
+    assert "gfx1201 / crc32 but its build" in run.report("report-hosted.1")
+
+
+def test_a_missing_artifact_of_one_arch_is_red(project, act):
+    run = act(project, "pull_request", "kernelgate.yml", STAND_IN_LOSES="evidence-gfx1201.*")
+    assert [job for job, result in run.jobs.items() if result != "success"] == ["kernelgate"], run.log
+    [problem] = run.summary("report-hosted.1")["problems"]
+    assert (run.code, problem["code"]) == (1, "missing-evidence")
+    assert problem["message"].startswith("gfx1201 / crc32 / build")
+
+
+def test_drift_is_red_although_the_other_jobs_are_only_skipped(project, act):
+    project.edit("kernelgate.yml", "[self-hosted, cpu]", "[self-hosted, other]")
+    project.commit()
+    run = act(project, "pull_request", "kernelgate.yml")
+    assert (run.code, run.jobs["tests"], run.jobs["kernelgate"]) == (1, "failure", "failure"), run.log
+    assert "The job archs ended in: skipped." in run.log
+
+
+def test_a_push_builds_on_one_runner_and_tests_on_another(project, act):
+    run = act(project, "push", "kernelgate-gpu.yml")
+    assert run.code == 0, run.log
+    assert stages(run.summary("report-gpu.1")) == PROVEN
+    assert run.summary("report-gpu.1")["tests"]["passed"] == 8 + 2
+    assert "gfx1201 hardware, because the arch has no runner" in run.report("report-gpu.1")
+    assert not list(run.artifacts.glob("evidence-*/**/crc32/build-built/bin"))
+
+
+def test_a_missing_artifact_of_a_gpu_job_is_red(project, act):
+    run = act(project, "push", "kernelgate-gpu.yml", STAND_IN_LOSES="evidence-cpu.crc32.shard-1.*")
+    assert [job for job, result in run.jobs.items() if result != "success"] == ["kernelgate GPU"], run.log
+    assert {problem["code"] for problem in run.summary("report-gpu.1")["problems"]} == {"missing-evidence"}
+
+
+def test_perf_against_a_branch(project, act):
+    subprocess.run(["git", "-C", project.root, "branch", "release/1"], check=True)
+    project.append("crc32.c", "// a later commit\n")
+    project.commit()
+    run = act(project, "workflow_dispatch", "kernelgate-perf.yml", "--input=archs=cpu", "--input=against=release/1")
+    assert run.code == 0, run.log
+    assert stages(run.summary("report-perf.1")) == {*PROVEN, ("cpu", "throughput", "passed", "hardware")}
+    base = subprocess.check_output(["git", "-C", project.root, "rev-parse", "release/1"], text=True)
+    assert base[:7] in run.report("report-perf.1")
+
+
+def test_a_missing_artifact_of_a_timing_is_red(project, act):
+    run = act(project, "workflow_dispatch", "kernelgate-perf.yml", STAND_IN_LOSES="evidence-cpu.timed.*")
+    assert [job for job, result in run.jobs.items() if result != "success"] == ["kernelgate perf"], run.log
+    assert {problem["code"] for problem in run.summary("report-perf.1")["problems"]} == {"missing-evidence"}
