@@ -19,10 +19,10 @@ def checkout(inputs):
     origin = os.environ["STAND_IN_ORIGIN"]
     git("init", "-q")
     if inputs["fetch-depth"] == "0":
-        git("fetch", "-q", origin, "+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
+        git("fetch", "-q", origin, "HEAD", "+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
     else:
-        git("fetch", "-q", "--no-tags", "--depth=1", origin, "+HEAD:refs/remotes/origin/main")
-    git("checkout", "-q", "-B", "main", "refs/remotes/origin/main")
+        git("fetch", "-q", "--no-tags", "--depth=1", origin, "HEAD")
+    git("checkout", "-q", "--detach", "FETCH_HEAD")
 
 
 def upload(inputs):

@@ -7,7 +7,7 @@ from kernelgate.config.project import Project
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
 from kernelgate.github.workflows import matrices, steps
-from kernelgate.github.workflows.matrices import HOSTED_MINUTES, SETUP_MINUTES, Row
+from kernelgate.github.workflows.matrices import SETUP_MINUTES, Row
 from kernelgate.github.workflows.site import Site
 from kernelgate.github.workflows.steps import NOT_CANCELLED, Step
 from kernelgate.github.workflows.work import Flow, Work, work_of
@@ -15,6 +15,7 @@ from kernelgate.github.workflows.work import Flow, Work, work_of
 Document = dict[str, Any]
 
 _NAMES = {Flow.HOSTED: "kernelgate", Flow.GPU: "kernelgate GPU", Flow.PERF: "kernelgate perf"}
+_TESTS_MINUTES = 120
 _CELL = "${{ matrix.arch }} / ${{ matrix.suite }}"
 # The user's commands inherit these, and many a Makefile reads a plain ARCH.
 _JOB_VARIABLES = {
@@ -35,7 +36,7 @@ def hosted(project: Project, site: Site) -> Document:
     checks = [steps.script("Check the workflows for drift", steps.command(site, "workflows --check"))]
     checks += [steps.script("Test", github.tests)] if github.tests else []
     prepare = [steps.check_out(github), steps.install(site, github.requirements if github.tests else [])]
-    minutes = HOSTED_MINUTES // 4 if github.tests else SETUP_MINUTES
+    minutes = _TESTS_MINUTES if github.tests else SETUP_MINUTES
     jobs = {"tests": {"name": "tests", **_plain_job(project, minutes), "steps": prepare + checks}}
     if work:
         run = [

@@ -13,7 +13,7 @@ from kernelgate.github.workflows.work import Work
 Row = dict[str, str | list[str]]
 
 SETUP_MINUTES = 15  # to check out, install and move artifacts
-HOSTED_MINUTES = 360  # the longest job that GitHub runs on its own machines
+_HOSTED_MINUTES = 360  # the longest job that GitHub runs on its own machines
 _SELF_HOSTED_MINUTES = 5 * 24 * 60
 _MOST_ROWS = 256
 _TO_LIST_KERNELS = {Vendor.NVIDIA: ("inventory",)}
@@ -53,7 +53,7 @@ def timed(work: Sequence[Work]) -> list[Row]:
 
 
 def builder_minutes(work: Sequence[Work]) -> int:
-    most = HOSTED_MINUTES if all(each.is_built_by_github for each in work) else _SELF_HOSTED_MINUTES
+    most = _HOSTED_MINUTES if all(each.is_built_by_github for each in work) else _SELF_HOSTED_MINUTES
     return _minutes(max(map(_seconds, work)), most)
 
 

@@ -55,9 +55,13 @@ def install(site: Site, requirements: list[str], *, extras: bool = False) -> Ste
     if site.source is None:
         complaint = f"::error::This runner has no kernelgate. Set github.source in {site.config}."
         lines = [f"command -v kernelgate || {{ echo {shlex.quote(complaint)}; exit 1; }}"]
-        return script("Find kernelgate", *lines, *([f"python3 -m pip install {' '.join(packages)}"] * bool(packages)))
+        lines += [f"python3 -m pip install --quiet {' '.join(packages)}"] if packages else []
+        return script("Find kernelgate", *lines)
     chosen = "${EXTRAS:+[$EXTRAS]}" if extras else ""
-    wanted = f'"kernelgate{chosen} @ $SOURCE"' if "://" in site.source else f'"$SOURCE{chosen}"'
+    if "://" in site.source:
+        wanted = f'"kernelgate{chosen} @ $SOURCE"'
+    else:  # a folder is used in place, so that --against also sees a change to kernelgate's own headers
+        wanted = f'"$SOURCE{chosen}"' if site.source.endswith(".whl") else f'--editable "$SOURCE{chosen}"'
     return script(
         "Install kernelgate",
         'venv="$RUNNER_TEMP/kernelgate"',

@@ -9,6 +9,8 @@ import yaml
 from kernelgate.github.workflows.steps import PINS
 
 _NO_WRAPPING = 1 << 20
+# zizmor cannot see into a computed matrix. It checks the same images where they are written out.
+_COMPUTED_IMAGE = re.compile(r"(?m)^ {6}matrix: \$.*\n {4}runs-on: .*\n {4}container: .*")
 
 
 class _Row(dict[str, Any]):
@@ -57,4 +59,5 @@ def dump(document: dict[str, Any], config: str) -> str:
     jobs = re.sub(r"\n(?=  \w)", "\n\n", jobs)
     for action, (commit, version) in PINS.items():
         jobs = re.sub(rf"(?m)^ {{8}}uses: {action}@{commit}$", rf"\g<0> # {version}", jobs)
+    jobs = _COMPUTED_IMAGE.sub(r"\g<0> # zizmor: ignore[unpinned-images] as in the GPU workflow", jobs)
     return f"{heading(config)}{head}\n\njobs:\n{jobs}"
