@@ -2,6 +2,7 @@ import json
 import os
 import re
 import subprocess
+from operator import itemgetter
 
 import pytest
 import yaml
@@ -137,7 +138,7 @@ def test_the_newest_attempt_of_a_build_arrives_with_its_file_modes(flows, tmp_pa
 def test_the_plan_holds_exactly_what_the_jobs_run(project, flows, tmp_path, file, flow, level):
     kernelgate(project, "plan", flow, "--out", str(tmp_path / "plan.json"))
     plan = json.loads((tmp_path / "plan.json").read_text())
-    assert {tuple(each["cell"].values()) for each in plan["cells"]} == {
+    assert {itemgetter("arch", "suite", "stage", "level")(each["cell"]) for each in plan["cells"]} == {
         (row["arch"], row["suite"], stage, "built" if stage == "build" else level)
         for job in flows[file]["jobs"].values()
         for row in (rows(job) if "strategy" in job else ())
@@ -266,6 +267,14 @@ def test_users_text_stays_text(tmp_path):
 def test_bad_config_is_refused(tmp_path, github, message):
     with pytest.raises(UsageError, match=message):
         generate(fleet(tmp_path, **github))
+
+
+def test_a_time_limit_outlasts_every_variant(tmp_path, flows):
+    def slow_variant(document):
+        document["suites"]["cmake"]["variants"] = {"debug": {"build": {"stage_seconds": 7200}}}
+
+    limits = [each[GPU]["jobs"]["build"]["timeout-minutes"] for each in (flows, parsed(fleet(tmp_path, slow_variant)))]
+    assert limits == ["45", "165"]
 
 
 def test_more_jobs_than_a_matrix_holds_are_refused(tmp_path):

@@ -59,11 +59,15 @@ def test_drift_is_red_although_the_other_jobs_are_only_skipped(project, act):
     assert "The job archs ended in: skipped." in run.log
 
 
-def test_a_push_builds_on_one_runner_and_tests_on_another(project, act):
+def test_a_push_builds_on_one_runner_and_tests_in_shards_on_another(project, act):
+    project.edit("kernelgate.yml", "    path: .\n", "    path: .\n    shards: 2\n")
+    project.edit("test_crc32.py", '["0", "1"]', '[{"1/2": "0", "2/2": "1"}[os.environ["KERNELGATE_SHARD"]]]')
+    assert project.kernelgate("workflows").code == 0
+    project.commit()
     run = act(project, "push", "kernelgate-gpu.yml")
     assert run.code == 0, run.log
     assert stages(run.summary("report-gpu.1")) == PROVEN
-    assert run.summary("report-gpu.1")["tests"]["passed"] == 8 + 2
+    assert (len(run.jobs), run.summary("report-gpu.1")["tests"]["passed"]) == (4, 8 + 2)
     assert "gfx1201 hardware, because the arch has no runner" in run.report("report-gpu.1")
     assert not list(run.artifacts.glob("evidence-*/**/crc32/build-built/bin"))
 
@@ -76,7 +80,7 @@ def test_a_missing_artifact_of_a_gpu_job_is_red(project, act):
 
 def test_perf_against_a_branch(project, act):
     subprocess.run(["git", "-C", project.root, "branch", "release/1"], check=True)
-    project.append("crc32.c", "// a later commit\n")
+    project.write("NEWS", "a later commit")
     project.commit()
     run = act(project, "workflow_dispatch", "kernelgate-perf.yml", "--input=archs=cpu", "--input=against=release/1")
     assert run.code == 0, run.log

@@ -70,12 +70,11 @@ def _by_arch(work: Sequence[Work]) -> list[list[Work]]:
 
 
 def _row(work: Sequence[Work], labels: Sequence[str], extras: Iterable[str]) -> Row:
-    names = ",".join(sorted(set(extras)))
     return {
         "arch": work[0].arch.name,
         "suite": " ".join(each.suite for each in work),
         "runner": labels[0] if len(labels) == 1 else list(labels),
-        "extras": names,
+        "extras": ",".join(sorted(set(extras))),
     }
 
 
@@ -85,7 +84,12 @@ def _to_build(work: Work) -> Sequence[str]:
 
 
 def _seconds(work: Work) -> float:
-    return sum((work.entry.declared(stage) or work.entry.build).stage_seconds for stage in work.stages)
+    return sum(
+        (variant.entry.declared(stage) or variant.entry.build).stage_seconds
+        for variant in work.variants
+        for stage in variant.stages
+        if stage in work.stages
+    )
 
 
 def _minutes(seconds: float, most: int = _SELF_HOSTED_MINUTES) -> int:

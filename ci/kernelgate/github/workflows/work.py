@@ -8,6 +8,7 @@ from kernelgate.config.archs import Arch, Vendor
 from kernelgate.config.github import is_hosted
 from kernelgate.config.project import Project
 from kernelgate.config.schema import CompiledEntry, SuiteEntry
+from kernelgate.config.variant import Variant
 from kernelgate.errors import UsageError, unknown_name
 from kernelgate.evidence.cell import Stage
 
@@ -29,6 +30,7 @@ class Work:
     arch: Arch
     suite: str
     entry: SuiteEntry
+    variants: Sequence[Variant]
     stages: tuple[Stage, ...]
     builder: Sequence[str]  # the labels of the runner that builds it
     runner: Sequence[str]  # and of the arch's own, if it has one
@@ -77,7 +79,8 @@ def _all_work(project: Project) -> Iterator[Work]:
         for name, entry in project.suites(arch.name).items():
             builder = (entry.builder and entry.builder.labels) or [project.document.github.runner]
             stages = tuple(project.stages(arch.name, name))
-            yield Work(arch, name, entry, stages, builder, project.document.archs[arch.name].labels)
+            variants = list(project.variants(arch.name, name).values())
+            yield Work(arch, name, entry, variants, stages, builder, project.document.archs[arch.name].labels)
 
 
 def _share(whole: Work, flow: Flow) -> Work:
