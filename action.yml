@@ -35,7 +35,8 @@ runs:
         esac
         venv="$RUNNER_TEMP/kernelgate-action"
         [ -d "$venv" ] || "$PYTHON" -m venv "$venv"
-        "$PYTHON" -c 'import sys; print(*sys.path[1:], sep="\n")' > "$(echo "$venv"/lib/*/site-packages)/runner.pth"
+        links=$(echo "$venv"/lib/*/site-packages)/runner.pth  # what that Python has is not downloaded again
+        "$PYTHON" -c 'import sys; print(*sys.path, sep="\n")' | sed -n '/-packages$/p' > "$links"
         "$venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH$extras"
     - name: Run kernelgate
       shell: bash

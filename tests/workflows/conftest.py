@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from kernelgate.github.workflows.steps import PINS
-from tests.projects import NO_GPUS, REPOSITORY
+from tests.projects import NO_GPUS, REPOSITORY, Folder
 
 ACTIONS = Path(__file__).with_name("actions")
 
@@ -32,8 +32,21 @@ class Outcome:
 
 
 @pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    """A repository that holds kernelgate as it is in the working tree."""
+    folder = Folder(tmp_path_factory.mktemp("source"))
+    shutil.copytree(REPOSITORY / "ci", folder.root / "ci", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("action.yml", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(REPOSITORY / name, folder.root)
+    author = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "state"]):  # Folder.commit() would ignore evidence/
+        subprocess.run(["git", *author, *words], cwd=folder.root, check=True)
+    return folder.root
+
+
+@pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
-    """Beside it lies what builds it, since the action installs from source."""
+    """Beside it lies what builds it, for the jobs that install from source."""
     folder = tmp_path_factory.mktemp("wheel")
     pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--wheel-dir", folder]
     subprocess.run([*pip, "hatchling"], check=True)
@@ -55,7 +68,7 @@ def runner_python(tmp_path_factory):
 
 
 @pytest.fixture
-def act(needs, runner_python, tmp_path):
+def act(needs, runner_python, wheel, tmp_path):
     needs(shutil.which("act"), "act")
     artifacts = tmp_path / "artifacts"
     artifacts.mkdir()
@@ -78,6 +91,7 @@ def act(needs, runner_python, tmp_path):
             "DOCKER_HOST": f"unix://{tmp_path}/no-engine",
             "ACT_DISABLE_VERSION_CHECK": "1",
             "PIP_NO_INDEX": "1",
+            "PIP_FIND_LINKS": str(wheel.parent),
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         }
         done = subprocess.run(command, cwd=folder.root, env=environment, capture_output=True, text=True, timeout=900)

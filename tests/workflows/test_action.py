@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.projects import REPOSITORY, Folder
+from tests.projects import Folder
 from tests.results import junit
 
 WORKFLOW = """\
@@ -19,17 +19,15 @@ jobs:
 
 
 @pytest.fixture
-def use(tmp_path, act, wheel):
+def use(tmp_path, act, source):
     folder = Folder(tmp_path / "user")
-    shutil.copytree(REPOSITORY / "ci", folder.root / "kg/ci", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("action.yml", "pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(REPOSITORY / name, folder.root / "kg")
+    shutil.copytree(source, folder.root / "kg", ignore=shutil.ignore_patterns(".git"))
 
     def run(*inputs):
         steps = "".join(f"      - {{uses: ./kg, with: {json.dumps(each)}}}\n" for each in inputs)
         folder.write(".github/workflows/use.yml", WORKFLOW + steps)
         folder.commit()
-        return act(folder, "push", "use.yml", PIP_FIND_LINKS=wheel.parent)
+        return act(folder, "push", "use.yml")
 
     return folder, run
 

@@ -35,7 +35,10 @@ PROVEN = {
 }
 
 
-def test_a_pull_request_is_green(project, act):
+def test_a_pull_request_is_green_with_kernelgate_from_a_git_url(project, act, wheel, source):
+    project.edit("kernelgate.yml", wheel.name, f"git+file://localhost{source}")
+    assert project.kernelgate("workflows").code == 0
+    project.commit()
     run = act(project, "pull_request", "kernelgate.yml")
     assert run.code == 0, run.log
     assert run.jobs["kernelgate"] == "success"

@@ -97,7 +97,7 @@ def perf(project: Project, site: Site) -> Document | None:
     # Two commits are built beside the card, because two compilers would be compared otherwise.
     one_commit = "needs.choose.outputs.commit == ''"
     build = _build_job(project, site, work, {"needs": "choose", "if": one_commit})
-    flags = ' --require hardware ${JOB_AGAINST:+--stage=build --against "$JOB_AGAINST"}'
+    flags = ' --require hardware ${JOB_AGAINST:+--against "$JOB_AGAINST"}'
     run = [
         *steps.fetch_builds("build-${{ matrix.arch }}.*", one_commit),
         steps.run_stages("Prove, then time", site, flags, JOB_AGAINST="${{ needs.choose.outputs.commit }}"),

@@ -17,6 +17,7 @@ PINS = {
 }
 NOT_CANCELLED = "${{ !cancelled() }}"
 _ATTEMPT = "${{ github.run_attempt }}"
+_PRINT_PATH = r'import sys; print(*sys.path, sep="\n")'
 _BUILD_DAYS = 7  # how long a GPU job can be re-run without its build job
 
 
@@ -66,8 +67,8 @@ def install(site: Site, requirements: list[str], *, extras: bool = False) -> Ste
         "Install kernelgate",
         'venv="$RUNNER_TEMP/kernelgate"',
         'python3 -m venv "$venv"',
-        'packages=$(echo "$venv"/lib/*/site-packages)',
-        'python3 -c \'import sys; print(*sys.path[1:], sep="\\n")\' > "$packages/runner.pth"',
+        'links=$(echo "$venv"/lib/*/site-packages)/runner.pth',
+        f"python3 -c '{_PRINT_PATH}' | sed -n '/-packages$/p' > \"$links\"",
         " ".join(['"$venv/bin/pip" install --quiet', wanted, *packages]),
         'echo "$venv/bin" >> "$GITHUB_PATH"',
         SOURCE=site.source,
