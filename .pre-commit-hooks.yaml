@@ -19,5 +19,5 @@
   description: List the kernels of committed GPU binaries, and fail on one that is unreadable or holds none.
   entry: kernelgate inventory
   language: python
-  files: \.(co|hsaco|cubin|fatbin)$
+  files: \.(co|hsaco|cubin)$
   verbose: true

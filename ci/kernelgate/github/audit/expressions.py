@@ -26,7 +26,7 @@ from kernelgate.github.audit.values import (
 )
 
 Contexts = Mapping[str, Any]  # by name. A status function is there as "success()"
-STATUS_FUNCTIONS = {"success", "failure", "cancelled", "always"}
+_STATUS_FUNCTIONS = {"success", "failure", "cancelled", "always"}
 
 
 def expand(given: Any, contexts: Contexts) -> Any:
@@ -42,7 +42,7 @@ def condition(given: Any) -> syntax.Node:
     """A job's `if`, with the success() that GitHub implies."""
     text = "success()" if given is None or given == "" else str(as_text(given))
     node = syntax.template(text) if "${{" in text else syntax.parse(text)
-    if node is syntax.UNPARSED or syntax.calls(node) & STATUS_FUNCTIONS:
+    if node is syntax.UNPARSED or syntax.calls(node) & _STATUS_FUNCTIONS:
         return node
     return syntax.Apply("&&", (syntax.Apply("success", ()), node))
 
@@ -52,12 +52,12 @@ def evaluate(node: syntax.Node, contexts: Contexts) -> Any:
         return node.value
     if isinstance(node, syntax.Name):
         return contexts.get(node.text, Opaque.UNKNOWN)
-    if node.name in STATUS_FUNCTIONS:
+    if node.name in _STATUS_FUNCTIONS:
         return contexts.get(f"{node.name}()", Opaque.UNKNOWN)
     arguments = [evaluate(each, contexts) for each in node.arguments]
     if node.name in ("&&", "||"):
         return _first(arguments, that_is=node.name == "||")
-    if node.name == "case" and len(arguments) % 2:
+    if node.name == "case" and len(arguments) in _ANY_NUMBER[::2]:
         return _case(*arguments)
     function, counts = _FUNCTIONS.get(node.name, (None, ()))
     return over(function, *arguments) if function and len(arguments) in counts else Opaque.UNKNOWN

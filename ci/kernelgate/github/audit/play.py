@@ -76,7 +76,7 @@ class Play:
             holds = evaluate(condition(job.keys.get("if")), contexts)
             found = matrix.rows(over(member, expand(job.keys.get("strategy"), contexts), "matrix"))
             rows = [{**contexts, "matrix": row} for row in found or [Opaque.UNKNOWN]]
-            start = min(self.limit, self._start(job, holds, ancestors), key=_chance)
+            start = min(self.limit, self._start(job, holds, ancestors), key=lambda each: (each.chance, not each.note))
             starts = [min(start, self._approval(job, row), key=_chance) for row in rows]
             if "uses" in job.keys:
                 yield from self._called(job, rows, start)
@@ -108,8 +108,9 @@ class Play:
             inherited = [self._played[name].start for name in sorted(ancestors)]
             own = Start(chance, f'the "if" of "{job.key}" hangs on something that is only known at run time')
             return next((each for each in inherited if each.chance is Chance.UNSURE), own)
-        is_text = isinstance(given, str) and getattr(syntax.template(given), "name", "") == "+"
-        return Start(chance, 'its "if" has text outside "${{ }}", if only a line break, so it always holds' * is_text)
+        if isinstance(given, str) and getattr(syntax.template(given), "name", "") == "+":
+            return Start(chance, 'its "if" has text outside "${{ }}", if only a line break, so it always holds')
+        return Start(chance)
 
     def _approval(self, job: Job, contexts: Contexts) -> Start:
         given = expand(job.keys.get("environment"), contexts)
@@ -132,7 +133,7 @@ class Play:
 
     def _called(self, job: Job, rows: Sequence[Contexts], start: Start) -> Iterator[Landing]:
         uses, here = str(job.keys["uses"]), f"{self.workflow.file}:{job.line}"
-        called = self.everyone.get(local_file(uses) or "")
+        called = self.everyone.get(_local_file(uses) or "")
         if called is None or here in self.callers or len(self.callers) >= _MOST_NESTING:
             kind = SelfHosted.NO if is_named(uses, self.trust.hosted) else SelfHosted.UNKNOWN
             yield self._landing(job, start, Runner(kind, f"the runners of {uses}, which cannot be followed"))
@@ -147,7 +148,7 @@ class Play:
         return Landing(self.workflow.file, job.key, self.trigger, start, runner, self.callers)
 
 
-def local_file(uses: str) -> str | None:
+def _local_file(uses: str) -> str | None:
     path = PurePosixPath(uses.removeprefix("$/"))
     return path.name if path.parent == PurePosixPath(".github/workflows") else None
 

@@ -50,9 +50,13 @@ def parse(text: str) -> Node:
     tokens = _Tokens(_TOKEN.findall(text)[::-1])
     try:
         node = tokens.expression()
-    except (IndexError, ValueError):
+        return UNPARSED if tokens.left or _depth(node) > _MOST_DEPTH else node
+    except (IndexError, ValueError, OverflowError, RecursionError):
         return UNPARSED
-    return UNPARSED if tokens.left else node
+
+
+def _depth(node: Node) -> int:
+    return 1 + max(map(_depth, node.arguments), default=0) if isinstance(node, Apply) else 0
 
 
 def calls(node: Node) -> set[str]:
@@ -62,7 +66,6 @@ def calls(node: Node) -> set[str]:
 @dataclass
 class _Tokens:
     left: list[str]  # the next one is last
-    depth: int = 0
 
     def expression(self, level: int = 0) -> Node:
         if level == len(_BY_PRECEDENCE):
@@ -70,17 +73,14 @@ class _Tokens:
         node = self.expression(level + 1)
         while operator := self._take(*_BY_PRECEDENCE[level]):
             right = self.expression(level + 1)
-            is_chain = operator in ("&&", "||") and isinstance(node, Apply) and node.name == operator
-            node = Apply(operator, (*node.arguments, right) if is_chain and isinstance(node, Apply) else (node, right))
+            if isinstance(node, Apply) and node.name == operator and operator in ("&&", "||"):
+                node = Apply(operator, (*node.arguments, right))  # a long list of names is not deep
+            else:
+                node = Apply(operator, (node, right))
         return node
 
     def _unary(self) -> Node:
-        self.depth += 1
-        if self.depth > _MOST_DEPTH:
-            raise ValueError("too deep")
-        node = Apply("!", (self._unary(),)) if self._take("!") else self._steps(self._primary())
-        self.depth -= 1
-        return node
+        return Apply("!", (self._unary(),)) if self._take("!") else self._steps(self._primary())
 
     def _steps(self, node: Node) -> Node:
         while opening := self._take(".", "["):

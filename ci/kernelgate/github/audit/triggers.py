@@ -21,8 +21,9 @@ _FORK_EVENTS = {
 }
 _PRIVILEGED = re.compile(r"(un)?(labeled|assigned|locked)|(de)?milestoned|(en|de)queued|auto_merge_\w+|dismissed")
 _OUTSIDER = either("NONE", "FIRST_TIMER", "FIRST_TIME_CONTRIBUTOR", "CONTRIBUTOR")
-_USER = Object(STRANGER, type="User", site_admin=False)
-_FORK = Object(STRANGER, fork=True, owner=_USER, name=FILLED, default_branch=FILLED, private=FREE, description=FREE)
+_IDENTITY = dict.fromkeys(("id", "node_id", "url", "html_url"), STRANGER)
+_USER = Object(FREE, **_IDENTITY, login=STRANGER, type="User", site_admin=False)
+_FORK = Object(FREE, **_IDENTITY, full_name=STRANGER, clone_url=STRANGER, owner=_USER, fork=True)
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,11 @@ def _after_runs(workflow: Workflow, everyone: Sequence[Workflow], chain: tuple[s
 def _after(event: str, origin: str) -> Trigger:
     is_the_forks = event.startswith("pull_request")  # the others run on the default branch
     run = Object(FREE, event=event, actor=_USER, triggering_actor=_USER, repository=Object(OURS))
-    run |= {"head_repository": _FORK, "pull_requests": []} if is_the_forks else {"head_repository": Object(OURS)}
+    run |= (
+        {"head_repository": _FORK, "pull_requests": Opaque.UNKNOWN}
+        if is_the_forks
+        else {"head_repository": Object(OURS)}
+    )
     return Trigger(
         "workflow_run", _context("workflow_run", action=FILLED, workflow_run=run, workflow=OURS), origin=origin
     )
@@ -104,7 +109,9 @@ def _fork_context(event: str, action: str, labels: list[Object]) -> Object:
     said = Object(FREE, user=_USER, author_association=_OUTSIDER)
     topic = Object(FREE, **said, labels=labels, number=FILLED)
     if event == "issue_comment":
-        return _context(event, action=action, comment=said, issue=Object(FREE, **topic, pull_request=Object(FILLED)))
+        return _context(
+            event, action=action, comment=said, changes=FREE, issue=Object(FREE, **topic, pull_request=Object(FILLED))
+        )
     head = Object(FILLED, repo=_FORK, user=_USER, label=STRANGER)
     request = Object(FREE, **topic, head=head, base=Object(OURS), merged=False, merged_at=None, merged_by=None)
     extra = {"pull_request_review": "review", "pull_request_review_comment": "comment"}.get(event)

@@ -9,7 +9,7 @@ from kernelgate.evidence.cell import Stage
 from kernelgate.github.workflows import matrices, steps
 from kernelgate.github.workflows.matrices import SETUP_MINUTES, Row
 from kernelgate.github.workflows.site import Site
-from kernelgate.github.workflows.steps import NOT_CANCELLED, Step
+from kernelgate.github.workflows.steps import NOT_CANCELLED, Step, Variables
 from kernelgate.github.workflows.work import Flow, Work, work_of
 
 Document = dict[str, Any]
@@ -63,11 +63,15 @@ def gpu(project: Project, site: Site) -> Document | None:
         flags, env = (' --shard "$JOB_SHARD"', {"JOB_SHARD": shard}) if is_sharded else ("", {})
         run = [
             *steps.fetch_builds("build-${{ matrix.arch }}.${{ matrix.suite }}.*"),
-            steps.run_stages("Test on the GPU", site, f" --require hardware{flags}", **env),
+            steps.run_stages("Test on the GPU", site, f" --require hardware{flags}", env),
             steps.keep_evidence("${{ matrix.suite }}", "shard-${{ matrix.shard }}"),
         ]
         # One arch's broken build must not keep the others from their results.
-        head = {"name": f"{_CELL} / test" + f" {shard}" * is_sharded, "needs": "build", "if": NOT_CANCELLED}
+        head = {
+            "name": f"{_CELL} / test {shard}" if is_sharded else f"{_CELL} / test",
+            "needs": "build",
+            "if": NOT_CANCELLED,
+        }
         jobs["test"] = _matrix_job(project, site, head, matrices.on_gpus(tested), matrices.gpu_minutes(tested), run)
     return _workflow(
         Flow.GPU,
@@ -82,8 +86,8 @@ def perf(project: Project, site: Site) -> Document | None:
         return None
     choice = {"ARCHS": "${{ inputs.archs }}", "SUITES": "${{ inputs.suites }}"}
     words = steps.command(site, 'workflows choose --archs="$ARCHS" --suites="$SUITES" --against="$AGAINST"')
-    resolve = steps.script("Resolve the inputs", f'{words} >> "$GITHUB_OUTPUT"', when=None, **choice)
-    resolve["env"]["AGAINST"] = "${{ inputs.against }}"
+    typed = choice | {"AGAINST": "${{ inputs.against }}"}
+    resolve = steps.script("Resolve the inputs", f'{words} >> "$GITHUB_OUTPUT"', env=typed)
     choose = {
         "name": "choose",
         **_plain_job(project, SETUP_MINUTES),
@@ -91,7 +95,7 @@ def perf(project: Project, site: Site) -> Document | None:
         "steps": [
             steps.check_out(project.document.github, history=True),
             steps.install(site, []),
-            {"name": None, "id": "inputs"} | resolve,
+            {"id": "inputs"} | resolve,
         ],
     }
     # Two commits are built beside the card, because two compilers would be compared otherwise.
@@ -100,7 +104,7 @@ def perf(project: Project, site: Site) -> Document | None:
     flags = ' --require hardware ${JOB_AGAINST:+--against "$JOB_AGAINST"}'
     run = [
         *steps.fetch_builds("build-${{ matrix.arch }}.*", one_commit),
-        steps.run_stages("Prove, then time", site, flags, JOB_AGAINST="${{ needs.choose.outputs.commit }}"),
+        steps.run_stages("Prove, then time", site, flags, {"JOB_AGAINST": "${{ needs.choose.outputs.commit }}"}),
         steps.keep_evidence("timed"),
     ]
     head = {
@@ -113,10 +117,10 @@ def perf(project: Project, site: Site) -> Document | None:
     for job, output in ((build, "builds"), (time, "timed")):
         job["strategy"]["matrix"] = f"${{{{ fromJSON(needs.choose.outputs.{output}) }}}}"
     inputs = {name: {"description": text, "type": "string", "default": ""} for name, text in _PERF_INPUTS.items()}
-    collector = _collector(project, site, Flow.PERF, ["choose", "time"], **choice)
+    collector = _collector(project, site, Flow.PERF, ["choose", "time"], choice)
     jobs = {"choose": choose, "build": build, "time": time} | collector
     document = _workflow(Flow.PERF, {"workflow_dispatch": {"inputs": inputs}}, None, jobs)
-    return {"name": None, "run-name": "kernelgate perf ${{ inputs.request }}"} | document
+    return {"name": document["name"], "run-name": "kernelgate perf ${{ inputs.request }}"} | document
 
 
 def refuse_expressions(project: Project, site: Site) -> None:
@@ -173,11 +177,11 @@ def _matrix_job(
         "container": "${{ matrix.image }}" if has_images else None,
         "timeout-minutes": minutes,
         "env": _JOB_VARIABLES,
-        "steps": [steps.equip_image()] * has_images + prepare + run,
+        "steps": ([steps.equip_image()] if has_images else []) + prepare + run,
     }
 
 
-def _collector(project: Project, site: Site, flow: Flow, needs: list[str], **choice: str) -> Document:
-    report = [steps.check_out(project.document.github), steps.install(site, []), *steps.collect(site, flow, **choice)]
+def _collector(project: Project, site: Site, flow: Flow, needs: list[str], choice: Variables | None = None) -> Document:
+    report = [steps.check_out(project.document.github), steps.install(site, []), *steps.collect(site, flow, choice)]
     job = {"name": _NAMES[flow], "needs": needs, "if": "always()", **_plain_job(project, SETUP_MINUTES)}
     return {"collect": job | {"steps": [*(report if work_of(project, flow) else []), steps.require_success(needs)]}}

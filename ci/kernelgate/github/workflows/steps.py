@@ -9,6 +9,7 @@ from kernelgate.github.workflows.site import Site
 from kernelgate.github.workflows.work import Flow
 
 Step = dict[str, Any]
+Variables = dict[str, str]
 
 PINS = {
     "actions/checkout": ("3d3c42e5aac5ba805825da76410c181273ba90b1", "v7.0.1"),
@@ -21,7 +22,7 @@ _PRINT_PATH = r'import sys; print(*sys.path, sep="\n")'
 _BUILD_DAYS = 7  # how long a GPU job can be re-run without its build job
 
 
-def script(name: str, *lines: str, when: str | None = None, **env: str) -> Step:
+def script(name: str, *lines: str, when: str | None = None, env: Variables | None = None) -> Step:
     return {"name": name, "if": when, "env": env or None, "run": "\n".join(lines)}
 
 
@@ -71,15 +72,14 @@ def install(site: Site, requirements: list[str], *, extras: bool = False) -> Ste
         f"python3 -c '{_PRINT_PATH}' | sed -n '/-packages$/p' > \"$links\"",
         " ".join(['"$venv/bin/pip" install --quiet', wanted, *packages]),
         'echo "$venv/bin" >> "$GITHUB_PATH"',
-        SOURCE=site.source,
-        **({"EXTRAS": "${{ matrix.extras }}"} if extras else {}),
+        env={"SOURCE": site.source} | ({"EXTRAS": "${{ matrix.extras }}"} if extras else {}),
     )
 
 
-def run_stages(name: str, site: Site, flags: str = "", **env: str) -> Step:
+def run_stages(name: str, site: Site, flags: str = "", env: Variables | None = None) -> Step:
     words = 'run "$JOB_ARCH" "${suites[@]/#/--suite=}" "${stages[@]/#/--stage=}" --out evidence'
     lines = ['read -ra suites <<< "$JOB_SUITES"', 'read -ra stages <<< "$JOB_STAGES"', command(site, words + flags)]
-    return script(name, *lines, when=None, **env)
+    return script(name, *lines, env=env)
 
 
 def keep_build() -> list[Step]:
@@ -121,11 +121,11 @@ def keep_evidence(*parts: str) -> Step:
     return _action("Upload the evidence", "actions/upload-artifact", inputs, NOT_CANCELLED)
 
 
-def collect(site: Site, flow: Flow, **choice: str) -> list[Step]:
+def collect(site: Site, flow: Flow, choice: Variables | None) -> list[Step]:
     flags = ' --archs="$ARCHS" --suites="$SUITES"' if choice else ""
     report = {"name": f"report-{flow}.{_ATTEMPT}", "path": "evidence/report", "if-no-files-found": "error"}
     return [
-        script("Plan", command(site, f"workflows plan {flow} --out evidence/plan.json{flags}"), when=None, **choice),
+        script("Plan", command(site, f"workflows plan {flow} --out evidence/plan.json{flags}"), env=choice),
         _action("Download the evidence", "actions/download-artifact", {"pattern": "evidence-*", "path": "evidence/in"}),
         script(
             "Collect",
@@ -145,5 +145,5 @@ def require_success(needs: list[str]) -> Step:
         "done",
         'exit "${failed:-0}"',
         when="always()",
-        RESULTS=" ".join(f"{job}=${{{{ needs.{job}.result }}}}" for job in needs),
+        env={"RESULTS": " ".join(f"{job}=${{{{ needs.{job}.result }}}}" for job in needs)},
     )

@@ -1,0 +1,15 @@
+import pytest
+
+from kernelgate.github.audit.play import Trust
+from kernelgate.github.audit.repository import audit_repository
+from tests.projects import Folder
+
+
+@pytest.fixture
+def audit(tmp_path):
+    def run(*, strict=False, hosted=(), approved=(), **files):
+        for name, text in files.items():
+            Folder(tmp_path).write(f".github/workflows/{name}.yml", text)
+        return audit_repository(tmp_path, Trust(hosted, approved), strict=strict)
+
+    return run
