@@ -1,11 +1,9 @@
 """Nox sessions made from kernelgate.yml. This module needs only nox, pydantic and PyYAML."""
 
-import json
 import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
 import nox

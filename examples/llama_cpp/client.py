@@ -40,7 +40,10 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=24)
     parser.add_argument("--at-once", type=int, default=1)
     options = parser.parse_args()
-    prompts, ask = options.prompts.read_text().splitlines(), partial(complete, model=options.model, length=options.tokens)
+    prompts, ask = (
+        options.prompts.read_text().splitlines(),
+        partial(complete, model=options.model, length=options.tokens),
+    )
     with ThreadPoolExecutor(options.at_once) as pool:
         for record in pool.map(ask, range(1, len(prompts) + 1), prompts):
             print(json.dumps(record))

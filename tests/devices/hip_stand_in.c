@@ -27,7 +27,7 @@ static int allocated(const void *at, size_t size) {
   return 0;
 }
 
-int hipGetDeviceCount(int *count) { ENTER; *count = 1; return kSuccess; }
+int hipGetDeviceCount(int *count) { ENTER; *count = atoi(getenv("STAND_IN_GPUS") ?: "1"); return kSuccess; }
 int hipRuntimeGetVersion(int *version) { *version = 60342134; return kSuccess; }
 int hipSetDevice(int index) { ENTER; return index ? kInvalidValue : kSuccess; }
 int hipDeviceSynchronize(void) { ENTER; return kSuccess; }
@@ -37,6 +37,7 @@ int hipGetDevicePropertiesR0600(char *properties, int index) {
   strcpy(properties, "Stand-in Radeon");
   strcpy(properties + 1160, "gfx1201:xnack-");
   *(int *)(properties + 592) = atoi(getenv("STAND_IN_PCI_DOMAIN"));  // so that tests do not share one lock
+  *(int *)(properties + 584) = index;                                  // the bus
   return kSuccess;
 }
 

@@ -14,7 +14,8 @@ from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
-    init.init, run.run,
+    init.init,
+    run.run,
     run.plan,
     lock.lock,
     inventory.inventory,
@@ -22,7 +23,8 @@ for command in (
     timing.ab,
     timing.compare,
     timing.calibrate,
-    doctor.doctor, init.schema,
+    doctor.doctor,
+    init.schema,
 ):
     app.command()(command)
 for name in ("workflows", "audit", "dispatch", "runner"):

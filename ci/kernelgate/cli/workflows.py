@@ -45,9 +45,8 @@ def write(
         print("The workflows are up to date.")
     if Flow.GPU.file_name not in wanted:
         print('There is no GPU or perf workflow, because no arch has "labels".')
-    if site.source is None or site.source.startswith(("file:", "git+file:")):
-        advice = f"Set github.source in {site.config} to its git URL, or to a wheel in this repository."
-        print(terminal.plain(f"kernelgate: GitHub's runners cannot install kernelgate. {advice}"), file=sys.stderr)
+    if site.warning:
+        print(terminal.plain(f"kernelgate: {site.warning}"), file=sys.stderr)
 
 
 @workflows.command(hidden=True)

@@ -50,7 +50,15 @@ def _config(survey: Survey, archs: list[str]) -> str:
         raise UsageError('.cu and .hip files need a GPU arch, not "cpu".')
     vendors = {ARCHS[name].vendor for name in archs}
     suite = re.sub(r"[^A-Za-z0-9_-]+", "_", survey.folder.name).strip("_-") or "kernels"
-    return _render(f"{survey.kind}.yml.jinja", survey=survey, archs=archs, suite=suite, schema=SCHEMA, is_amd=Vendor.AMD in vendors, is_nvidia=Vendor.NVIDIA in vendors)
+    return _render(
+        f"{survey.kind}.yml.jinja",
+        survey=survey,
+        archs=archs,
+        suite=suite,
+        schema=SCHEMA,
+        is_amd=Vendor.AMD in vendors,
+        is_nvidia=Vendor.NVIDIA in vendors,
+    )
 
 
 def _render(template: str, **names: object) -> str:
@@ -68,4 +76,8 @@ def _render(template: str, **names: object) -> str:
 def _yaml(value: str | Sequence[object]) -> str:
     """On one line, and quoted wherever YAML would take it for anything but text."""
     plain = value if isinstance(value, str) else [str(each) for each in value]
-    return yaml.safe_dump(plain, default_flow_style=True, width=sys.maxsize, allow_unicode=True).removesuffix("...\n").strip()
+    return (
+        yaml.safe_dump(plain, default_flow_style=True, width=sys.maxsize, allow_unicode=True)
+        .removesuffix("...\n")
+        .strip()
+    )

@@ -62,9 +62,13 @@ class Survey:
     @property
     def archs(self) -> list[str]:
         hip = [file for file in self.gpu_sources if file.suffix == ".hip" or self._any_says([file], "hip_runtime")]
-        is_hip = hip or self._any_says(self._cmake_files, r"(?i)(LANGUAGES[^)]*|enable_language\s*\(|find_package\s*\()\bHIP\b")
+        is_hip = hip or self._any_says(
+            self._cmake_files, r"(?i)(LANGUAGES[^)]*|enable_language\s*\(|find_package\s*\()\bHIP\b"
+        )
         is_cuda = len(hip) < len(self.gpu_sources) or "triton" in self.packages
-        is_cuda |= self.kind == "pytest" and not is_hip and self._any_says(self._python_files, r"\.cuda\b|[\"']cuda[\"':]")
+        is_cuda |= (
+            self.kind == "pytest" and not is_hip and self._any_says(self._python_files, r"\.cuda\b|[\"']cuda[\"':]")
+        )
         if self.kind == "kernels" and is_hip:  # one suite builds every source for each of its archs
             return _DEFAULT_ARCHS["amd"]
         return _DEFAULT_ARCHS["amd"] * bool(is_hip) + _DEFAULT_ARCHS["nvidia"] * is_cuda or ["cpu"]
@@ -80,7 +84,9 @@ class Survey:
         """For pip."""
         own = ["-rrequirements.txt"] * (Path("requirements.txt") in self.files)
         is_package = Path("setup.py") in self.files or self._any_says([Path("pyproject.toml")], r"(?m)^\[project\]")
-        return [*own, *["-e."] * is_package, *self.packages] if self.kind == "pytest" else own * (self.kind == "kernels")
+        return (
+            [*own, *["-e."] * is_package, *self.packages] if self.kind == "pytest" else own * (self.kind == "kernels")
+        )
 
     @property
     def has_ctest(self) -> bool:

@@ -43,7 +43,10 @@ class CommandArm:
             samples.setdefault(each.name, []).append(each.seconds)
         # A rate of tokens was read as the time of one.
         work = {each.name: Work(tokens=1) for each in results.benchmarks if each.rate.endswith("tokens/s")}
-        return {name: Turn(seconds=tuple(times), arm=self.name, work=work.get(name, Work())) for name, times in samples.items()}
+        return {
+            name: Turn(seconds=tuple(times), arm=self.name, work=work.get(name, Work()))
+            for name, times in samples.items()
+        }
 
     def _written(self) -> tuple[int, int] | None:
         status = self.file.stat() if self.file and self.file.is_file() else None

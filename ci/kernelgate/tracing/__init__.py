@@ -1,5 +1,6 @@
 """What a program that we did not build has launched: by its own counters, by CUPTI, or by rocprofv3."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from kernelgate.toolchains.base import find_program
 from kernelgate.tracing import cupti
 
 _COUNTERS = "counters.jsonl"
+_DESCRIPTOR = re.compile(r"\.kd$| \[clone \.kd\]$")  # AMD's runtime knows a kernel by the symbol of its descriptor
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Watch:
             found += read_counters(
                 "the file $KERNELGATE_COUNTERS" if file.name == _COUNTERS else "the trace", self._news(file)
             )
-        return [each.model_copy(update={"kernel": kernel_name(each.kernel.removesuffix(".kd"))}) for each in found]
+        return [each.model_copy(update={"kernel": kernel_name(_DESCRIPTOR.sub("", each.kernel))}) for each in found]
 
     def _news(self, file: Path) -> bytes:
         with file.open("rb") as opened:

@@ -18,6 +18,13 @@ class Site:
     config: str  # kernelgate.yml, from the top of the repository
     source: str | None  # a URL, or a path from the top. None: the runners must have kernelgate already
 
+    @property
+    def warning(self) -> str | None:
+        if self.source and not self.source.startswith(("file:", "git+file:")):
+            return None
+        advice = f"Set github.source in {self.config} to its git URL, or to a wheel in this repository."
+        return f"GitHub's runners cannot install kernelgate. {advice}"
+
 
 def repository(project: Project) -> Path:
     return next((each for each in (project.root, *project.root.parents) if (each / ".git").exists()), project.root)

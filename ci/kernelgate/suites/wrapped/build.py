@@ -66,7 +66,9 @@ def build(variant: Variant, entry: WrappedEntry, into: Path, progress: Progress,
     needs_kernels = files and variant.arch.vendor is not Vendor.CPU and declared.counts.get("*") != 0
     if needs_kernels and not Inventory(own).kernels:
         advice = 'If that is meant, declare counts: {"*": 0}.'
-        raise GateError("no-kernels", f"its binaries hold no kernel for {variant.arch.name}: {contents(every)}. {advice}")
+        raise GateError(
+            "no-kernels", f"its binaries hold no kernel for {variant.arch.name}: {contents(every)}. {advice}"
+        )
     binaries = [
         describe_binary(into, file, Role.PROGRAM, Inventory([each for each in own if each[0] == file]).kernels)
         for file in files

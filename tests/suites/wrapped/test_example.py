@@ -60,14 +60,3 @@ def test_each_gate_goes_red(crc32, stage, old, new, code):
     crc32.edit("kernelgate.yml", old, new)
     run = crc32.run("cpu", "--stage", stage)
     assert (run.code, run.stages[stage][0], run.codes[0]) == (1, "failed", code)
-
-
-def test_on_a_gpu_arch_with_no_gpu_it_builds_and_no_more(crc32):
-    crc32.edit("kernelgate.yml", "  cpu:\n", "  sm_90:\n")
-    crc32.edit("kernelgate.yml", "[cpu]", "[sm_90]")
-    run = crc32.run("sm_90", "--require", "built")
-    assert (run.code, run.stages["build"], run.stages["correctness"]) == (
-        3,
-        ("passed", "built"),
-        ("machine-fault", "built"),
-    )

@@ -1,0 +1,118 @@
+import json
+import shutil
+
+import jsonschema
+import pytest
+import yaml
+
+from kernelgate.config.json_schema import json_schema
+from kernelgate.config.project import load
+from kernelgate.scaffold.survey import kernels_in
+from tests.projects import REPOSITORY, Folder
+
+CMAKE = """
+cmake_minimum_required(VERSION 3.21)
+project(a C)
+add_executable(a a.c)
+enable_testing()
+add_test(NAME a COMMAND a)
+"""
+
+
+def unconfigured(example, folder):
+    project = Folder.copy(f"examples/{example}", folder)
+    (project.root / "kernelgate.yml").unlink()
+    return project
+
+
+@pytest.mark.parametrize(
+    ("example", "kind", "archs"),
+    [
+        ("saxpy", "compiled", ["gfx942", "gfx1201"]),
+        ("cmake_cuda", "wrapped", ["sm_90"]),
+        ("triton_norm", "wrapped", ["sm_90"]),
+        ("crc32", "wrapped", ["cpu"]),
+    ],
+)
+def test_what_it_makes_of_each_example(tmp_path, example, kind, archs):
+    project = unconfigured(example, tmp_path / "no: a name")
+    assert project.kernelgate("init").code == 0
+    [(name, suite)] = load(project.root / "kernelgate.yml").document.suites.items()
+    assert (name, suite.kind, suite.archs) == ("no_a_name", kind, archs)
+    assert project.kernelgate("workflows", "--check").code == 0
+    jsonschema.validate(
+        yaml.safe_load(project.read("kernelgate.yml")), json.loads(project.read(".kernelgate.schema.json"))
+    )
+
+
+def test_a_kernel_and_its_test_run_as_written_whatever_they_are_called(tmp_path):
+    project = unconfigured("saxpy", tmp_path / "yes")
+    (project.root / "saxpy.hip").rename(project.root / "a, b: #1.hip")
+    project.kernelgate("init")
+    assert project.run("gfx1201").summary["tests"]["passed"] == 3
+
+
+def test_a_pytest_project_runs_as_written(tmp_path):
+    project = Folder(tmp_path)
+    project.write("tests/test_a.py", "def test_a(): pass")
+    project.kernelgate("init")
+    assert project.run("cpu").summary["tests"]["passed"] == 1
+
+
+def test_a_cmake_project_runs_as_written_also_after_its_build_has_moved(tmp_path, needs):
+    needs(shutil.which("cmake"), "cmake")
+    project = Folder(tmp_path / "here")
+    project.write("a.c", "int main(void) { return 0; }")
+    project.write(
+        "CMakeLists.txt",
+        CMAKE,
+    )
+    project.kernelgate("init")
+    assert project.run("cpu", "--stage", "build").code == 0
+    moved = Folder(project.root.rename(tmp_path / "there"))
+    run = moved.run("cpu", "--stage", "correctness")
+    assert (run.code, run.summary["tests"]["passed"], "cmake -S" in run.stderr) == (0, 1, False)
+
+
+def test_it_writes_over_nothing(tmp_path):
+    project = Folder.copy("examples/saxpy", tmp_path / "saxpy")
+    for name in ("noxfile.py", ".github/workflows/kernelgate.yml"):
+        project.write(name, "# mine")
+    before = {file: file.read_bytes() for file in project.root.rglob("*") if file.is_file()}
+    said = project.kernelgate("init").stdout
+    assert {file: file.read_bytes() for file in before} == before
+    assert (said.count("Kept"), said.count("Wrote"), "Add to noxfile.py" in said) == (3, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"), [([], "found no CMakeLists.txt"), (["--arch", "sm90"], 'Did you mean "sm_90"')]
+)
+def test_where_it_cannot_start_it_writes_nothing(tmp_path, words, said):
+    run = Folder(tmp_path).kernelgate("init", *words)
+    assert (run.code, said in run.stderr, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_the_kernels_that_a_source_shows():
+    source = """
+    // __global__ void commented();
+    extern "C" __global__ void __launch_bounds__(256, 2) plain(float* x) { if (x) {} }
+    namespace ops { namespace {
+    template <int N, class T = A<int>> __launch_bounds__(64) __global__ void tile(T* x) {}
+    template __global__ void tile<4,float>(float*);
+    } }
+    static __global__ void last() {}
+    """
+    assert kernels_in(source) == ["plain", "ops::tile<4, float>", "last"]
+
+
+@pytest.mark.parametrize(
+    "file",
+    [REPOSITORY / "kernelgate.yml", *REPOSITORY.glob("examples/*/kernelgate.yml")],
+    ids=lambda file: file.parent.name,
+)
+def test_the_schema_takes_our_own_files_and_no_typo(file):
+    given = yaml.safe_load(file.read_text())
+    jsonschema.validate(given, json_schema())
+    next(iter(given["suites"].values()))["corectness"] = {}
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(given, json_schema())
