@@ -171,9 +171,3 @@ template <class Work> KG_INLINE void store_output(const Work& work, const kg::Su
     if (row < work.rows) work.batch.out[work.row_offset(row) + first_column + tile.column(i)] = kg::to_bf16(tile.value[i]);
   }
 }
-
-template <class Shared> KG_INLINE Shared& shared_memory() {
-  static_assert(sizeof(Shared) <= kg::kSharedBytes);
-  extern __shared__ __align__(16) char dynamic[];
-  return *reinterpret_cast<Shared*>(dynamic);
-}

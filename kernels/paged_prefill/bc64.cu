@@ -34,7 +34,7 @@ template <int kHead> struct Bc64 {
   };
 
   const Work<kHead, kRows>& work;
-  Shared& shared = shared_memory<Shared>();
+  Shared& shared = kg::shared_memory<Shared>();
   SliceCopier<kThreads, kKeys, kWidth> copier = {};
   kg::Sums out[kSlices][kOutputTiles] = {};
 
@@ -70,7 +70,7 @@ template <int kHead> struct Bc64 {
       const Slice& keys = advance(first_key, slice);
 #pragma unroll
       for (int k = 0; k < kWidth; k += kTile) {
-        const kg::Operand queries = kg::load_a(&shared.queries[own_row][slice * kWidth + k], kHead + kChunk);
+        const kg::Operand<bf16> queries = kg::load_a(&shared.queries[own_row][slice * kWidth + k], kHead + kChunk);
 #pragma unroll
         for (int t = 0; t < kScoreTiles; ++t) {
           kg::mma(scores[t], queries, kg::load_b_transposed(&keys[own_key + t * kTile][k], kWidth + kChunk));
@@ -83,14 +83,14 @@ template <int kHead> struct Bc64 {
   }
 
   KG_INLINE void accumulate(int first_key) {
-    kg::Operand weights[kKeyTiles][kOutputTiles];
+    kg::Operand<bf16> weights[kKeyTiles][kOutputTiles];
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
       const Slice& values = advance(first_key, kSlices + slice);
       if (slice == 0) rescale();
 #pragma unroll
       for (int k = 0; k < kKeyTiles; ++k) {
-        const kg::Operand columns = kg::load_b(&values[k * kTile][output_column()], kWidth + kChunk);
+        const kg::Operand<bf16> columns = kg::load_b(&values[k * kTile][output_column()], kWidth + kChunk);
 #pragma unroll
         for (int t = 0; t < kOutputTiles; ++t) {
           if (slice == 0) weights[k][t] = kg::load_a(&shared.tile.weights[output_row(t)][k * kTile], kKeys + kChunk);

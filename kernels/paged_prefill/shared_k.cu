@@ -23,7 +23,7 @@ template <int kHead> struct SharedK {
   };
 
   const Work<kHead, kRows>& work;
-  Shared& shared = shared_memory<Shared>();
+  Shared& shared = kg::shared_memory<Shared>();
   SliceCopier<kThreads, kKeys, kWidth> copier = {};
   kg::Sums out[kSlices][kColumnTiles][kRowTiles] = {};
 
@@ -57,12 +57,12 @@ template <int kHead> struct SharedK {
     for_each_tile(slice, [&](kg::Sums& sums, int first_row, int) { shared.tile.rescale(sums, first_row); });
 #pragma unroll
     for (int k = 0; k < kKeys; k += kTile) {
-      kg::Operand weights[kRowTiles];
+      kg::Operand<bf16> weights[kRowTiles];
 #pragma unroll
       for (int r = 0; r < kRowTiles; ++r) weights[r] = kg::load_a(&shared.tile.weights[r * kTile][k], kKeys + kChunk);
 #pragma unroll
       for (int c = 0; c < kColumnTiles; ++c) {
-        const kg::Operand values = kg::load_b(&shared.slice[k][first_column(c)], kWidth + kChunk);
+        const kg::Operand<bf16> values = kg::load_b(&shared.slice[k][first_column(c)], kWidth + kChunk);
 #pragma unroll
         for (int r = 0; r < kRowTiles; ++r) kg::mma(out[slice][c][r], weights[r], values);
       }

@@ -32,6 +32,7 @@ KG_INLINE int wave_id() { return threadIdx.x / kWaveSize; }
 #if defined(__HIP__)
 template <class T> KG_INLINE T shuffle(T value, int lane) { return __shfl(value, lane); }
 template <class T> KG_INLINE T shuffle_xor(T value, int mask) { return __shfl_xor(value, mask); }
+KG_INLINE bool any_lane(bool vote) { return __ballot(vote) != 0; }
 KG_INLINE void sync_wave() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
@@ -40,10 +41,28 @@ KG_INLINE void sync_wave() {
 #else
 template <class T> KG_INLINE T shuffle(T value, int lane) { return __shfl_sync(~0u, value, lane); }
 template <class T> KG_INLINE T shuffle_xor(T value, int mask) { return __shfl_xor_sync(~0u, value, mask); }
+KG_INLINE bool any_lane(bool vote) { return __ballot_sync(~0u, vote) != 0; }
 KG_INLINE void sync_wave() { __syncwarp(); }
 #endif
 
 KG_INLINE float infinity() { return __uint_as_float(0x7f800000u); }
+
+// One instruction on NVIDIA, where a result under 2^-126 becomes zero.
+KG_INLINE float fast_exp2(float x) {
+#if defined(__CUDA_ARCH__) && !defined(KG_SIMULATED)
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return exp2f(x);
+#endif
+}
+
+// The workgroup's dynamic shared memory, as one structure.
+template <class Shared> KG_INLINE Shared& shared_memory() {
+  static_assert(sizeof(Shared) <= kSharedBytes);
+  extern __shared__ __align__(16) char kg_shared[];
+  return *reinterpret_cast<Shared*>(kg_shared);
+}
 
 // Storage only: arithmetic is done in float, or by the matrix instructions.
 struct bf16 {

@@ -1,65 +1,9 @@
-// Models of the instructions that span a wave or outlast their issue. Each keeps the hardware's lane layout.
+// Models of the instructions that move data between lanes, or outlast their issue.
 #include "runtime.h"
 
 using namespace kg::sim;
 
 namespace {
-
-constexpr uint64_t kWholeWave = ~0ul;
-
-template <class Slot> Slot& slot_of(void* const* slots, int lane) {
-  if (!slots[lane]) report_missing_lane(lane);
-  return *static_cast<Slot*>(slots[lane]);
-}
-
-float from_bf16(uint16_t bits) { return __builtin_bit_cast(float, uint32_t(bits) << 16); }
-
-struct Place {
-  int row, column;
-};
-
-// A layout gives the place in its matrix of element `e` of lane `l`.
-struct Gfx12Wmma {
-  static constexpr int kM = 16, kN = 16, kK = 16;
-  static Place a(int l, int e) { return {l % 16, e / 4 * 8 + l / 16 * 4 + e % 4}; }
-  static Place b(int l, int e) { return {e / 4 * 8 + l / 16 * 4 + e % 4, l % 16}; }
-  static Place d(int l, int e) { return {l / 16 * 8 + e, l % 16}; }
-};
-
-struct PtxM16N8K16 {
-  static constexpr int kM = 16, kN = 8, kK = 16;
-  static Place a(int l, int e) { return {l / 4 + e / 2 % 2 * 8, e / 4 * 8 + l % 4 * 2 + e % 2}; }
-  static Place b(int l, int e) { return {e / 2 * 8 + l % 4 * 2 + e % 2, l / 4}; }
-  static Place d(int l, int e) { return {l / 4 + e / 2 * 8, l % 4 * 2 + e % 2}; }
-};
-
-struct Fragments {
-  const void *a, *b;
-  void* d;
-};
-
-template <class Layout> void multiply(void* const* slots) {
-  constexpr int kM = Layout::kM, kN = Layout::kN, kK = Layout::kK;
-  float a[kM][kK], b[kK][kN], product[kM][kN] = {};
-  for (int lane = 0; lane < kWave; ++lane) {
-    const Fragments& held = slot_of<Fragments>(slots, lane);
-    for (int e = 0; e < kM * kK / kWave; ++e) {
-      a[Layout::a(lane, e).row][Layout::a(lane, e).column] = from_bf16(static_cast<const uint16_t*>(held.a)[e]);
-    }
-    for (int e = 0; e < kK * kN / kWave; ++e) {
-      b[Layout::b(lane, e).row][Layout::b(lane, e).column] = from_bf16(static_cast<const uint16_t*>(held.b)[e]);
-    }
-  }
-  for (int m = 0; m < kM; ++m) {
-    for (int k = 0; k < kK; ++k) {
-      for (int n = 0; n < kN; ++n) product[m][n] += a[m][k] * b[k][n];
-    }
-  }
-  for (int lane = 0; lane < kWave; ++lane) {
-    float* d = static_cast<float*>(slot_of<Fragments>(slots, lane).d);
-    for (int e = 0; e < kM * kN / kWave; ++e) d[e] += product[Layout::d(lane, e).row][Layout::d(lane, e).column];
-  }
-}
 
 struct Permute {
   uint32_t sent, received;
@@ -130,16 +74,6 @@ uint64_t kg_ballot(uint64_t mask, bool vote) {
   uint64_t slot = vote;
   wave_instruction(mask, ballot, &slot, KG_CALLER);
   return slot;
-}
-
-void kg_gfx12_wmma_bf16(const void* a, const void* b, void* d) {
-  Fragments slot = {a, b, d};
-  wave_instruction(kWholeWave, multiply<Gfx12Wmma>, &slot, KG_CALLER);
-}
-
-void kg_ptx_mma_m16n8k16_bf16(const void* a, const void* b, void* d) {
-  Fragments slot = {a, b, d};
-  wave_instruction(kWholeWave, multiply<PtxM16N8K16>, &slot, KG_CALLER);
 }
 
 void kg_ptx_ldmatrix_x4(void* registers, const void* row, bool transposed) {

@@ -19,6 +19,7 @@ extern const char __ehdr_start[], _end[];  // this library's own image
 namespace kg::sim {
 
 constexpr int kWave = KG_WAVE_SIZE;
+constexpr uint64_t kWholeWave = ~0ul;
 constexpr int kMaxThreads = 1024;
 constexpr size_t kStackBytes = 256 << 10;
 
@@ -101,6 +102,11 @@ extern Clock clock;
 [[noreturn]] void report_missing_lane(int lane);  // from a Combine
 void wave_instruction(uint64_t mask, Combine combine, void* slot, uint32_t site);
 void* reserve(size_t bytes);
+
+template <class Slot> Slot& slot_of(void* const* slots, int lane) {
+  if (!slots[lane]) report_missing_lane(lane);
+  return *static_cast<Slot*>(slots[lane]);
+}
 
 // memory.cpp
 enum class Access { kRead, kWrite, kAtomic, kPromise };  // a promise: an asynchronous copy will write here

@@ -52,6 +52,10 @@ KG_BUILTIN int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 KG_BUILTIN float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
 KG_BUILTIN int __popc(unsigned x) { return __builtin_popcount(x); }
 KG_BUILTIN int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+KG_BUILTIN unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const auto pick = [=](int i) { return unsigned((uint64_t(high) << 32 | low) >> (selector >> 4 * i & 7) * 8 & 0xff) << 8 * i; };
+  return pick(0) | pick(1) | pick(2) | pick(3);
+}
 template <class T> KG_BUILTIN T __ldg(const T* address) { return *address; }
 
 namespace kg::detail {

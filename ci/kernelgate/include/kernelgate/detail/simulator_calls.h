@@ -19,7 +19,16 @@ void kg_check_atomic(const void* address, size_t bytes);
 
 // Each takes one lane's registers, and accumulates into `d`.
 void kg_gfx12_wmma_bf16(const void* a, const void* b, void* d);
+void kg_gfx9_mfma_f16(const void* a, const void* b, void* d);
+void kg_gfx9_mfma_fp8(const void* a, const void* b, void* d, bool fnuz);
+void kg_ptx_mma_m8n8k4_f16(const void* a, const void* b, void* d, bool b_by_rows);
+void kg_ptx_mma_m16n8k8_f16(const void* a, const void* b, void* d);
+void kg_ptx_mma_m16n8k16_f16(const void* a, const void* b, void* d);
 void kg_ptx_mma_m16n8k16_bf16(const void* a, const void* b, void* d);
+
+float kg_from_f16(uint16_t bits);
+uint16_t kg_to_f16(float value);
+uint32_t kg_fma_f16x2(uint32_t a, uint32_t b, uint32_t c);
 
 void kg_ptx_ldmatrix_x4(void* registers, const void* row, bool transposed);
 void kg_ptx_cp_async_16(void* to, const void* from, bool read);
