@@ -22,6 +22,8 @@ class Property(StrEnum):
     SIZE = "size"
     ROUTE = "route"
     LAUNCHES = "launches"
+    ROUTE_LAUNCHES = "route_launches"  # a count that the case asserted
+    CLAIM = "claim"
     RELATIVE_L2 = "relative_l2"
     CALC_DIFF = "calc_diff"
     ABSOLUTE_ERROR = "absolute_error"

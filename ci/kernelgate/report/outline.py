@@ -7,7 +7,7 @@ from kernelgate.evidence.cases import Case, Property, Result, count, count_route
 from kernelgate.evidence.cell import Level, Stage, Status
 from kernelgate.evidence.results import CaseGroup
 from kernelgate.evidence.stage import Evidence
-from kernelgate.report import binaries, speed
+from kernelgate.report import binaries, claims, speed
 from kernelgate.report.figures import ERRORS, measured, plural
 from kernelgate.report.page import Badge, Block, Code, Failure, Failures, Items, Page, Table, Tone
 
@@ -30,6 +30,7 @@ def outline(collection: Collection) -> Page:
         "Stages": _matrix(collection),
         "Failures": _failures(collection),
         "Flaky": _flaky(collection),
+        "Claims": claims.section(evidence),
         "Speed": speed.section(evidence, collection.loose.benchmarks),
         "Cases": _cases(collection),
         "Agreement": _agreement(evidence),

@@ -20,13 +20,10 @@ TONES: dict[Verdict, Tone] = {
 
 def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterator[Block]:
     for each in evidence:
-        for against in dict.fromkeys(row.against for row in each.rows):
-            rows = [row for row in each.rows if row.against == against]
-            lead = (
-                each.prefix
-                + (f" on {each.device}" if each.device else "")
-                + (f", against {against}" if against else "")
-            )
+        tables = _by_comparison(each.rows)
+        for (against, arms), rows in tables.items():
+            lead = each.prefix + (f" on {each.device}" if each.device else "")
+            lead += f", against {against}" if against else f", {arms}" if arms and len(tables) > 1 else ""
             yield Paragraph(describe(rows), lead=lead)
             yield Plots(rows)
             yield table(rows)
@@ -41,6 +38,15 @@ def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterato
                 for b in loose
             ],
         )
+
+
+def _by_comparison(rows: Sequence[Row]) -> dict[tuple[str | None, str], list[Row]]:
+    """A geomean means something only over rows that compare the same two arms."""
+    tables: dict[tuple[str | None, str], list[Row]] = {}
+    for row in rows:
+        arms = " against ".join(arm.arm for arm in (row.candidate, row.baseline) if arm and arm.arm)
+        tables.setdefault((row.against, "" if row.against else arms), []).append(row)
+    return tables
 
 
 def describe(rows: Sequence[Row]) -> str:

@@ -1,6 +1,7 @@
 """Arrays in device memory. Outputs start poisoned, between guard zones."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -37,24 +38,34 @@ class Buffer:
             raise RuntimeError("this buffer was freed at the end of the case that made it")
         return self._start + self._guard
 
-    def read(self, *, partial: bool = False) -> NDArray[Any]:
-        """Copy it to the host. An output must have been written in full, unless `partial`."""
+    def read(self, *, rows: Iterable[int] | None = None, partial: bool = False) -> NDArray[Any]:
+        """Copy it to the host, or only some `rows` of its first axis. All that must be written, unless `partial`."""
         __tracebackhide__ = True
         self._check_guards()
-        values = self._bytes(self.address, self._size).view(self.dtype).reshape(self.shape)
+        picked = None if rows is None else [range(self.shape[0])[row] for row in rows]
+        values = self._whole() if picked is None else self._rows(picked)
         # A byte or two can hold the poison by right, unless that makes a NaN.
         if self._poison is not None and not partial and values.size:
             untouched = (
                 as_bits(values) == as_bits(np.full(self.dtype.itemsize, self._poison, np.uint8).view(self.dtype))[0]
             )
             if untouched.any() and (self.dtype.itemsize >= 4 or np.isnan(values[untouched]).any()):
-                where = f"first at {worst_index(untouched)} of shape {list(self.shape)}"
+                first = worst_index(untouched)
+                where = f"first at {[picked[first[0]], *first[1:]] if picked else first} of shape {list(self.shape)}"
                 raise CheckFailed("unwritten-output", f"{untouched.sum()} output elements were never written, {where}.")
         return values
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         __tracebackhide__ = True
         return np.asarray(self.read(), dtype)
+
+    def _whole(self) -> NDArray[Any]:
+        return self._bytes(self.address, self._size).view(self.dtype).reshape(self.shape)
+
+    def _rows(self, rows: list[int]) -> NDArray[Any]:
+        size = math.prod(self.shape[1:]) * self.dtype.itemsize
+        data = np.array([self._bytes(self.address + row * size, size) for row in rows], np.uint8)
+        return data.view(self.dtype).reshape(len(rows), *self.shape[1:])
 
     def _bytes(self, address: int, size: int) -> NDArray[np.uint8]:
         data = np.empty(size, np.uint8)

@@ -2,42 +2,33 @@
 
 import hashlib
 import operator
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import TypeVar
-from unittest import mock
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kernelgate import processes
 from kernelgate.config.routes import wrong_route
 from kernelgate.devices.base import BaseBackend, Dim3, Launch
-from kernelgate.errors import GateError, unknown_name
+from kernelgate.errors import GateError, MachineFault, unknown_name
 from kernelgate.evidence.cases import Property
-from kernelgate.evidence.rows import Turn, Work
+from kernelgate.evidence.cell import Level
+from kernelgate.evidence.rows import Conditions, Turn, Work
 from kernelgate.suites.journal import Assignment, Timed
 from kernelgate.suites.protocol import Side
 from kernelgate.testing import record
 from kernelgate.testing.arguments import Argument, pack
+from kernelgate.testing.arms import Arm
 from kernelgate.testing.buffers import Buffer
 from kernelgate.testing.compare import element_bytes
 from kernelgate.testing.record import CheckFailed
 from kernelgate.testing.timed import time_launches
+from kernelgate.testing.tuning import TuningRow, write_row
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Arm:
-    """One way to run the same work: environment variables (None unsets one), and the route they must lead to."""
-
-    name: str
-    route: str
-    env: Mapping[str, str | None] = field(default_factory=dict)
 
 
 class Device:
@@ -47,12 +38,18 @@ class Device:
         self._routes = assignment.routes
         self._buffers: list[Buffer] = []
         self._launched: list[Launch] = []
+        self._earlier_rows_bytes = 0
         self._has_proven_route = self._has_float_input = self._has_varied_input = False
 
     @property
     def arch(self) -> str:
         """The arch under test, also where the simulator or a stand-in GPU runs it."""
         return self._backend.arch.name
+
+    @property
+    def variant(self) -> str:
+        """The build variant under test."""
+        return self._assignment.variant
 
     def input(self, values: ArrayLike) -> Buffer:
         array = np.asarray(values)
@@ -95,16 +92,22 @@ class Device:
         if message := wrong_route(expected, self._backend.launches - before, self._routes):
             raise CheckFailed("wrong-route", message)
         self._has_proven_route = True
-        for name in expected:
-            if expected[name] != 0:
+        for name, count in expected.items():
+            if count != 0:
                 record.current().note(Property.ROUTE, name)
+            if count is not None:
+                record.current().note(Property.ROUTE_LAUNCHES, f"{name}={count}")
 
     @contextmanager
     def arm(self, arm: Arm) -> Iterator[None]:
         """The block runs in the arm's environment, and must take its route."""
         __tracebackhide__ = True
-        with mock.patch.dict(os.environ, processes.environment(arm.env), clear=True), self.route(arm.route):
+        with arm._applied(), self.route(arm.route):
             yield
+
+    def claim(self, statement: str) -> None:
+        """Say what this case shows. The report lists each claim with the results of all the cases that make it."""
+        record.current().note(Property.CLAIM, statement)
 
     def assert_unchanged(self, output: ArrayLike) -> None:
         """With `--against REF`, this case must give these very bytes at that commit, from the same inputs."""
@@ -122,51 +125,87 @@ class Device:
         check: Callable[[T], object],
         candidate: Arm,
         baseline: Arm | None = None,
+        baseline_work: Callable[[], T] | None = None,
         flops: float | None = None,
         bytes: float | None = None,  # noqa: A002
         tokens: float | None = None,
     ) -> None:
         """Add a throughput row. The launches that `work` makes are timed, and then `check` is given what it returned.
 
-        Outside the throughput stage, each arm runs once and is checked.
+        The baseline arm runs `baseline_work`, if it is given. Outside the throughput stage, each arm runs once and is
+        checked.
         """
         __tracebackhide__ = True
+        if baseline_work and not baseline:
+            raise TypeError("baseline_work needs a baseline arm, which names its route")
+        works = {"baseline": baseline_work or work, "candidate": work}
         arms: dict[Side, Arm] = {"baseline": baseline, "candidate": candidate} if baseline else {"candidate": candidate}
         row, side = Timed(name=name, envs={side: dict(arm.env) for side, arm in arms.items()}), self._assignment.side
         if self._assignment.lists_rows:
             record.current().timed.append(row)
         elif side is None:
-            for arm in arms.values():
+            for each, arm in arms.items():
                 with self.arm(arm):
-                    result = work()
+                    result = works[each]()
                 check(result)
         elif row.envs.get(side) == self._assignment.env:
-            result, turn = self._take_turn(work, arms[side], Work(flops=flops, bytes=bytes, tokens=tokens))
+            result, turn = self._take_turn(works[side], arms[side], Work(flops=flops, bytes=bytes, tokens=tokens))
             check(result)
             record.current().timed.append(row.model_copy(update={"turn": turn}))
 
-    def _take_turn(self, work: Callable[[], T], arm: Arm, amounts: Work) -> tuple[T, Turn]:
+    def tune(
+        self,
+        table: Path,
+        shape: Mapping[str, int],
+        choices: Mapping[str, Callable[[], T]],
+        *,
+        check: Callable[[T], object],
+    ) -> None:
+        """Time and check each choice, and write the fastest into the table's row for `shape`."""
+        __tracebackhide__ = True
+        job = self._assignment.job
+        if job.level is not Level.HARDWARE or not job.gpu:
+            raise MachineFault(f"tuning needs a {self.arch} GPU, and only level {job.level} can be reached.")
+        samples: dict[str, list[float]] = {name: [] for name in choices}
+        for name in [*choices, *reversed(list(choices))]:  # so that a drifting clock favours none
+            result, seconds, _ = self._sample(choices[name])
+            check(result)
+            samples[name] += seconds
+        self._has_proven_route = True  # the choices name their kernels
+        write_row(table, TuningRow.measured(shape, samples, job.gpu.name))
+
+    def _sample(self, work: Callable[[], T], arm: Arm | None = None) -> tuple[T, list[float], Conditions]:
         """The launches are held back while `work` runs, so the outputs hold what the timed runs wrote, and no more."""
         __tracebackhide__ = True
         first, job = len(self._launched), self._assignment.job
         assert job.gpu, "nothing is timed in the simulator"
-        with self.arm(arm), self._backend.holding_launches():
+        with self.arm(arm) if arm else nullcontext(), self._backend.holding_launches():
             result = work()
         if self._has_float_input and not self._has_varied_input:
             raise CheckFailed(
                 "constant-inputs", "every floating-point input is constant, and such data runs faster than real."
             )
-        launches = self._launched[first:]
-        seconds, conditions = time_launches(self._backend, job.gpu, launches, job.timing)
+        return result, *time_launches(self._backend, job.gpu, self._launched[first:], job.timing)
+
+    def _take_turn(self, work: Callable[[], T], arm: Arm, amounts: Work) -> tuple[T, Turn]:
+        __tracebackhide__ = True
+        first, bytes_before = len(self._launched), self._allocated_bytes
+        result, seconds, conditions = self._sample(work, arm)
+        peak_bytes = self._allocated_bytes - self._earlier_rows_bytes
+        self._earlier_rows_bytes += self._allocated_bytes - bytes_before
         return result, Turn(
             seconds=tuple(seconds),
             arm=arm.name,
             route=arm.route,
-            kernels=tuple(sorted({launch.kernel.name for launch in launches})),
-            peak_bytes=sum(buffer._size for buffer in self._buffers),
+            kernels=tuple(sorted({launch.kernel.name for launch in self._launched[first:]})),
+            peak_bytes=peak_bytes,
             work=amounts,
             conditions=conditions,
         )
+
+    @property
+    def _allocated_bytes(self) -> int:
+        return sum(buffer._size for buffer in self._buffers)
 
     def _conclude(self) -> None:
         """What every case that takes the device must have done by its end."""
