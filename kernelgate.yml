@@ -1,13 +1,13 @@
 # An arch gets its sessions once a suite names it. docs/configuration.md describes every key.
 archs:
-  gfx1201:
-  gfx942:
-  gfx950:
-  sm_70:
-  sm_75:
-  sm_86:
-  sm_89:
-  sm_90:
+  gfx1201: {labels: [self-hosted, gfx1201]}
+  gfx942: {labels: [self-hosted, gfx942]}
+  gfx950: {labels: [self-hosted, gfx950]}
+  sm_70: {labels: [self-hosted, sm_70]}
+  sm_75: {labels: [self-hosted, sm_75]}
+  sm_86: {labels: [self-hosted, sm_86]}
+  sm_89: {labels: [self-hosted, sm_89]}
+  sm_90: {labels: [self-hosted, sm_90]}
 
 suites:
   paged_prefill:
@@ -16,6 +16,8 @@ suites:
     build:
       sources: [shared_k.cu, bc64.cu]
       kernels: [shared_k<64>, shared_k<128>, shared_k<256>, shared_k<512>, bc64<256>, bc64<512>]
+      must_launch: ["*"]
+      lock: kernels.lock
     routes:
       shared_k: [shared_k<*>]
       bc64: [bc64<*>]
@@ -31,3 +33,140 @@ suites:
     throughput:
       tests: [test_throughput.py]
       full_routes: {shared_k: 6, bc64: 6}
+
+  long_prefill:
+    path: kernels/long_prefill
+    archs: [sm_70, sm_90]
+    inputs: [../flash]
+    build:
+      sources: [native.cu, general.cu, decode.cu]
+      kernels: [native<8000>, native<8192>, native<64>, native<128>, gather<fp16>, gather<fp8>,
+                general<fp16>, general<fp8>, decode<fp16>, decode<fp8>, merge]
+      must_launch: [native<64>, native<128>, gather<*>, general<*>, decode<*>, merge]
+      lock: kernels.lock
+    routes:
+      native: [native<*>]
+      bridge: [gather<fp8>]
+      general: [general<*>]
+      decode: [decode<*>, merge]
+    correctness:
+      tests: [test_dispatch.py, test_correctness.py]
+      cases: 40
+      routes: {native: 10, bridge: 1, general: 9, decode: 4}
+      full_routes: {native: 13, bridge: 1, general: 9, decode: 2}
+    equivalence:
+      tests: [test_equivalence.py]
+      routes: {native: 3, bridge: 2, general: 1}
+      full_routes: {native: 3, bridge: 2, general: 1}
+      case_seconds: 300  # a GPU that stands in for sm_70 emulates its matrix instruction
+    throughput:
+      tests: [test_throughput.py]
+      full_routes: {native: 4}
+      warm_ups: 30
+      samples: 100
+      budget_seconds: 1  # one round: these rows have no baseline, so there is no verdict to wait for
+
+  mqa_logits:
+    path: kernels/mqa_logits
+    archs: [gfx942, gfx950, gfx1201, sm_90]
+    build:
+      sources: [generic.cu, tuned.cu]
+      kernels: [generic<64>, generic<128>, "tuned<4, 2, 8>", "tuned<4, 2, 32>", "tuned<4, 3, 64>", "tuned<4, 4, 16>",
+                "tuned<4, 4, 64>"]
+      must_launch: ["*"]
+      lock: kernels.lock
+    routes:
+      generic: [generic<*>]
+      fixed: [fixed]
+      tuned: [tuned<*>]
+    correctness:
+      tests: [test_dispatch.py, test_correctness.py, test_variants.py]
+      routes: {generic: 3, tuned: 9}
+      full_routes: {tuned: 24}
+    equivalence:
+      tests: [test_equivalence.py]
+      routes: {generic: 4, tuned: 5}
+    throughput:
+      tests: [test_throughput.py]
+      full_routes: {generic: 24, tuned: 24}
+      warm_ups: 3
+      samples: 10
+      budget_seconds: 60
+      accepted:
+        - {row: "*-single", ratio: 1.1, reason: the table may pick that very variant or one that ties with it}
+    per_arch:
+      gfx942:
+        build: {sources: [generic.cu, fixed.cu], kernels: [generic<64>, generic<128>, fixed]}
+        correctness:
+          tests: [test_dispatch.py, test_correctness.py]
+          routes: {fixed: 4, tuned: null}
+          full_routes: {fixed: 24, tuned: null}
+        equivalence: {routes: {fixed: 5, generic: null, tuned: null}}
+        throughput: {full_routes: {fixed: 24, tuned: null}, accepted: null}
+      gfx1201:  # stands for the archs that have only the generic kernel
+        stages: [build, correctness]
+        build: {sources: [generic.cu], kernels: [generic<64>, generic<128>]}
+        correctness:
+          tests: [test_correctness.py]
+          routes: {generic: 7, tuned: null}
+          full_routes: {generic: 24, tuned: null}
+
+  quant_attention:
+    path: kernels/quant_attention
+    archs: [sm_75, sm_86, sm_89, sm_90, gfx942]
+    inputs: [../flash]
+    build:
+      sources: [f16.cu, generated/default/*.cu]
+      kernels: [cast<q4_0>, cast<q4_1>, cast<q5_0>, cast<q5_1>, cast<q8_0>,
+                flash_f16<64>, flash_f16<128>, flash_f16<256>, flash_f16<512>]
+      kernels_file: generated/{variant}/{arch}.txt
+      counts: {native<*>: 6}
+      forbidden: ["native<*, true>"]  # softcap
+      must_launch: ["*"]
+      generated:
+        command: cd .. && python -m quant_attention.generate
+        sources: [__init__.py, table.py, generate.py]
+        files: [generated]
+      size: {base: without-native, ratio: 3.5}
+      lock: kernels.lock
+    routes:
+      f16: [cast<*>, flash_f16<*>]
+      native: [native<*>]
+    correctness:
+      tests: [test_dispatch.py, test_correctness.py]
+      cases: 33
+      routes: {native: 6, f16: 18}
+      full_routes: {native: 30, f16: 32}
+    equivalence:
+      tests: [test_equivalence.py]
+      routes: {native: 6, f16: 3}
+    throughput:
+      tests: [test_throughput.py]
+      full_routes: {native: 30, f16: 32}
+      warm_ups: 3
+      samples: 10
+      budget_seconds: 60
+    variants:
+      all-quants:
+        stages: [build, equivalence]
+        build:
+          sources: [f16.cu, generated/*/*.cu]
+          counts: {native<*>: 9}
+          must_launch: [native<*>]
+          size: {ratio: 4.5}
+        equivalence:
+          tests: [test_equivalence.py, test_all_quants.py]
+          routes: {native: 9, f16: 6}
+      without-native:
+        stages: [build]
+        build: {sources: [f16.cu], kernels_file: null, counts: {native<*>: 0}, must_launch: null, size: null}
+    per_arch:
+      gfx*:  # the same sources must give no native kernel here
+        stages: [build, correctness]
+        variants: null
+        build: {kernels_file: null, counts: {native<*>: 0}, size: null}
+        correctness:
+          tests: [test_unadmitted_arch.py]
+          cases: 12
+          routes: {native: null, f16: 12}
+          full_routes: null

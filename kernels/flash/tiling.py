@@ -1,0 +1,40 @@
+"""The twin of Tiling in flash.h: what a launch must ask for."""
+
+from dataclasses import dataclass
+
+from kernelgate.config.archs import ARCHS
+
+KIB = 1024
+
+
+def has_async_copies(arch: str) -> bool:
+    return arch.startswith("sm_") and int(arch.removeprefix("sm_")) >= 80
+
+
+@dataclass(frozen=True)
+class Tiling:
+    arch: str
+    head_size: int
+    rows: int
+
+    @property
+    def parts(self) -> int:
+        """The waves that share 16 rows."""
+        return max(1, self.head_size // (256 if has_async_copies(self.arch) else 128), 64 // self.rows)
+
+    @property
+    def threads(self) -> int:
+        return self.rows // 16 * self.parts * ARCHS[self.arch].wave_size
+
+    @property
+    def keys(self) -> int:
+        room = ARCHS[self.arch].shared_bytes
+        if self.head_size > 256:
+            return 32 if room > 96 * KIB else 16
+        return 64 if room > 128 * KIB else 32
+
+    def shared_bytes(self, staged_row_bytes: int = 0) -> int:
+        """`staged_row_bytes` is the size of one key in a cache that is not FP16."""
+        tiles = max(self.rows, 2 * self.keys) * (self.head_size + 8) * 2
+        partial_scores = self.parts * self.rows * self.keys * 4 if self.parts > 1 else 16
+        return tiles + partial_scores + max(16, self.keys * staged_row_bytes)

@@ -1,0 +1,64 @@
+"""Which kernel serves a call. A function of arch, shape and flags, and of whether the tuned backend is there."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from ml_dtypes import float8_e4m3fn, float8_e4m3fnuz
+
+FLAG = "MQA_LOGITS_ACCELERATION"
+TUNED_ARCHS = ("gfx950", "sm_90")
+
+
+@dataclass(frozen=True)
+class Shape:
+    queries: int
+    keys: int
+    heads: int
+    depth: int = 128
+
+    def __post_init__(self) -> None:
+        if self.depth not in (64, 128) or self.heads not in range(16, 129, 16):
+            raise ValueError(f"{self}: the depth must be 64 or 128, and the heads a multiple of 16 up to 128")
+        if min(self.queries, self.keys) < 1:
+            raise ValueError(f"{self}: there must be a query and a key")
+
+    def __str__(self) -> str:
+        return f"m{self.queries}-n{self.keys}-h{self.heads}-d{self.depth}"
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """What a tuning table's rows differ in."""
+        return {"queries": self.queries, "keys": self.keys, "heads": self.heads}
+
+
+def fp8_type(arch: str) -> np.dtype[np.generic]:
+    return np.dtype(float8_e4m3fnuz if arch == "gfx942" else float8_e4m3fn)
+
+
+def generic_kernel(shape: Shape) -> str:
+    return f"generic<{shape.depth}>"
+
+
+def choose_kernel(arch: str, shape: Shape, flags: Mapping[str, str]) -> str | None:
+    """None: the reference, on the host."""
+    if flags.get(FLAG) == "0":
+        return None
+    if shape.depth != 128 or shape.heads not in (16, 32, 64) or arch not in ("gfx942", *TUNED_ARCHS):
+        return generic_kernel(shape)
+    if arch == "gfx942":
+        return "fixed"
+    try:
+        from . import backend
+    except ImportError:
+        return generic_kernel(shape)
+    return backend.table(arch).nearest(**shape.sizes).choice
+
+
+def workgroup(kernel: str) -> tuple[int, int, int]:
+    """Its waves, queries and keys, as the kernel's source has them."""
+    if kernel.startswith("generic"):
+        return 4, 1, 2048
+    waves, tiles, queries = (4, 4, 32) if kernel == "fixed" else map(int, re.findall(r"\d+", kernel))
+    return waves, queries, waves * tiles * 16

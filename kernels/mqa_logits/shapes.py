@@ -1,0 +1,16 @@
+"""The shapes that the stages run, and the route that each arch must take for them."""
+
+from itertools import product
+
+from .dispatch import Shape
+
+# Tiles have 16 keys, waves 32 to 64, and workgroups 128 to 256 keys and 8 to 64 queries.
+SMALL = (Shape(1, 1, 16), Shape(9, 129, 32), Shape(5, 256, 64), Shape(65, 47, 16))
+GENERIC_ONLY = (Shape(3, 70, 48), Shape(2, 2049, 16, depth=64), Shape(2, 33, 128))
+
+HEADLINE = Shape(2048, 16_384, 32)
+FULL = tuple(Shape(*sizes) for sizes in product([64, 256, 1024, 2048], [4096, 16_384, 32_768], [32, 64]))
+
+
+def best_route(arch: str) -> str:
+    return {"gfx942": "fixed", "gfx950": "tuned", "sm_90": "tuned"}.get(arch, "generic")

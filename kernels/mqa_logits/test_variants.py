@@ -1,0 +1,17 @@
+"""Every variant that a tuning run may pick, on the archs that have a table."""
+
+import numpy as np
+import pytest
+
+from .backend import VARIANTS
+from .indexer import Indexer, assert_matches
+from .shapes import SMALL
+
+
+@pytest.mark.parametrize("kernel", VARIANTS)
+def test_variant(device, rng, kernel):
+    device.claim("Every tuned variant agrees with float64.")
+    for shape in SMALL:
+        indexer = Indexer(device, rng, shape)
+        with device.route(tuned=1):
+            assert_matches(indexer.launch(kernel), indexer.reference(np.arange(shape.queries)))

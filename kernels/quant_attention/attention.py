@@ -1,0 +1,79 @@
+"""The operator: random inputs on the device, the launches that attend to them, and their reference."""
+
+import ctypes
+import os
+
+import numpy as np
+
+from flash import reference
+from flash.reference import Array
+from flash.tiling import Tiling, has_async_copies
+from kernelgate.testing import Arm, Buffer, Device, random_normal
+
+from .blocks import dequantise, random_cache
+from .dispatch import FLAG, Shape, native_row
+from .table import Tile
+
+OFF = Arm("off", route="f16", env={FLAG: None})
+ON = Arm("on", route="native", env={FLAG: "1"})
+ON_BUT_DECLINED = Arm("on but declined", route="f16", env=ON.env)
+
+_CAST_THREADS, _CAST_VALUES = 256, 8
+
+
+class Arguments(ctypes.Structure):
+    """The twin of Arguments in attention.h."""
+
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("q", "k", "v", "out")),
+        *((name, ctypes.c_int) for name in ("queries", "keys", "kv_heads", "group")),
+        *((name, ctypes.c_float) for name in ("scale", "softcap")),
+    )
+
+
+class Attention:
+    def __init__(self, device: Device, rng: np.random.Generator, shape: Shape) -> None:
+        self._device, self._shape = device, shape
+        self._cache_shape = shape.keys, shape.kv_heads, shape.head_size
+        self._q = random_normal(rng, (shape.queries, shape.kv_heads * shape.group, shape.head_size), np.float16, 2)
+        self._k, self._v = (random_cache(rng, name, self._cache_shape) for name in (shape.k_type, shape.v_type))
+        self._inputs = [device.input(array) for array in (self._q, self._k, self._v)]
+
+    def __call__(self) -> Buffer:
+        """Take the route that the environment asks for."""
+        device, shape = self._device, self._shape
+        row = native_row(device.arch, shape, device.variant == "all-quants", os.environ)
+        if row is None:
+            return self.through_f16()
+        tile = row.tile(device.arch)
+        return self._attend(row.kernel(tile, shape.k_type), tile, *self._inputs[1:], staged_bytes=self._k.shape[-1])
+
+    def through_f16(self) -> Buffer:
+        shape = self._shape
+        k, v = map(self._cast, self._inputs[1:], (shape.k_type, shape.v_type))
+        heads = min(8, 1 << (shape.group - 1).bit_length())
+        tile = Tile((64 if has_async_copies(self._device.arch) else 32) // heads, heads)
+        return self._attend(f"flash_f16<{shape.head_size}>", tile, k, v, heads)
+
+    def reference(self, tokens: Array, kv_heads: int | None = None) -> Array:
+        """The output for `tokens`, in the query heads of the first `kv_heads` or of all."""
+        shape, heads = self._shape, kv_heads or self._shape.kv_heads
+        k, v = dequantise(self._k[:, :heads], shape.k_type), dequantise(self._v[:, :heads], shape.v_type)
+        q = self._q[tokens, : heads * shape.group]
+        return reference.attention(q, k, v, shape.keys - shape.queries + tokens, shape.softcap)
+
+    def _cast(self, cache: Buffer, cache_type: str) -> Buffer:
+        wide, values = self._device.output(self._cache_shape, np.float16), int(np.prod(self._cache_shape))
+        grid = -(-values // (_CAST_THREADS * _CAST_VALUES))
+        self._device.launch(f"cast<{cache_type}>", grid, _CAST_THREADS, wide, cache, values)
+        return wide
+
+    def _attend(self, kernel: str, tile: Tile, k: Buffer, v: Buffer, *more: int, staged_bytes: int = 0) -> Buffer:
+        shape, out = self._shape, self._device.output(self._q.shape, np.float16)
+        pointers = (buffer.address for buffer in (self._inputs[0], k, v, out))
+        sizes = shape.queries, shape.keys, shape.kv_heads, shape.group
+        call = Arguments(*pointers, *sizes, shape.head_size**-0.5, shape.softcap)
+        tiling = Tiling(self._device.arch, shape.head_size, tile.tokens * tile.heads)
+        grid = -(-shape.queries // tile.tokens), -(-shape.group // tile.heads), shape.kv_heads
+        self._device.launch(kernel, grid, tiling.threads, call, *more, shared=tiling.shared_bytes(staged_bytes))
+        return out
