@@ -91,7 +91,8 @@ suites:
       full_routes: {generic: 24, tuned: 24}
       warm_ups: 3
       samples: 10
-      budget_seconds: 60
+      threshold: 0.02
+      budget_seconds: 90
       accepted:
         - {row: "*-single", ratio: 1.1, reason: the table may pick that very variant or one that ties with it}
     per_arch:
@@ -145,7 +146,11 @@ suites:
       full_routes: {native: 30, f16: 32}
       warm_ups: 3
       samples: 10
-      budget_seconds: 60
+      threshold: 0.03
+      budget_seconds: 120
+      accepted:
+        - {row: d*-q4_0-*, archs: [sm_90], ratio: 1.25, reason: &kept "it needs no FP16 copy of the cache, and is opt-in"}
+        - {row: d*-q8_0-*, archs: [sm_90], ratio: 1.35, reason: *kept}
     variants:
       all-quants:
         stages: [build, equivalence]

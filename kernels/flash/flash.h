@@ -32,7 +32,7 @@ template <int kHeadSize, int kRowCount> struct Tiling {
   static constexpr int kParts = larger(larger(1, kHead / kMostColumns), 4 * kTile / kRows);  // four waves at least
   static constexpr int kColumns = kHead / kParts;
   static constexpr int kWaves = kRows / kTile * kParts, kThreads = kWaves * kg::kWaveSize;
-  static constexpr int kKeys = kHead > 256 ? (kg::kSharedBytes > 96 * 1024 ? 32 : 16) : (kg::kSharedBytes > 128 * 1024 ? 64 : 32);
+  static constexpr int kKeys = kHead > 256 && kg::kSharedBytes <= 96 * 1024 ? 16 : 32;  // 64 leave too few registers
 
   using Row = f16[kHead + kChunk];  // padded, to spread the rows over the banks
 };

@@ -20,7 +20,8 @@ struct TwoBytes {
 
   KG_INLINE uint16_t value() const { return upper ? word >> 16 : word; }
   KG_INLINE f16x2 twice() const { return {__byte_perm(word, 0, upper ? 0x3232 : 0x1010)}; }
-  KG_INLINE uint32_t one_in_each_half() const { return __byte_perm(word, 0, upper ? 0x4342 : 0x4140); }
+  // From 1024 on, an FP16's last bit counts ones. So this is a conversion with no arithmetic.
+  KG_INLINE f16x2 each_plus_1024() const { return {__byte_perm(word, 0x64, upper ? 0x4342 : 0x4140)}; }
 };
 
 struct InRegisters {
@@ -49,20 +50,20 @@ template <class Format> constexpr bool kIsFp16 = Format::kUnitBytes == fp16::kUn
 template <int kBits, bool kHasMinimum> struct Blocks {
   static constexpr int kFifthBitsAt = kHasMinimum ? 4 : 2, kCodesAt = kFifthBitsAt + (kBits == 5 ? 4 : 0);
   static constexpr int kBlockBytes = kCodesAt + (kBits == 8 ? 32 : 16), kUnitBytes = 2 * kBlockBytes;
-  static constexpr uint32_t kBoth = 0x00010001u, k1024 = 0x6400 * kBoth;  // from 1024 on, an FP16's last bit counts ones
-  static constexpr uint32_t kZeroCode = kHasMinimum ? 0 : kBoth << (kBits - 1);
+  static constexpr uint32_t kZeroPlus1024 = (0x6400 + (kHasMinimum ? 0 : 1 << (kBits - 1))) * 0x00010001u;
 
-  template <class Bytes> static KG_INLINE uint32_t codes(Bytes bytes, int block, int i) {
-    if constexpr (kBits == 8) return bytes.at(block + kCodesAt + i).one_in_each_half() ^ kZeroCode;
-    const uint32_t nibbles = bytes.at(block + kCodesAt + i % 16).one_in_each_half() >> i / 16 * 4 & 15 * kBoth;
-    if constexpr (kBits == 4) return nibbles;
+  // Whole words are masked, so that adjacent pairs share the work.
+  template <class Bytes> static KG_INLINE f16x2 codes_plus_1024(Bytes bytes, int block, int i) {
+    TwoBytes codes = bytes.at(block + kCodesAt + (kBits == 8 ? i : i % 16));
+    codes.word = kBits == 8 ? codes.word ^ 0x80808080u : codes.word >> i / 16 * 4 & 0x0f0f0f0fu;
+    if constexpr (kBits != 5) return codes.each_plus_1024();
     const uint32_t fifth = bytes.at(block + kFifthBitsAt + i / 16 * 2).value() >> i % 16;
-    return nibbles | (fifth & 1) << 4 | (fifth & 2) << 19;
+    return {codes.each_plus_1024().bits | (fifth & 1) << 4 | (fifth & 2) << 19};
   }
 
   template <class Bytes> static KG_INLINE f16x2 pair(Bytes bytes, int i) {
     const int block = i / 32 * kBlockBytes;
-    const f16x2 steps = f16x2{k1024 | codes(bytes, block, i % 32)} - f16x2{k1024 | kZeroCode};
+    const f16x2 steps = codes_plus_1024(bytes, block, i % 32) - f16x2{kZeroPlus1024};
     if constexpr (kHasMinimum) return kg::multiply_add(steps, bytes.at(block).twice(), bytes.at(block + 2).twice());
     return steps * bytes.at(block).twice();
   }

@@ -28,10 +28,7 @@ class Tiling:
 
     @property
     def keys(self) -> int:
-        room = ARCHS[self.arch].shared_bytes
-        if self.head_size > 256:
-            return 32 if room > 96 * KIB else 16
-        return 64 if room > 128 * KIB else 32
+        return 16 if self.head_size > 256 and ARCHS[self.arch].shared_bytes <= 96 * KIB else 32
 
     def shared_bytes(self, staged_row_bytes: int = 0) -> int:
         """`staged_row_bytes` is the size of one key in a cache that is not FP16."""

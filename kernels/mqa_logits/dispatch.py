@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 from ml_dtypes import float8_e4m3fn, float8_e4m3fnuz
 
 FLAG = "MQA_LOGITS_ACCELERATION"
@@ -33,8 +32,8 @@ class Shape:
         return {"queries": self.queries, "keys": self.keys, "heads": self.heads}
 
 
-def fp8_type(arch: str) -> np.dtype[np.generic]:
-    return np.dtype(float8_e4m3fnuz if arch == "gfx942" else float8_e4m3fn)
+def fp8_type(arch: str) -> type:
+    return float8_e4m3fnuz if arch == "gfx942" else float8_e4m3fn
 
 
 def generic_kernel(shape: Shape) -> str:

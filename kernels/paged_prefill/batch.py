@@ -1,6 +1,5 @@
 """A batch of requests over a paged KV cache, as an inference engine holds it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,11 +8,11 @@ import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 
+from kernelgate.testing import random_normal
+
 from .dispatch import Layer
 
 Array = NDArray[Any]
-
-_MOST_DRAWN = 1_000_003  # a larger tensor repeats them; the number is prime, so no two rows are equal
 
 
 class Request(NamedTuple):
@@ -79,9 +78,7 @@ def random_batch(
     """Scores have the standard deviation `spread`. At 2 a few keys dominate each row, so one wrong key shows."""
 
     def normal(tokens: int, heads: int, deviation: float = 1) -> Array:
-        shape = tokens, heads, layer.head_size
-        drawn = deviation * rng.standard_normal(min(math.prod(shape), _MOST_DRAWN), np.float32)
-        return np.resize(drawn.astype(bfloat16), shape)
+        return random_normal(rng, (tokens, heads, layer.head_size), bfloat16, deviation)
 
     dense = [
         (

@@ -38,6 +38,7 @@ def test_declined(device, rng, shape):
 @both_routes
 @pytest.mark.parametrize("shape", FULL, ids=str)
 def test_full_size(device, rng, shape, arm):
+    device.claim(f"At full size, both shapes reach {arm.route} through the paged interface and agree with float64.")
     batch = shape.batch(rng)
     tokens = sample_tokens(rng, batch)
     with device.arm(arm):

@@ -24,6 +24,7 @@ def run(device, arm, batch):
 
 @pytest.mark.parametrize("shape", BOTH_SIZES, ids=str)
 def test_off_by_default(device, rng, shape):
+    device.claim("With the flag unset, the output is byte-identical to shared_k's.")
     batch = shape.batch(rng)
     out = run(device, UNSET, batch)
     device.assert_unchanged(out)
@@ -32,6 +33,7 @@ def test_off_by_default(device, rng, shape):
 
 @pytest.mark.parametrize("shape", DECLINED, ids=str)
 def test_declined_shapes_are_untouched(device, rng, shape):
+    device.claim("With the flag on, every other shape is byte-identical to shared_k's.")
     batch = shape.batch(rng)
     out = run(device, ON_BUT_DECLINED, batch)
     device.assert_unchanged(out)
@@ -46,6 +48,7 @@ def test_routes_agree(device, rng, shape):
 
 @pytest.mark.parametrize("seed", [2, 91])  # two whose reference has no near-tie
 def test_greedy_tokens(device, seed):
+    device.claim("Greedy decoding is token-exact between the routes.")
     model = SeededModel(seed)
     greedy = partial(decode, model, model.prompt, 12)
     baseline = greedy(partial(run, device, OFF))

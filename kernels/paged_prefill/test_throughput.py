@@ -16,6 +16,6 @@ def test_speed(device, rng, shape):
     last = np.arange(len(batch.q))[-4:]
 
     def check(out):
-        assert_matches(out.read()[last], attention(batch, last))
+        assert_matches(out.read(rows=last), attention(batch, last))
 
     device.time(shape.name, Prefill(device, batch), check=check, baseline=OFF, candidate=ON, flops=batch.flops)

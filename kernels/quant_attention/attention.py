@@ -45,8 +45,8 @@ class Attention:
         row = native_row(device.arch, shape, device.variant == "all-quants", os.environ)
         if row is None:
             return self.through_f16()
-        tile = row.tile(device.arch)
-        return self._attend(row.kernel(tile, shape.k_type), tile, *self._inputs[1:], staged_bytes=self._k.shape[-1])
+        tile, (_, k, v) = row.tile(device.arch), self._inputs
+        return self._attend(row.kernel(tile, shape.k_type), tile, k, v, staged_bytes=self._k.shape[-1])
 
     def through_f16(self) -> Buffer:
         shape = self._shape

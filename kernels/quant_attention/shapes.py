@@ -1,4 +1,4 @@
-"""The shapes that the stages run. Tiles have 16, 32 or 64 keys, and the small shapes end before, on and after that."""
+"""The shapes that the stages run. Tiles have 16 or 32 keys, and the small shapes end before, on and after that."""
 
 from .dispatch import Shape
 

@@ -17,5 +17,5 @@ def test_speed(device, rng, shape):
     def check(out):
         assert_matches(out.read(rows=last)[:, : shape.group], attention.reference(last, kv_heads=1))
 
-    candidate = ON if shape in FULL else ON_BUT_DECLINED
-    device.time(str(shape), attention, check=check, baseline=OFF, candidate=candidate, flops=shape.flops)
+    name, candidate = (str(shape), ON) if shape in FULL else (f"f16-{shape}", ON_BUT_DECLINED)
+    device.time(name, attention, check=check, baseline=OFF, candidate=candidate, flops=shape.flops)

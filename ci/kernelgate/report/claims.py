@@ -18,8 +18,10 @@ def section(evidence: Sequence[Evidence]) -> Iterator[Block]:
                 suites.setdefault((each.prefix, where), {}).setdefault(claim, []).append(case)
     for (suite, where), claims in suites.items():
         yield Paragraph(f"{where}.", lead=suite)
-        rows = [[claim, [_badge(cases)], "; ".join(_figures(cases))] for claim, cases in claims.items()]
-        yield Table(["claim", "result", "measured"], rows)
+        yield Table(
+            ["claim", "result", "measured"],
+            [[claim, [_badge(cases)], "; ".join(_figures(cases))] for claim, cases in claims.items()],
+        )
 
 
 def _badge(cases: Sequence[Case]) -> Badge:
