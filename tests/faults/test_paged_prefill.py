@@ -1,25 +1,8 @@
-"""The catalogue of planted faults: the real stages, on a changed copy of the suite. `nox -s faults` runs it."""
+"""paged_prefill's planted faults."""
 
-import shutil
-from dataclasses import dataclass
+from tests.faults.planting import Fault, assert_red, each_fault
 
-import pytest
-
-from tests.projects import REPOSITORY, Folder
-
-SUITE = "kernels/paged_prefill"
-
-
-@dataclass(frozen=True)
-class Fault:
-    name: str
-    edit: tuple[str, str, str] | None  # file, old text, new text
-    stage: str
-    cases: str | None  # as few as show it
-    cause: str
-    said: str
-    arch: str = "gfx1201"
-
+SUITE = "paged_prefill"
 
 ONE_CASE = "test_admitted and d512-key-edges and bc64"
 FAULTS = [
@@ -126,42 +109,22 @@ FAULTS = [
 ]
 
 
-@pytest.fixture
-def copy(tmp_path):
-    Folder.copy(SUITE, tmp_path / SUITE)
-    shutil.copy(REPOSITORY / "kernelgate.yml", tmp_path)
-    return Folder(tmp_path)
-
-
-def assert_red(run, stage, causes, said):
-    assert run.code == 1
-    assert [name for name, (status, _) in run.stages.items() if status != "passed"] == [stage]
-    assert set(run.codes) <= set(causes.split("|")), run.messages
-    assert said in run.messages
-
-
 def test_the_copy_is_green_before_a_fault_is_planted(copy):
-    assert copy.run("gfx1201", "--seed", "1", "--suite", "paged_prefill").code == 0
+    assert copy.run("gfx1201", "--seed", "1", "--suite", SUITE).code == 0
 
 
-@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name.replace(" ", "-"))
+@each_fault(FAULTS)
 def test_fault(copy, fault):
-    if fault.edit:
-        copy.edit(f"{SUITE}/{fault.edit[0]}", *fault.edit[1:])
     if fault.cause == "hang":
-        copy.edit(
-            "kernelgate.yml", "test_dispatch.py, test_correctness.py]", "test_correctness.py]\n      case_seconds: 4"
-        )
-    selection = ["-k", fault.cases] if fault.cases else []
-    run = copy.run(fault.arch, "--seed", "1", "--suite", "paged_prefill", "--stage", fault.stage, *selection)
-    assert_red(run, fault.stage, fault.cause, fault.said)
+        copy.edit("kernelgate.yml", "cases: 37", "cases: 37\n      case_seconds: 4")
+    fault.plant_and_see_red(copy, SUITE, "gfx1201")
 
 
 def test_binary_changed_after_its_build(copy):
-    assert copy.run("gfx1201", "--suite", "paged_prefill", "--stage", "build").code == 0
+    assert copy.run("gfx1201", "--suite", SUITE, "--stage", "build").code == 0
     [binary] = copy.root.glob("evidence/gfx1201/*/*/bc64.hsaco")
     code = bytearray(binary.read_bytes())
     code[len(code) // 2] ^= 1
     binary.write_bytes(code)
-    run = copy.run("gfx1201", "--suite", "paged_prefill", "--stage", "correctness")
+    run = copy.run("gfx1201", "--suite", SUITE, "--stage", "correctness")
     assert_red(run, "correctness", "binary-changed", "bc64.hsaco changed after its build")

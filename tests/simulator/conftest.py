@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from kernelgate.config.archs import ARCHS
-from kernelgate.config.schema import CompiledEntry
+from kernelgate.config.schema import ArchEntry, CompiledEntry
+from kernelgate.config.variant import Variant
 from kernelgate.devices import open_backend
 from kernelgate.devices.probe import probe
 from kernelgate.suites.compiled import CompiledSuite
@@ -24,7 +25,9 @@ def load(tmp_path_factory):
                 pytest.skip(f"needs a {arch} GPU")
             entry = {"path": ".", "archs": [arch], "build": {"sources": [source.name], "kernels": ["any"]}}
             pinned = None if on_gpu else "clang" if arch.startswith("gfx") else "nvrtc"
-            suite = CompiledSuite(CompiledEntry.model_validate(entry), source.parent, ARCHS[arch], pinned)
+            entry = CompiledEntry.model_validate(entry)
+            variant = Variant(ARCHS[arch], "models", "default", entry, ArchEntry(toolchain=pinned), source.parent)
+            suite = CompiledSuite(variant, entry)
             folder = tmp_path_factory.mktemp("build")
             build = suite.build(folder, lambda _: None)
             if build.no_simulator and not on_gpu:

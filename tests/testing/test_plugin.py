@@ -1,5 +1,8 @@
 """The plugin as a suite's author meets it."""
 
+import json
+
+import pytest
 from junitparser import JUnitXml, Properties
 
 
@@ -87,3 +90,43 @@ def test_plain_pytest_builds_and_runs_and_leaves_no_evidence(tiny):
     without = tiny.python(*pytest)
     assert without.code == 1
     assert "--kernelgate-arch ARCH" in without.stdout
+
+
+def test_the_report_gathers_each_claims_cases_and_shows_one_that_failed(tiny):
+    tiny.append(
+        "correctness.py",
+        """
+        import pytest
+        from cases import assert_identical, scale
+
+        @pytest.mark.parametrize("rows", [[0, 96], [-4]])
+        def test_written_rows(device, values, rows):
+            device.claim("The first rows are doubled.")
+            with device.route(plain=1):
+                assert_identical(scale(device, values, count=97).read(rows=rows), 2 * values[rows])
+
+        def test_last_row(device, values):
+            device.claim("So is the last.")
+            scale(device, values, count=97).read(rows=[0, -1])
+        """,
+    )
+    assert "first at [99] of shape [100]" in tiny.run("gfx1201", "--stage", "correctness").messages
+    report = tiny.read("evidence/report/report.md")
+    assert "| The first rows are doubled. | ✅ holds (2 cases) | 12 bytes identical; launches: plain 2 |" in report
+    assert "| So is the last. | ❌ failed (1 of 1 case) |" in report
+
+
+def test_a_second_baseline_gets_its_own_work_table_and_peak_memory(tiny_on_hip):
+    second_row = """flops=1e9)
+    from cases import Arm
+    once, peer = lambda: scale(device, values), Arm("a peer", "plain", OFF.env)
+    device.time("peer", once, check=check, baseline=peer, baseline_work=lambda: once() and once(), candidate=ON)"""
+    tiny_on_hip.edit("throughput.py", "flops=1e9)", second_row)
+    assert tiny_on_hip.run("gfx1201", "--stage", "throughput").code == 0
+    rows = json.loads(tiny_on_hip.read("evidence/*/*/throughput-hardware/samples.json"))["rows"]
+    assert [(row["baseline"]["peak_bytes"], row["candidate"]["peak_bytes"]) for row in rows] == [
+        (800, 800),
+        (1600, 800),
+    ]
+    assert rows[1]["ratio"] == pytest.approx(rows[0]["ratio"] / 2)
+    assert all(f", on against {arm}**" in tiny_on_hip.read("evidence/report/report.md") for arm in ("off", "a peer"))

@@ -56,6 +56,7 @@ class Turn(Record):
     route: str | None = None  # None: nothing proves which kernels ran
     kernels: tuple[str, ...] = ()
     peak_bytes: int | None = None
+    warm_ups: int | None = None  # None: as many as it took
     work: Work = Work()
     conditions: Conditions | None = None
 
@@ -65,6 +66,7 @@ class Samples(Record):
     route: str | None = None
     kernels: tuple[str, ...] = ()
     peak_bytes: int | None = None
+    warm_ups: int | None = None
     rounds: Annotated[tuple[Seconds, ...], Field(min_length=1)]
 
     @property

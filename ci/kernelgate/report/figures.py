@@ -22,6 +22,15 @@ def measured(cases: Iterable[Case], metric: Property) -> list[tuple[float, Case]
     return found
 
 
+def by_comparison(rows: Sequence[Row]) -> dict[tuple[str | None, str], list[Row]]:
+    """A geomean means something only over rows that compare the same two arms."""
+    tables: dict[tuple[str | None, str], list[Row]] = {}
+    for row in rows:
+        arms = " against ".join(arm.arm for arm in (row.candidate, row.baseline) if arm and arm.arm)
+        tables.setdefault((row.against, "" if row.against else arms), []).append(row)
+    return tables
+
+
 def ratios(rows: Sequence[Row]) -> str:
     each = [row.ratio for row in rows if row.ratio]
     return f"{geomean(rows):.3f}" + (f" (geomean; {min(each):.3f} to {max(each):.3f})" if len(each) > 1 else "")
@@ -49,7 +58,8 @@ def key_figure(evidence: Evidence) -> str:
         return f"{made}, {build.compiler}" if build.compiler else made
     if evidence.rows:
         verdicts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in evidence.rows).items())
-        own = [row for row in evidence.rows if row.ratio and not row.against]
+        compared = by_comparison([row for row in evidence.rows if row.ratio and not row.against])
+        own = next(iter(compared.values()), [])
         return verdicts + (f", time ratio {ratios(own)}" if own else "")
     figures = [plural(count(evidence.cases).passed, "case") + (" of a selection" if manifest.selection else "")]
     for metric in ERRORS:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from kernelgate.evidence.results import Benchmark
 from kernelgate.evidence.rows import Row, Samples, Verdict
 from kernelgate.evidence.stage import Evidence
-from kernelgate.report.figures import duration, plural, ratios
+from kernelgate.report.figures import by_comparison, duration, plural, ratios
 from kernelgate.report.page import Badge, Block, Items, Paragraph, Plots, Table, Tone
 
 TONES: dict[Verdict, Tone] = {
@@ -20,7 +20,7 @@ TONES: dict[Verdict, Tone] = {
 
 def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterator[Block]:
     for each in evidence:
-        tables = _by_comparison(each.rows)
+        tables = by_comparison(each.rows)
         for (against, arms), rows in tables.items():
             lead = each.prefix + (f" on {each.device}" if each.device else "")
             lead += f", against {against}" if against else f", {arms}" if arms and len(tables) > 1 else ""
@@ -40,21 +40,15 @@ def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterato
         )
 
 
-def _by_comparison(rows: Sequence[Row]) -> dict[tuple[str | None, str], list[Row]]:
-    """A geomean means something only over rows that compare the same two arms."""
-    tables: dict[tuple[str | None, str], list[Row]] = {}
-    for row in rows:
-        arms = " against ".join(arm.arm for arm in (row.candidate, row.baseline) if arm and arm.arm)
-        tables.setdefault((row.against, "" if row.against else arms), []).append(row)
-    return tables
-
-
 def describe(rows: Sequence[Row]) -> str:
     first = next((row for row in rows if row.candidate), rows[0])
     sentences = [f"Time ratio {ratios(rows)}."] if any(row.ratio for row in rows) else []
     method = [f"threshold {first.threshold:.3g}" if first.threshold > 1 else f"threshold {first.threshold * 100:g}%"]
     if first.candidate and first.unit:
         method += [f"{plural(len(first.candidate.rounds), first.unit)} an arm", f"{first.mode} mode"]
+    if first.candidate and first.candidate.warm_ups is not None:
+        protocol = plural(first.candidate.warm_ups, "warm-up"), plural(len(first.candidate.rounds[0]), "sample")
+        method.append(f"{' and '.join(protocol)} a process")
     sentences.append(", ".join(method).capitalize() + ".")
     seen = [each for row in rows for each in row.conditions]
     if clocks := sorted({each.core_mhz for each in seen if each.core_mhz}):

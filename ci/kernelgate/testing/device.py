@@ -199,6 +199,7 @@ class Device:
             route=arm.route,
             kernels=tuple(sorted({launch.kernel.name for launch in self._launched[first:]})),
             peak_bytes=peak_bytes,
+            warm_ups=self._assignment.job.timing.warm_ups,
             work=amounts,
             conditions=conditions,
         )
