@@ -19,9 +19,9 @@
 #include <kernelgate/tile.h>
 
 #include "loader.h"
+#include "softmax.h"
 
 using kg::kTile;
-using kg::Sums;
 
 KG_INLINE constexpr int larger(int a, int b) { return a > b ? a : b; }
 
@@ -38,50 +38,6 @@ template <int kHeadSize, int kRowCount> struct Tiling {
 };
 
 namespace flash {
-
-// The online softmax of a lane's rows. Weights are taken against a shift that may lag behind the row's highest score,
-// so that after the first few tiles the output seldom needs rescaling.
-template <int kKeyTiles> struct Softmax {
-  static constexpr float kMostLag = 8;  // so a weight is at most 2^8
-
-  float scale;  // includes log2(e)
-  float shift[Sums::kRows], total[Sums::kRows] = {};
-
-  KG_INLINE explicit Softmax(float scale) : scale(scale * 1.44269504f) {
-#pragma unroll
-    for (int slot = 0; slot < Sums::kRows; ++slot) shift[slot] = -kg::infinity();
-  }
-
-  // Leaves what each row's sums must be multiplied by, and says whether any lane has a factor other than 1.
-  KG_INLINE bool follow(const Sums (&scores)[kKeyTiles], float (&factors)[Sums::kRows]) {
-    bool moved = false;
-#pragma unroll
-    for (int slot = 0; slot < Sums::kRows; ++slot) {
-      float peak = shift[slot];
-#pragma unroll
-      for (int i = 0; i < kKeyTiles * kg::kSumsPerLane; ++i) {
-        if (Sums::slot(i % kg::kSumsPerLane) == slot) peak = fmaxf(peak, scores[i / kg::kSumsPerLane].value[i % kg::kSumsPerLane]);
-      }
-      peak = kg::across_row(peak, [](float a, float b) { return fmaxf(a, b); });
-      const float lag = (peak - shift[slot]) * scale;
-      factors[slot] = lag > kMostLag ? kg::fast_exp2(-lag) : 1;
-      shift[slot] = lag > kMostLag ? peak : shift[slot];
-      total[slot] *= factors[slot];
-      moved |= lag > kMostLag;
-    }
-    return kg::any_lane(moved);
-  }
-
-  // Subtracts before it scales: the rounding error of a huge scaled shift would overflow the exponential.
-  KG_INLINE kg::Operand<f16> weigh(Sums scores) {
-#pragma unroll
-    for (int i = 0; i < kg::kSumsPerLane; ++i) {
-      scores.value[i] = kg::fast_exp2((scores.value[i] - shift[Sums::slot(i)]) * scale);
-      total[Sums::slot(i)] += scores.value[i];
-    }
-    return kg::to_operand(scores);
-  }
-};
 
 KG_INLINE void store_pair(f16* to, float a, float b) { kg::Words<1>{kg::to_f16x2(a, b).bits}.store(to); }
 KG_INLINE void store_pair(float* to, float a, float b) { *reinterpret_cast<float2*>(to) = make_float2(a, b); }
@@ -145,7 +101,8 @@ template <class Tiling, class K, class V, class Work> struct Attention {
 #pragma unroll
     for (int other = 1; other < kParts; ++other) {
       for_each_quad(kg::wave_id() ^ other, [&](float4 part, int t, int i) {
-        scores[t].value[i] += part.x, scores[t].value[i + 1] += part.y, scores[t].value[i + 2] += part.z, scores[t].value[i + 3] += part.w;
+        scores[t].value[i] += part.x, scores[t].value[i + 1] += part.y;
+        scores[t].value[i + 2] += part.z, scores[t].value[i + 3] += part.w;
       });
     }
   }
@@ -195,7 +152,8 @@ template <class Tiling, class K, class V, class Work> struct Attention {
 #pragma unroll
       for (int at = 0; at < kColumnTiles * kg::kSumsPerLane; at += 2) {
         const int c = at / kg::kSumsPerLane, i = at % kg::kSumsPerLane;
-        if (Sums::slot(i) == slot) store_pair(to + c * kTile + Sums::column(i), out[c].value[i] * share, out[c].value[i + 1] * share);
+        if (Sums::slot(i) != slot) continue;
+        store_pair(to + c * kTile + Sums::column(i), out[c].value[i] * share, out[c].value[i + 1] * share);
       }
     }
   }

@@ -29,6 +29,6 @@ def attention(q: Array, k: Array, v: Array, positions: Array, softcap: float = 0
 
 
 def assert_matches(out: Array, expected: Array) -> None:
-    # Rounding to FP16 costs 3e-4. The matrix instructions truncate their sums, which adds to that over many keys.
-    assert_relative_l2(out, expected, 3e-3)
+    # Rounding the weights, the output and an expanded cache to FP16 costs up to 6e-4.
+    assert_relative_l2(out, expected, 1.5e-3)
     assert_close(out, expected, atol=2**-8 * np.abs(expected).max())

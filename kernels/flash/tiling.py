@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from kernelgate.config.archs import ARCHS
-
-KIB = 1024
+from kernelgate.config.archs import ARCHS, KIB
 
 
 def has_async_copies(arch: str) -> bool:

@@ -56,9 +56,9 @@ class Cache:
     def slots(self, sequence: int, keys: Array) -> tuple[Array, Array]:
         return self.block_table[sequence, keys // PAGE_SIZE], keys % PAGE_SIZE
 
-    def last_chunk(self, rng: np.random.Generator, sequence: int, queries: int, spread: float = 2.0) -> Chunk:
-        """Scores have the standard deviation `spread`. At 2 a few keys dominate each row, so one wrong key shows."""
-        q = random_normal(rng, (queries, self.kv_heads * GROUP, HEAD_SIZE), FP16, spread)
+    def last_chunk(self, rng: np.random.Generator, sequence: int, queries: int) -> Chunk:
+        """Scores have a standard deviation of 2: a few keys dominate each row, so one wrong key shows."""
+        q = random_normal(rng, (queries, self.kv_heads * GROUP, HEAD_SIZE), FP16, deviation=2)
         return Chunk(sequence, q, self.lengths[sequence])
 
     def reference(self, chunk: Chunk, tokens: Array | None = None) -> Array:

@@ -6,10 +6,10 @@
 
 // Its twin is Decoding in engine.py.
 struct Decoding {
-  Request first;         // of the batch; `keys` is unused
-  const int* seq_lens;   // [request]
-  float* parts;          // [request][kv head][group][partition][head size]
-  float* log2_totals;    // [request][kv head][group][partition]
+  Request first;        // of the batch; `keys` is unused
+  const int* seq_lens;  // [request]
+  float* parts;         // [request][kv head][group][partition][head size]
+  float* log2_totals;   // [request][kv head][group][partition]
   int table_stride, partition, partitions;
 
   KG_INLINE size_t row(int head) const { return (size_t(blockIdx.z) * first.kv_heads + blockIdx.y) * kGroup + head; }

@@ -59,6 +59,8 @@ class Engine:
         """One query for the last position of every sequence."""
         device, cache = self._device, self._cache
         requests, longest = len(cache.lengths), max(cache.lengths)
+        if len(q) != requests:
+            raise ValueError(f"there are {len(q)} queries for {requests} sequences, and each needs one")
         partition = plan_partition(requests, longest, cache.kv_heads, self._format == "fp8", os.environ)
         partitions = -(-longest // partition)
         first, out = self._request(Chunk(0, q, 0))

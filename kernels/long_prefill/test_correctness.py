@@ -14,8 +14,12 @@ from .sizes import LONG, both_sizes
 both_caches = pytest.mark.parametrize("dtype", [FP16, E4M3], ids=["fp16", "e4m3"])
 
 
-def check(device, rng, chunks, cache, queries, spread=2.0, tokens=128, **launches):
-    batch = [cache.last_chunk(rng, sequence, count, spread) for sequence, count in enumerate(queries)]
+def check(device, rng, chunks, cache, queries, **options):
+    batch = [cache.last_chunk(rng, sequence, count) for sequence, count in enumerate(queries)]
+    check_batch(device, rng, chunks, cache, batch, **options)
+
+
+def check_batch(device, rng, chunks, cache, batch, tokens=128, **launches):
     with device.route(**launches):
         outputs = Engine(device, cache, chunks).prefill(batch)
     for chunk, out in zip(batch, outputs, strict=True):
@@ -54,8 +58,10 @@ def test_mixed_batch(device, rng, chunks, dtype):
 def test_overflow(device, rng, chunks, extra, route):
     device.claim("Scores and sums far beyond FP16's range leave the output finite and right.")
     cache = Cache.random(rng, [chunks[0] + extra])
-    cache.k[:], cache.v[:] = 8000 * cache.k, 60_000 * np.sign(cache.v)
-    check(device, rng, chunks, cache, [chunks[0]], spread=8000, **{route: 1})
+    chunk = cache.last_chunk(rng, 0, chunks[0])
+    # Powers of two keep the scores exact, so that rounding decides no near-tie.
+    chunk.q[:], cache.k[:], cache.v[:] = 2**15 * np.sign(chunk.q), 2**15 * np.sign(cache.k), 60_000 * np.sign(cache.v)
+    check_batch(device, rng, chunks, cache, [chunk], **{route: 1})
 
 
 def test_rising_scores(device, rng):

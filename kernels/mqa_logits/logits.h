@@ -11,12 +11,12 @@ using kg::Sums;
 
 // Its twin is Arguments in indexer.py.
 struct Arguments {
-  const e4m3* q;         // [query][head][depth]
-  const e4m3* k;         // [key][depth]
-  const float* scale;    // [key]
-  const float* weights;  // [query][head]
+  const e4m3* q;           // [query][head][depth]
+  const e4m3* k;           // [key][depth]
+  const float* scale;      // [key]
+  const float* weights;    // [query][head]
   const int *start, *end;  // [query]: the keys that it sees
-  float* out;            // [query][key]
+  float* out;              // [query][key]
   int queries, keys, heads;
 };
 
@@ -56,7 +56,9 @@ template <int kDepth, int kTiles> struct Keys {
     for (int t = 0; t < kTiles; ++t) {
       const int from = min(first + t * kTile, call.keys - 1);
 #pragma unroll
-      for (int s = 0; s < kSteps; ++s) rows[t][s] = kg::load_rows(call.k + size_t(from) * kDepth + s * kg::kFp8Depth, kDepth, call.keys - from);
+      for (int s = 0; s < kSteps; ++s) {
+        rows[t][s] = kg::load_rows(call.k + size_t(from) * kDepth + s * kg::kFp8Depth, kDepth, call.keys - from);
+      }
 #pragma unroll
       for (int slot = 0; slot < Sums::kRows; ++slot) scales[t][slot] = call.scale[min(key(t, slot), call.keys - 1)];
     }
@@ -82,7 +84,9 @@ template <int kDepth, int kTiles> struct Keys {
   KG_INLINE void answer(const Query& query) const {
     Logits logits = {};
     if (query.sees_any(first, kCount)) {
-      for (int head = 0; head < call.heads; head += kTile) add_16_heads(logits, query.heads + head * kStride, query.weights + head);
+      for (int head = 0; head < call.heads; head += kTile) {
+        add_16_heads(logits, query.heads + head * kStride, query.weights + head);
+      }
 #pragma unroll
       for (int at = 0; at < kTiles * Sums::kRows; ++at) {
         float& logit = logits[at / Sums::kRows][at % Sums::kRows];

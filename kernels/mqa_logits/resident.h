@@ -16,12 +16,15 @@ template <int kWaves, int kTiles, int kQueries> KG_INLINE void keep_keys_residen
   const int first_query = blockIdx.x * kQueries, queries = min(kQueries, call.queries - first_query);
   const auto prefetch = [&](int stage) {
     const int done = stage * kStageHeads, count = min(kStageHeads, queries * call.heads - done);
-    copy_heads<kThreads, kDepth>(heads[stage % kRing], weights[stage % kRing], call, size_t(first_query) * call.heads + done, count);
+    const size_t first = size_t(first_query) * call.heads + done;
+    copy_heads<kThreads, kDepth>(heads[stage % kRing], weights[stage % kRing], call, first, count);
     kg::commit_copies();
   };
 #pragma unroll
   for (int stage = 0; stage < kRing - 1; ++stage) prefetch(stage);
-  if (threadIdx.x < queries) ranges[threadIdx.x] = make_int2(call.start[first_query + threadIdx.x], call.end[first_query + threadIdx.x]);
+  if (threadIdx.x < queries) {
+    ranges[threadIdx.x] = make_int2(call.start[first_query + threadIdx.x], call.end[first_query + threadIdx.x]);
+  }
 
   Own keys(call, (blockIdx.y * kWaves + kg::wave_id()) * Own::kCount);
   keys.load();
@@ -31,7 +34,8 @@ template <int kWaves, int kTiles, int kQueries> KG_INLINE void keep_keys_residen
     prefetch(stage + kRing - 1);
     for (int head = 0; head < kStageHeads && query < queries; head += call.heads, ++query) {
       const int2 range = ranges[query];
-      keys.answer({first_query + query, range.x, range.y, heads[stage % kRing] + head * Own::kStride, weights[stage % kRing] + head});
+      const e4m3* own_heads = heads[stage % kRing] + head * Own::kStride;
+      keys.answer({first_query + query, range.x, range.y, own_heads, weights[stage % kRing] + head});
     }
   }
 }

@@ -21,7 +21,7 @@ template <class Tiles, bool kSoftcap> struct Work {
   const Arguments& call;
   const int heads;  // of a tile: a power of two
   const void *k = call.k, *v = call.v;
-  const int first_token = (gridDim.x - 1 - blockIdx.x) * (Tiles::kRows / heads);  // late tokens see the most keys, so they start first
+  const int first_token = (gridDim.x - 1 - blockIdx.x) * (Tiles::kRows / heads);  // the longest rows start first
   const int end_key = min(position(Tiles::kRows - 1) + 1, call.keys);
   const float scale = call.scale;
 

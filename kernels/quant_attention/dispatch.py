@@ -26,6 +26,8 @@ class Shape:
             raise ValueError(f"head size {self.head_size} is not one of {HEAD_SIZES}")
         for name in {self.k_type, self.v_type} - BLOCK_BYTES.keys():
             raise ValueError(f"cache type {name} is not one of {', '.join(BLOCK_BYTES)}")
+        if min(self.group, self.kv_heads) < 1:
+            raise ValueError(f"there must be heads, not {self.kv_heads} groups of {self.group}")
         if not 0 < self.queries <= self.keys:
             raise ValueError(f"{self.queries} queries cannot be the last of {self.keys} keys")
 

@@ -11,11 +11,7 @@
 namespace kg {
 
 // kCount registers that are loaded or stored at once, whatever type the memory has.
-#if defined(__clang__)
-template <int kCount> struct __attribute__((may_alias)) alignas(4 * kCount) Words {
-#else
-template <int kCount> struct alignas(4 * kCount) Words {
-#endif
+template <int kCount> struct __attribute__((may_alias, aligned(4 * kCount))) Words {
   uint32_t word[kCount];
 
   static KG_INLINE Words load(const void* from) { return *static_cast<const Words*>(from); }

@@ -52,9 +52,10 @@ KG_INLINE void mma_m16n8k8_f16(float* d, const uint32_t* a, const uint32_t* b) {
 }
 
 // d[4] += a[4] · b[2]
-#define KG_MMA(type)                                                                                                       \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-               : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                                            \
+#define KG_MMA(type)                                                           \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 " \
+               "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"         \
+               : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 KG_INLINE void mma_m16n8k16_f16(float* d, const uint32_t* a, const uint32_t* b) { KG_MMA("f16"); }
 KG_INLINE void mma_m16n8k16_bf16(float* d, const uint32_t* a, const uint32_t* b) { KG_MMA("bf16"); }

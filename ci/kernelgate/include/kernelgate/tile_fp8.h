@@ -27,7 +27,9 @@ KG_INLINE Fp8Rows load_rows(const e4m3* at, int stride, int rows = kTile) {
 
 KG_INLINE void mma(Sums& sums, Fp8Rows a, Fp8Rows b) {
 #pragma unroll
-  for (int s = 0; s < 2; ++s) sums.value = __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(b.value[s], a.value[s], sums.value, 0, 0, 0);
+  for (int s = 0; s < 2; ++s) {
+    sums.value = __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(b.value[s], a.value[s], sums.value, 0, 0, 0);
+  }
 }
 
 #elif __CUDA_ARCH__ >= 750

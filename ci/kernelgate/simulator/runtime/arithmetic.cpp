@@ -114,7 +114,9 @@ void issue(Combine product, Fragments slot, uint32_t site) { wave_instruction(kW
 
 #if KG_WAVE_SIZE == 64
 
-void kg_gfx9_mfma_f16(const void* a, const void* b, void* d) { issue(multiply<Gfx9Mfma<16>, F16>, {a, b, d}, KG_CALLER); }
+void kg_gfx9_mfma_f16(const void* a, const void* b, void* d) {
+  issue(multiply<Gfx9Mfma<16>, F16>, {a, b, d}, KG_CALLER);
+}
 
 void kg_gfx9_mfma_fp8(const void* a, const void* b, void* d, bool fnuz) {
   issue(fnuz ? multiply<Gfx9Mfma<32>, E4m3<true>> : multiply<Gfx9Mfma<32>, E4m3<false>>, {a, b, d}, KG_CALLER);
@@ -122,10 +124,21 @@ void kg_gfx9_mfma_fp8(const void* a, const void* b, void* d, bool fnuz) {
 
 #else
 
-void kg_gfx12_wmma_bf16(const void* a, const void* b, void* d) { issue(multiply<Gfx12Wmma, Bf16>, {a, b, d}, KG_CALLER); }
-void kg_ptx_mma_m16n8k8_f16(const void* a, const void* b, void* d) { issue(multiply<PtxM16N8<8>, F16>, {a, b, d}, KG_CALLER); }
-void kg_ptx_mma_m16n8k16_f16(const void* a, const void* b, void* d) { issue(multiply<PtxM16N8<16>, F16>, {a, b, d}, KG_CALLER); }
-void kg_ptx_mma_m16n8k16_bf16(const void* a, const void* b, void* d) { issue(multiply<PtxM16N8<16>, Bf16>, {a, b, d}, KG_CALLER); }
+void kg_gfx12_wmma_bf16(const void* a, const void* b, void* d) {
+  issue(multiply<Gfx12Wmma, Bf16>, {a, b, d}, KG_CALLER);
+}
+
+void kg_ptx_mma_m16n8k8_f16(const void* a, const void* b, void* d) {
+  issue(multiply<PtxM16N8<8>, F16>, {a, b, d}, KG_CALLER);
+}
+
+void kg_ptx_mma_m16n8k16_f16(const void* a, const void* b, void* d) {
+  issue(multiply<PtxM16N8<16>, F16>, {a, b, d}, KG_CALLER);
+}
+
+void kg_ptx_mma_m16n8k16_bf16(const void* a, const void* b, void* d) {
+  issue(multiply<PtxM16N8<16>, Bf16>, {a, b, d}, KG_CALLER);
+}
 
 void kg_ptx_mma_m8n8k4_f16(const void* a, const void* b, void* d, bool b_by_rows) {
   issue(b_by_rows ? multiply<PtxM8N8K4<true>, F16> : multiply<PtxM8N8K4<false>, F16>, {a, b, d}, KG_CALLER);
@@ -137,6 +150,8 @@ float kg_from_f16(uint16_t bits) { return F16::value(bits); }
 uint16_t kg_to_f16(float value) { return F16::round(value); }
 
 uint32_t kg_fma_f16x2(uint32_t a, uint32_t b, uint32_t c) {
-  const auto half = [=](int shift) { return F16::round(double(F16::value(a >> shift)) * F16::value(b >> shift) + F16::value(c >> shift)); };
+  const auto half = [=](int shift) {
+    return F16::round(double(F16::value(a >> shift)) * F16::value(b >> shift) + F16::value(c >> shift));
+  };
   return half(0) | uint32_t(half(16)) << 16;
 }

@@ -72,10 +72,10 @@ __forceinline__ Sums __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(Operand a
 
 // The last three arguments, which broadcast lanes, have no model: anything but a literal 0 does not compile.
 #if defined(__GFX9__)
-using KgNoBroadcast = decltype(nullptr);
+using KgZero = decltype(nullptr);
 
 template <class Operand, class Sums>
-__forceinline__ Sums __builtin_amdgcn_mfma_f32_16x16x16f16(Operand a, Operand b, Sums sums, KgNoBroadcast, KgNoBroadcast, KgNoBroadcast) {
+__forceinline__ Sums __builtin_amdgcn_mfma_f32_16x16x16f16(Operand a, Operand b, Sums sums, KgZero, KgZero, KgZero) {
   static_assert(sizeof(Operand) == 8 && sizeof(Sums) == 16);
   kg_gfx9_mfma_f16(&a, &b, &sums);
   return sums;
@@ -84,7 +84,7 @@ __forceinline__ Sums __builtin_amdgcn_mfma_f32_16x16x16f16(Operand a, Operand b,
 
 #if defined(__gfx942__) || defined(__gfx950__)
 template <class Sums>
-__forceinline__ Sums __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(long a, long b, Sums sums, KgNoBroadcast, KgNoBroadcast, KgNoBroadcast) {
+__forceinline__ Sums __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(long a, long b, Sums sums, KgZero, KgZero, KgZero) {
   static_assert(sizeof(Sums) == 16);
 #if defined(__gfx942__)
   kg_gfx9_mfma_fp8(&a, &b, &sums, true);

@@ -35,7 +35,8 @@ KG_INLINE Operand<f16> to_operand(const Sums& sums) {
 
 KG_INLINE void mma(Sums& sums, Operand<f16> a, Operand<f16> b) {
   using Halves = _Float16 __attribute__((ext_vector_type(4)));
-  sums.value = __builtin_amdgcn_mfma_f32_16x16x16f16(__builtin_bit_cast(Halves, b), __builtin_bit_cast(Halves, a), sums.value, 0, 0, 0);
+  const Halves first = __builtin_bit_cast(Halves, b), second = __builtin_bit_cast(Halves, a);
+  sums.value = __builtin_amdgcn_mfma_f32_16x16x16f16(first, second, sums.value, 0, 0, 0);
 }
 
 }  // namespace kg
