@@ -128,7 +128,7 @@ suites:
         command: cd .. && python -m quant_attention.generate
         sources: [__init__.py, table.py, generate.py]
         files: [generated]
-      size: {base: without-native, ratio: 3.5}
+      size: {base: without-native, ratio: 2.7}
       lock: kernels.lock
     routes:
       f16: [cast<*>, flash_f16<*>]
@@ -158,7 +158,7 @@ suites:
           sources: [f16.cu, generated/*/*.cu]
           counts: {native<*>: 9}
           must_launch: [native<*>]
-          size: {ratio: 4.5}
+          size: {ratio: 3.6}
         equivalence:
           tests: [test_equivalence.py, test_all_quants.py]
           routes: {native: 9, f16: 6}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ml_dtypes import float8_e4m3fn, float8_e4m3fnuz
+from numpy.typing import DTypeLike
 
 FLAG = "MQA_LOGITS_ACCELERATION"
 TUNED_ARCHS = ("gfx950", "sm_90")
@@ -32,8 +33,9 @@ class Shape:
         return {"queries": self.queries, "keys": self.keys, "heads": self.heads}
 
 
-def fp8_type(arch: str) -> type:
-    return float8_e4m3fnuz if arch == "gfx942" else float8_e4m3fn
+def fp8_type(arch: str) -> DTypeLike:
+    kind: DTypeLike = float8_e4m3fnuz if arch == "gfx942" else float8_e4m3fn
+    return kind
 
 
 def generic_kernel(shape: Shape) -> str:

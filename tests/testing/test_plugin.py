@@ -122,6 +122,10 @@ def test_a_second_baseline_gets_its_own_work_table_and_peak_memory(tiny_on_hip):
     once, peer = lambda: scale(device, values), Arm("a peer", "plain", OFF.env)
     device.time("peer", once, check=check, baseline=peer, baseline_work=lambda: once() and once(), candidate=ON)"""
     tiny_on_hip.edit("throughput.py", "flops=1e9)", second_row)
+    tiny_on_hip.edit("kernelgate.yml", "budget_seconds", "warm_ups: 1\n      samples: 2\n      budget_seconds")
+    tiny_on_hip.edit(
+        "kernelgate.yml", "    correctness:\n      tests: [correctness.py]\n      routes: {plain: 1, fast: 1}\n", ""
+    )
     assert tiny_on_hip.run("gfx1201", "--stage", "throughput").code == 0
     rows = json.loads(tiny_on_hip.read("evidence/*/*/throughput-hardware/samples.json"))["rows"]
     assert [(row["baseline"]["peak_bytes"], row["candidate"]["peak_bytes"]) for row in rows] == [
@@ -129,4 +133,7 @@ def test_a_second_baseline_gets_its_own_work_table_and_peak_memory(tiny_on_hip):
         (1600, 800),
     ]
     assert rows[1]["ratio"] == pytest.approx(rows[0]["ratio"] / 2)
-    assert all(f", on against {arm}**" in tiny_on_hip.read("evidence/report/report.md") for arm in ("off", "a peer"))
+    report = tiny_on_hip.read("evidence/report/report.md")
+    assert all(
+        said in report for said in ("on against off**", "on against a peer**", "1 warm-up and 2 samples a process")
+    )

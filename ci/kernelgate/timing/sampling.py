@@ -114,6 +114,7 @@ def _samples(turns: Sequence[Turn], rounds: int, each: int) -> Samples | None:
         arm=turns[0].arm,
         route=turns[0].route,
         kernels=turns[0].kernels,
+        warm_ups=turns[0].warm_ups,
         peak_bytes=max((turn.peak_bytes for turn in turns if turn.peak_bytes is not None), default=None),
         rounds=tuple(
             tuple(s for turn in turns[at : at + each] for s in turn.seconds) for at in range(0, len(turns), each)
