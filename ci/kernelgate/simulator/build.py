@@ -14,7 +14,7 @@ from kernelgate.evidence.digests import digest
 from kernelgate.evidence.manifest import Kernel
 from kernelgate.simulator.abi import DYNAMIC_SHARED, ENTRY_PREFIX
 from kernelgate.toolchains import cache, clang
-from kernelgate.toolchains.base import Unit
+from kernelgate.toolchains.base import BARE, Unit
 
 _RUNTIME = Path(__file__).with_name("runtime")
 _HOST = [
@@ -66,7 +66,7 @@ def symbols(path: Path) -> list[Symbol]:
 def _make(host: clang.Clang, unit: Unit, kernels: Sequence[Kernel], folder: Path) -> None:
     entries, unlinked, library = folder / "entries.cpp", folder / "kernels.o", unit.output(folder, ".sim.so")
     entries.write_text("".join(_entry(kernel) for kernel in kernels))
-    language = ["-DKG_SIMULATED", *_vendor_macros(unit.arch), *unit.preprocessor_flags, *unit.flags]
+    language = ["-DKG_SIMULATED", *_vendor_macros(unit.arch), *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
     sources = ["-include", unit.device_header, "-include", str(unit.source), str(entries)]
     unit.run([host.zig, "clang", *_HOST, *_INSTRUMENTED, *language, *sources, "-c", "-o", unlinked])
 

@@ -1,7 +1,9 @@
 """Comparisons that raise. NaN never passes, infinities must match exactly, and nothing is broadcast."""
 
+import sys
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -57,7 +59,7 @@ def assert_identical(actual: ArrayLike, expected: ArrayLike) -> None:
 
 def comparable(actual: ArrayLike, expected: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
     __tracebackhide__ = True
-    x, y = np.atleast_1d(actual), np.atleast_1d(expected)
+    x, y = np.atleast_1d(as_array(actual)), np.atleast_1d(as_array(expected))
     if x.shape != y.shape:
         raise CheckFailed("mismatch", f"the shapes differ: {x.shape}, expected {y.shape}.")
     if x.size == 0:
@@ -68,6 +70,17 @@ def comparable(actual: ArrayLike, expected: ArrayLike) -> tuple[NDArray[Any], ND
         if (nan := np.isnan(values)).any():
             raise CheckFailed("nan", f"the {side} has {nan.sum()} NaN of {x.size}, first at {worst_index(nan)}.")
     return x, y
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """A PyTorch tensor keeps its type and its bytes, on whatever device it lies."""
+    __tracebackhide__ = True
+    if not (torch := sys.modules.get("torch")) or not isinstance(values, torch.Tensor):
+        return np.asarray(values)
+    tensor, name = values.detach().cpu(), str(values.dtype).removeprefix("torch.")
+    if narrow := getattr(ml_dtypes, name, None):  # which NumPy alone does not have
+        return np.asarray(tensor.view(getattr(torch, f"int{8 * tensor.element_size()}"))).view(narrow)
+    return np.asarray(tensor.numpy(force=True))
 
 
 def element_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

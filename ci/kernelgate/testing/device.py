@@ -1,4 +1,4 @@
-"""The `device` fixture: one case's view of a GPU or of the simulator."""
+"""The `device` fixture of a compiled suite: one case's view of a GPU or of the simulator."""
 
 import hashlib
 import operator
@@ -11,17 +11,16 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kernelgate.config.routes import wrong_route
 from kernelgate.devices.base import BaseBackend, Dim3, Launch
-from kernelgate.errors import GateError, MachineFault, unknown_name
+from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cases import Property
 from kernelgate.evidence.cell import Level
 from kernelgate.evidence.rows import Conditions, Turn, Work
-from kernelgate.suites.journal import Assignment, Timed
-from kernelgate.suites.protocol import Side
+from kernelgate.suites.journal import Assignment
 from kernelgate.testing import record
 from kernelgate.testing.arguments import Argument, pack
 from kernelgate.testing.arms import Arm
+from kernelgate.testing.base_device import BaseDevice
 from kernelgate.testing.buffers import Buffer
 from kernelgate.testing.compare import element_bytes
 from kernelgate.testing.record import CheckFailed
@@ -31,25 +30,14 @@ from kernelgate.testing.tuning import TuningRow, write_row
 T = TypeVar("T")
 
 
-class Device:
+class Device(BaseDevice):
     def __init__(self, backend: BaseBackend, assignment: Assignment) -> None:
+        super().__init__(assignment)
         self._backend = backend
-        self._assignment = assignment
-        self._routes = assignment.routes
         self._buffers: list[Buffer] = []
         self._launched: list[Launch] = []
         self._earlier_rows_bytes = 0
-        self._has_proven_route = self._has_float_input = self._has_varied_input = False
-
-    @property
-    def arch(self) -> str:
-        """The arch under test, also where the simulator or a stand-in GPU runs it."""
-        return self._backend.arch.name
-
-    @property
-    def variant(self) -> str:
-        """The build variant under test."""
-        return self._assignment.variant
+        self._has_float_input = self._has_varied_input = False
 
     def input(self, values: ArrayLike) -> Buffer:
         array = np.asarray(values)
@@ -78,81 +66,6 @@ class Device:
         self._backend.launch(launch)
         self._launched.append(launch)
 
-    @contextmanager
-    def route(self, *names: str, **launches: int) -> Iterator[None]:
-        """The block must launch these routes, the keyword ones that many times, and no other route."""
-        __tracebackhide__ = True
-        expected = dict.fromkeys(names) | launches
-        if not expected:
-            raise TypeError("route() needs the name of a route")
-        for name in expected.keys() - self._routes.keys():
-            raise GateError("unknown-route", unknown_name("route", name, self._routes))
-        before = self._backend.launches.copy()
-        yield
-        if message := wrong_route(expected, self._backend.launches - before, self._routes):
-            raise CheckFailed("wrong-route", message)
-        self._has_proven_route = True
-        for name, count in expected.items():
-            if count != 0:
-                record.current().note(Property.ROUTE, name)
-            if count is not None:
-                record.current().note(Property.ROUTE_LAUNCHES, f"{name}={count}")
-
-    @contextmanager
-    def arm(self, arm: Arm) -> Iterator[None]:
-        """The block runs in the arm's environment, and must take its route."""
-        __tracebackhide__ = True
-        with arm._applied(), self.route(arm.route):
-            yield
-
-    def claim(self, statement: str) -> None:
-        """Say what this case shows. The report lists each claim with the results of all the cases that make it."""
-        record.current().note(Property.CLAIM, statement)
-
-    def assert_unchanged(self, output: ArrayLike) -> None:
-        """With `--against REF`, this case must give these very bytes at that commit, from the same inputs."""
-        inputs = hashlib.sha256()
-        for buffer in (buffer for buffer in self._buffers if not buffer._is_output):
-            inputs.update(element_bytes(buffer.read()).data)
-        pinned = hashlib.sha256(element_bytes(np.asarray(output)).data)
-        record.current().note(Property.PINNED, f"{inputs.hexdigest()}:{pinned.hexdigest()}")
-
-    def time(
-        self,
-        name: str,
-        work: Callable[[], T],
-        *,
-        check: Callable[[T], object],
-        candidate: Arm,
-        baseline: Arm | None = None,
-        baseline_work: Callable[[], T] | None = None,
-        flops: float | None = None,
-        bytes: float | None = None,  # noqa: A002
-        tokens: float | None = None,
-    ) -> None:
-        """Add a throughput row. The launches that `work` makes are timed, and then `check` is given what it returned.
-
-        The baseline arm runs `baseline_work`, if it is given. Outside the throughput stage, each arm runs once and is
-        checked.
-        """
-        __tracebackhide__ = True
-        if baseline_work and not baseline:
-            raise TypeError("baseline_work needs a baseline arm, which names its route")
-        works = {"baseline": baseline_work or work, "candidate": work}
-        arms: dict[Side, Arm] = {"baseline": baseline, "candidate": candidate} if baseline else {"candidate": candidate}
-        row, side = Timed(name=name, envs={side: dict(arm.env) for side, arm in arms.items()}), self._assignment.side
-        if self._assignment.lists_rows:
-            record.current().timed.append(row)
-        elif side is None:
-            for each, arm in arms.items():
-                with self.arm(arm):
-                    result = works[each]()
-                check(result)
-        elif row.envs.get(side) == self._assignment.env:
-            result, turn = self._take_turn(works[side], arms[side], Work(flops=flops, bytes=bytes, tokens=tokens))
-            check(result)
-            record.current().timed.append(row.model_copy(update={"turn": turn}))
-
     def tune(
         self,
         table: Path,
@@ -173,6 +86,18 @@ class Device:
             samples[name] += seconds
         self._has_proven_route = True  # the choices name their kernels
         write_row(table, TuningRow.measured(shape, samples, job.gpu.name))
+
+    @contextmanager
+    def _counting(self) -> Iterator[Counter[str]]:
+        before, launched = self._backend.launches.copy(), Counter[str]()
+        yield launched
+        launched += self._backend.launches - before
+
+    def _inputs_digest(self) -> str:
+        inputs = hashlib.sha256()
+        for buffer in (buffer for buffer in self._buffers if not buffer._is_output):
+            inputs.update(element_bytes(buffer.read()).data)
+        return inputs.hexdigest()
 
     def _sample(self, work: Callable[[], T], arm: Arm | None = None) -> tuple[T, list[float], Conditions]:
         """The launches are held back while `work` runs, so the outputs hold what the timed runs wrote, and no more."""
@@ -209,7 +134,6 @@ class Device:
         return sum(buffer._size for buffer in self._buffers)
 
     def _conclude(self) -> None:
-        """What every case that takes the device must have done by its end."""
         __tracebackhide__ = True
         self._backend.synchronize()
         for buffer in self._buffers:

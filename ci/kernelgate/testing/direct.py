@@ -10,12 +10,13 @@ from pathlib import Path
 from kernelgate.config import project as config
 from kernelgate.devices.lock import locked
 from kernelgate.devices.probe import probe
-from kernelgate.errors import UsageError, unknown_name
-from kernelgate.evidence.cell import Stage
+from kernelgate.errors import MachineFault, UsageError, unknown_name
+from kernelgate.evidence.cell import Level, Stage
 from kernelgate.suites import open_suite
+from kernelgate.suites.compiled import CompiledSuite
+from kernelgate.suites.jit import JitSuite
 from kernelgate.suites.journal import Assignment
 from kernelgate.suites.protocol import Job
-from kernelgate.suites.under_pytest import PytestSuite
 
 _LOCK_SECONDS = 1800
 
@@ -35,11 +36,13 @@ def assignment_for(arch_name: str, variant: str, tests: Sequence[str], seed: int
     if variant not in holding[0]:
         raise UsageError(unknown_name("variant", variant, holding[0]))
     suite = open_suite(holding[0][variant])
-    assert isinstance(suite, PytestSuite)
+    assert isinstance(suite, CompiledSuite | JitSuite)
 
     say = partial(print, file=sys.stderr)
     folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
     build, gpu = suite.build(folder, say), probe(arch).gpu
+    if suite.level(gpu) is Level.BUILT:
+        raise MachineFault(f"a JIT suite cannot be simulated, and there is no {arch.name} GPU.")
     if gpu:
         held.enter_context(locked(gpu, _LOCK_SECONDS, say))
     job = Job(stage=Stage.CORRECTNESS, level=suite.level(gpu), gpu=gpu, build=build, build_folder=folder, seed=seed)

@@ -19,6 +19,7 @@ from kernelgate.evidence.cases import FULL_SIZE, Property
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Level
 from kernelgate.suites.journal import Assignment, journal_path
 from kernelgate.testing import record
+from kernelgate.testing.base_device import BaseDevice
 from kernelgate.testing.device import Device
 from kernelgate.testing.direct import assignment_for
 from kernelgate.testing.journaling import Journaling
@@ -29,11 +30,11 @@ _PR_SET_PDEATHSIG = 1
 @dataclass(frozen=True)
 class _Bench:
     assignment: Assignment
-    backend: BaseBackend
+    backend: BaseBackend | None  # None: a JIT suite, which brings its own
 
 
 _BENCH = pytest.StashKey[_Bench]()
-_DEVICE = pytest.StashKey[Device]()
+_DEVICE = pytest.StashKey[BaseDevice]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -65,8 +66,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             assignment = assignment_for(arch, variant, config.args, seed, held)
         else:
             return
-        backend = open_backend(ARCHS[assignment.arch], assignment.job.gpu)
-        backend.load(assignment.job.build_folder, assignment.job.build)
+        if backend := None if assignment.is_jit else open_backend(ARCHS[assignment.arch], assignment.job.gpu):
+            backend.load(assignment.job.build_folder, assignment.job.build)
     except KernelgateError as error:
         if journaling:
             journaling.refuse(error)
@@ -109,10 +110,17 @@ def _bench(request: pytest.FixtureRequest) -> _Bench:
 
 
 @pytest.fixture
-def device(request: pytest.FixtureRequest) -> Iterator[Device]:
+def device(request: pytest.FixtureRequest) -> Iterator[BaseDevice]:
     """The best device that this machine has for the arch under test."""
     bench = _bench(request)
-    request.node.stash[_DEVICE] = fixture = Device(bench.backend, bench.assignment)
+    fixture: BaseDevice
+    if bench.backend:
+        fixture = Device(bench.backend, bench.assignment)
+    else:
+        from kernelgate.testing.torch_device import TorchDevice
+
+        fixture = TorchDevice(bench.assignment)
+    request.node.stash[_DEVICE] = fixture
     yield fixture
     with suppress(GpuFault):  # after a fault every call fails, and the case has already said why
         fixture._close()

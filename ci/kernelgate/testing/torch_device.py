@@ -1,0 +1,107 @@
+"""The `device` fixture of a JIT suite. Its work is any callable, and PyTorch's profiler tells what that launched."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+from kernelgate.binaries.names import kernel_name
+from kernelgate.devices import current
+from kernelgate.errors import GateError, MachineFault
+from kernelgate.evidence.cases import Property
+from kernelgate.evidence.rows import Mode, Turn, Work
+from kernelgate.suites.journal import Assignment
+from kernelgate.testing import record
+from kernelgate.testing.arms import Arm
+from kernelgate.testing.base_device import BaseDevice
+from kernelgate.testing.timed import samples, time_on_gpu
+from kernelgate.timing.stopwatch import host_sample
+
+T = TypeVar("T")
+
+
+class TorchDevice(BaseDevice):
+    def __init__(self, assignment: Assignment) -> None:
+        super().__init__(assignment)
+        self._gpu, self._launched = assignment.job.gpu, Counter[str]()
+        self._is_profiling = False
+        if self._gpu and not torch.cuda.is_available():
+            raise MachineFault(
+                f"PyTorch {torch.__version__} cannot use the {self._gpu.name}. Install a build that can."
+            )
+        if self._gpu:
+            torch.cuda.set_device(self._gpu.index)
+
+    @contextmanager
+    def _counting(self) -> Iterator[Counter[str]]:
+        """On the `cpu` arch, operators such as aten::mm stand for kernels."""
+        if self._is_profiling or os.environ.get("CUDA_INJECTION64_PATH"):
+            raise GateError("usage", "one profiler can run at a time: route() and arm() cannot be nested, or traced.")
+        launched, activity = Counter[str](), ProfilerActivity.CUDA if self._gpu else ProfilerActivity.CPU
+        self._synchronize()
+        self._is_profiling = True
+        try:
+            with profile(activities=[activity], acc_events=True) as profiler:
+                yield launched
+                self._synchronize()
+        finally:
+            self._is_profiling = False
+        events = (event for event in profiler.events() or () if event.device_type.name == activity.name)
+        launched.update(kernel_name(event.name) for event in events if not event.name.startswith(("Memcpy", "Memset")))
+        self._launched += launched
+
+    def _inputs_digest(self) -> str:
+        return f"seed-{self._assignment.job.seed}"  # we do not see them, and the `rng` fixture follows from the seed
+
+    def _take_turn(self, work: Callable[[], T], arm: Arm, amounts: Work) -> tuple[T, Turn]:
+        """The route is proven after the timing, since a profiler that has once been on can slow launches."""
+        __tracebackhide__ = True
+        timing, last = self._assignment.job.timing, []
+
+        def keeping() -> None:
+            last[:] = [work()]
+
+        with arm._applied():
+            if timing.mode is not Mode.COLD:
+                work()  # which may compile
+            if self._gpu:
+                seconds, conditions = time_on_gpu(*current.device(), keeping, timing, foreign=True)
+            else:
+                seconds, conditions = samples(lambda: host_sample(keeping), timing), None
+        before = self._launched.copy()
+        with self.arm(arm):
+            peak_bytes = self._peak_bytes(work)
+        return last[0], Turn(
+            seconds=tuple(seconds),
+            arm=arm.name,
+            route=arm.route,
+            kernels=tuple(sorted(self._launched - before)),
+            peak_bytes=peak_bytes,
+            warm_ups=timing.warm_ups,
+            work=amounts,
+            conditions=conditions,
+        )
+
+    def _peak_bytes(self, work: Callable[[], object]) -> int | None:
+        """Run it, and give the most that PyTorch allocated for it."""
+        if self._gpu:
+            torch.cuda.reset_peak_memory_stats()
+        held = torch.cuda.memory_allocated() if self._gpu else 0
+        work()
+        return torch.cuda.max_memory_allocated() - held if self._gpu else None
+
+    def _conclude(self) -> None:
+        self._synchronize()
+        for kernel, count in self._launched.items():
+            record.current().note(Property.LAUNCHES, f"{kernel}={count}")
+
+    def _close(self) -> None:
+        """PyTorch frees its own tensors."""
+
+    def _synchronize(self) -> None:
+        if self._gpu:
+            torch.cuda.synchronize()

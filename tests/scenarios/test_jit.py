@@ -1,0 +1,78 @@
+"""A JIT suite with the real PyTorch, on the `cpu` arch, where its operators stand for kernels."""
+
+import pytest
+
+from tests.projects import Folder
+
+CONFIG = """
+archs: {cpu: }
+suites:
+  sums:
+    kind: jit
+    path: .
+    archs: [cpu]
+    routes: {product: ["aten::mv"], plain: ["aten::sum"]}
+    build: {sources: [sums.py], packages: [torch]}
+    correctness: {tests: [test_values.py], routes: {product: 2, plain: 1}}
+    throughput:
+      {tests: [test_speed.py], routes: {product: 1, plain: 1}, budget_seconds: 0.001, allow_inconclusive: true}
+"""
+SUMS = """
+import os
+import torch
+from kernelgate.testing import Arm
+
+OFF, ON = Arm("off", "plain", {"FAST": None}), Arm("on", "product", {"FAST": "1"})
+X = torch.arange(12.0, requires_grad=True).reshape(3, 4)
+
+def sums(x):
+    return torch.mv(x, torch.ones(4, dtype=x.dtype)) if os.environ.get("FAST") else x.sum(1)
+"""
+VALUES = """
+import torch
+from kernelgate.testing import assert_close, assert_identical
+from sums import *
+
+def test_narrow_types_keep_their_bytes(device):
+    with device.arm(OFF):
+        plain = sums(X.bfloat16())
+    with device.arm(ON):
+        assert_identical(sums(X.bfloat16()), plain)
+    assert_close(X.T.to(torch.float8_e4m3fn), X.T, atol=0)
+
+def test_with_pytorchs_own_assert(device):
+    with device.arm(ON):
+        torch.testing.assert_close(sums(X), torch.tensor([6.0, 22, 38]))
+"""
+SPEED = """
+from kernelgate.testing import assert_close
+from sums import *
+
+def test_speed(device):
+    check = lambda out: assert_close(out, [6, 22, 38], atol=0)
+    device.time("sums", lambda: sums(X), check=check, baseline=OFF, candidate=ON)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = Folder(tmp_path)
+    for name, text in {
+        "kernelgate.yml": CONFIG,
+        "sums.py": SUMS,
+        "test_values.py": VALUES,
+        "test_speed.py": SPEED,
+    }.items():
+        folder.write(name, text)
+    return folder
+
+
+def test_tensors_and_callables_go_through_every_stage(project):
+    run = project.run("cpu")
+    assert (run.code, run.stages["throughput"], len(run.summary["benchmarks"])) == (0, ("passed", "hardware"), 2)
+    assert "torch==" in project.read("evidence/report/report.md")
+
+
+def test_a_silent_fallback_is_red(project):
+    project.edit("sums.py", 'get("FAST")', 'get("FASTER")')
+    assert project.run("cpu").codes == ["wrong-route"] * 2
