@@ -79,7 +79,7 @@ def as_array(values: Any) -> NDArray[Any]:
         return np.asarray(values)
     tensor, name = values.detach().cpu(), str(values.dtype).removeprefix("torch.")
     if narrow := getattr(ml_dtypes, name, None):  # which NumPy alone does not have
-        return np.asarray(tensor.view(getattr(torch, f"int{8 * tensor.element_size()}"))).view(narrow)
+        return np.asarray(tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).numpy().view(narrow))
     return np.asarray(tensor.numpy(force=True))
 
 

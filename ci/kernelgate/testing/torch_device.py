@@ -60,7 +60,7 @@ class TorchDevice(BaseDevice):
     def _take_turn(self, work: Callable[[], T], arm: Arm, amounts: Work) -> tuple[T, Turn]:
         """The route is proven after the timing, since a profiler that has once been on can slow launches."""
         __tracebackhide__ = True
-        timing, last = self._assignment.job.timing, []
+        timing, last = self._assignment.job.timing, list[T]()
 
         def keeping() -> None:
             last[:] = [work()]
