@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -76,17 +77,18 @@ def by_nvbench(size: int, steps: int, more: int, times: int, timeout: float) -> 
             started = time.perf_counter()
             subprocess.run([*side, "--quiet", "--timeout", str(timeout), "--jsonbin", file], check=True)
             seconds.append((time.perf_counter() - started) / times)
-        tallies = []
-        for file, own in zip(files[1:], seconds[1:], strict=True):
-            comparer = [sys.executable, "-m", "cuda.bench.scripts.nvbench_compare_robust", files[0], file]
-            said = subprocess.run(comparer, stdout=subprocess.PIPE, text=True, check=False).stdout
-            counts = {
-                NVBENCH_VERDICTS[word]: int(n)
-                for word, n in re.findall(rf"- ({'|'.join(NVBENCH_VERDICTS)}) .*: (\d+)", said)
-            }
-            assert sum(counts.values()) == times, said
-            tallies.append((+Counter(counts), [seconds[0] + own]))
-        return tallies
+        with ThreadPoolExecutor() as pool:  # the comparer is slow, and needs no GPU
+            counts = pool.map(partial(nvbench_verdicts, files[0], times=times), files[1:])
+            return [(each, [seconds[0] + own]) for each, own in zip(counts, seconds[1:], strict=True)]
+
+
+def nvbench_verdicts(reference: str, file: str, times: int) -> Counter[str]:
+    comparer = [sys.executable, "-m", "cuda.bench.scripts.nvbench_compare_robust", reference, file]
+    said = subprocess.run(comparer, stdout=subprocess.PIPE, text=True, check=False).stdout
+    found = re.findall(rf"- ({'|'.join(NVBENCH_VERDICTS)}) .*: (\d+)", said)
+    counts = Counter({NVBENCH_VERDICTS[word]: int(n) for word, n in found})
+    assert counts.total() == times, said
+    return counts
 
 
 def show(kernel: str, truth: str, timer: str, result: Tally) -> None:
@@ -102,17 +104,14 @@ def main() -> None:
     parser.add_argument(
         "--nvbench-timeout", type=float, default=0.75, help="seconds a measurement; its own default is 15"
     )
+    parser.add_argument("--size", type=int, action="append", choices=[each[0] for each in KERNELS], help="only this")
     options = parser.parse_args()
 
     print(f"{torch.cuda.get_device_name()}\n")
-    print(
-        "| kernel | candidate | timer | same | slower | faster | inconclusive | time a verdict |"
-        + "\n"
-        + "| --- " * 8
-        + "|"
-    )
+    print("| kernel | candidate | timer | same | slower | faster | inconclusive | time a verdict |")
+    print("| --- " * 8 + "|")
     ours: list[float] = []
-    for size, aim, slowdown in KERNELS:
+    for size, aim, slowdown in (each for each in KERNELS if not options.size or each[0] in options.size):
         matmul = Matmul(size)
         steps, more = plant(matmul, aim, slowdown)
         seconds, ratio = long_look(matmul, steps, more, 200 if aim > 1e-3 else 2000)

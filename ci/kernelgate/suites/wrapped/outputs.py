@@ -136,6 +136,6 @@ def _arrays(name: str, data: bytes) -> Iterator[tuple[str, Any]]:
         if not found or not all(array.size for array in found.values()):
             raise ValueError("it holds an empty array, or none")
         for label, array in found.items():
-            yield label, np.atleast_1d(array).astype(np.promote_types(array.dtype, np.float64), casting="same_kind")
+            yield label, np.atleast_1d(array).astype(complex if np.iscomplexobj(array) else float, casting="same_kind")
     except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise unreadable(name, f"it is no .npy file, .npz file or list of numbers: {error}") from None
