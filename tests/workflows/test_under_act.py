@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from kernelgate import __version__
 from tests.projects import Folder
 
 
@@ -14,7 +15,8 @@ def project(tmp_path, wheel):
     folder = Folder.copy("examples/crc32", tmp_path / "crc32")
     shutil.copy(wheel, folder.root)
     folder.edit("kernelgate.yml", "  cpu:\n", "  cpu: {labels: [self-hosted, cpu]}\n  gfx1201:\n")
-    folder.edit("kernelgate.yml", "    archs: [cpu]\n", "    archs: [cpu, gfx1201]\n")
+    no_kernels = "    per_arch: {gfx1201: {build: {counts: {'*': 0}}}}\n"
+    folder.edit("kernelgate.yml", "    archs: [cpu]\n", "    archs: [cpu, gfx1201]\n" + no_kernels)
     # No verdict may hang on this machine's speed.
     lenient = "      threshold: 100\n      allow_inconclusive: true\n      budget_seconds: 2\n"
     folder.edit("kernelgate.yml", "    throughput:\n", "    throughput:\n" + lenient)
@@ -73,6 +75,13 @@ def test_a_push_builds_on_one_runner_and_tests_in_shards_on_another(project, act
     assert (len(run.jobs), run.summary("report-gpu.1")["tests"]["passed"]) == (4, 8 + 2)
     assert "gfx1201 hardware, because the arch has no runner" in run.report("report-gpu.1")
     assert not list(run.artifacts.glob("evidence-*/**/crc32/build-built/bin"))
+
+
+def test_a_runner_that_has_the_same_version_still_gets_the_projects_own(project, act, tmp_path):
+    metadata = f"Metadata-Version: 2.1\nName: kernelgate\nVersion: {__version__}\n"
+    Folder(tmp_path).write(f"image/kernelgate-{__version__}.dist-info/METADATA", metadata)
+    run = act(project, "pull_request", "kernelgate.yml", "--job", "tests", PYTHONPATH=tmp_path / "image")
+    assert (run.code, run.jobs) == (0, {"tests": "success"}), run.log
 
 
 def test_a_missing_artifact_of_a_gpu_job_is_red(project, act):

@@ -71,6 +71,8 @@ def install(site: Site, requirements: list[str], *, extras: bool = False) -> Ste
         'links=$(echo "$venv"/lib/*/site-packages)/runner.pth',
         f"python3 -c '{_PRINT_PATH}' | sed -n '/-packages$/p' > \"$links\"",
         " ".join(['"$venv/bin/pip" install --quiet', wanted, *packages]),
+        "# pip takes the runner's own kernelgate for this one if their version numbers agree.",
+        f'[ -x "$venv/bin/kernelgate" ] || "$venv/bin/pip" install --quiet --ignore-installed --no-deps {wanted}',
         'echo "$venv/bin" >> "$GITHUB_PATH"',
         env={"SOURCE": site.source} | ({"EXTRAS": "${{ matrix.extras }}"} if extras else {}),
     )
