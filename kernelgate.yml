@@ -9,6 +9,8 @@ archs:
   sm_89: {labels: [self-hosted, sm_89]}
   sm_90: {labels: [self-hosted, sm_90]}
 
+github: {branches: [main, ci/**], source: ., tests: .ci/run}
+
 suites:
   paged_prefill:
     path: kernels/paged_prefill

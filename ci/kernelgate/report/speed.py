@@ -27,8 +27,8 @@ def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterato
             yield Paragraph(describe(rows), lead=lead)
             yield Plots(rows)
             yield table(rows)
-            if accepted := [f"{row.name} may be slower: {row.accepted}" for row in rows if row.accepted]:
-                yield Items(accepted)
+            if reasons := dict.fromkeys(row.accepted for row in rows if row.accepted):
+                yield Items([_may_be_slower([row for row in rows if row.accepted == reason]) for reason in reasons])
     if loose:
         yield Paragraph("times alone. For ratios, give two of them to kernelgate compare.", lead="Benchmark files")
         yield _without_empty_columns(
@@ -61,6 +61,12 @@ def describe(rows: Sequence[Row]) -> str:
 def table(rows: Sequence[Row]) -> Table:
     header = ["row", "baseline", "candidate", "ratio", "interval", "noise floor", "verdict", "rate", "peak memory"]
     return _without_empty_columns(header, [_cells(row) for row in rows])
+
+
+def _may_be_slower(rows: Sequence[Row]) -> str:
+    """For rows that are accepted for one reason."""
+    others = f" and {plural(len(rows) - 1, 'other row')}" if len(rows) > 1 else ""
+    return f"{rows[0].name}{others} may be slower: {rows[0].accepted}"
 
 
 def _cells(row: Row) -> list[str | Sequence[Badge]]:
