@@ -34,6 +34,6 @@ def load(tmp_path_factory):
                 raise build.no_simulator.as_error()
             loaded[key] = open_backend(ARCHS[arch], gpu)
             loaded[key].load(folder, build)
-        return Device(loaded[key], Assignment.model_construct(routes={}))
+        return Device(loaded[key], Assignment.model_construct(arch=arch, routes={}))
 
     return device
