@@ -26,7 +26,7 @@ def install(session: nox.Session, *groups: str) -> None:
 def tests(session: nox.Session) -> None:
     """The framework's own tests."""
     install(session, "tests", "libraries")
-    session.run("python", "-m", "pytest", "-n", "auto", "--ignore", "tests/faults", *session.posargs)
+    session.run("python", "-m", "pytest", "-n", "auto", *session.posargs)
 
 
 @nox.session(default=False)
@@ -34,6 +34,22 @@ def faults(session: nox.Session) -> None:
     """Plant faults in a copy of a suite, and see each go red at the right stage."""
     install(session, "tests")
     session.run("python", "-m", "pytest", "-n", "auto", "-v", "tests/faults", *session.posargs)
+
+
+@nox.session(default=False)
+def scenarios(session: nox.Session) -> None:
+    """The tutorial outside the checkout, and the real PyTorch and llama.cpp. Needs llama-server on PATH."""
+    install(session, "scenarios")
+    session.run("python", "-m", "pytest", "-n", "auto", "tests/scenarios", *session.posargs)
+
+
+@nox.session(default=False)
+def workflows(session: nox.Session) -> None:
+    """Lint the generated workflows, and run them under act. Needs act, actionlint and shellcheck on PATH."""
+    install(session, "workflows")
+    session.run("python", "-m", "kernelgate", "workflows", "--check")
+    session.run("python", "-m", "kernelgate", "audit", "--strict")
+    session.run("python", "-m", "pytest", "-n", "auto", "tests/workflows", *session.posargs)
 
 
 @nox.session(default=False)

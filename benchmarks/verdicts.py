@@ -28,6 +28,7 @@ Tally = tuple[Counter[str], list[float]]  # the verdicts, and the seconds that e
 # The matrices' size, the time to aim for, and the slowdown to plant.
 KERNELS = ((512, 10e-6, 0.05), (2048, 100e-6, 0.02), (8192, 2e-3, 0.02))
 THRESHOLD = 0.01
+SLOW_SECONDS = 1  # a comparison that takes longer says so at once
 NVBENCH_VERDICTS = {"Unchanged": "same", "Improvement": "faster", "Regression": "slower", "Ambiguous": "inconclusive"}
 
 
@@ -63,8 +64,10 @@ def tally(compare: Callable[[], str], times: int) -> Tally:
     verdicts, seconds = Counter[str](), []
     for _ in range(times):
         started = time.perf_counter()
-        verdicts[compare()] += 1
+        verdicts[verdict := compare()] += 1
         seconds.append(time.perf_counter() - started)
+        if seconds[-1] > SLOW_SECONDS:
+            print(f"comparison {len(seconds)}: {verdict} after {seconds[-1]:.1f} s", file=sys.stderr)
     return verdicts, seconds
 
 
@@ -116,6 +119,7 @@ def main() -> None:
         steps, more = plant(matmul, aim, slowdown)
         seconds, ratio = long_look(matmul, steps, more, 200 if aim > 1e-3 else 2000)
         kernel, truths = f"{seconds * 1e6:.0f} µs", ("identical", f"{ratio - 1:.1%} slower")
+        print(f"{kernel}: {steps} steps, and {more} more are {truths[1]}", file=sys.stderr)
         for truth, depth, times in zip(
             truths, (steps, steps + more), (options.identical, options.planted), strict=True
         ):

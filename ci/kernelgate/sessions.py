@@ -37,11 +37,12 @@ def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequen
         """Install what the arch sessions need. They call it themselves."""
         shared.install(session)
 
+    shared.add("lock", "Update the lock files.", ["lock"], [], default=False)
     for arch in project.archs:
-        shared.add(arch.name, f"All stages for {arch.name}.", [arch.name], [], default=True)
+        shared.add(arch.name, f"All stages for {arch.name}.", ["run", arch.name], [], default=True)
         for stage in Stage:
             if any(stage in project.stages(arch.name, suite) for suite in project.suites(arch.name)):
-                words = [arch.name, "--stage", stage.value]
+                words = ["run", arch.name, "--stage", stage.value]
                 shared.add(
                     f"{arch.name}-{stage}", f"The {stage} stage for {arch.name}.", words, [stage.value], default=False
                 )
@@ -75,7 +76,7 @@ class _Environment:
             path = {"PATH": os.pathsep.join([str(Path(self.python).parent), os.environ.get("PATH", os.defpath)])}
             env = processes.package_on_path() if self.python == sys.executable else path
             config = os.path.relpath(self.project.file)
-            session.run(self.python, "-m", "kernelgate", "run", *words, "--config", config, *session.posargs, env=env)
+            session.run(self.python, "-m", "kernelgate", *words, "--config", config, *session.posargs, env=env)
 
         run.__doc__ = description
         nox.session(name=name, python=False, requires=["install"], tags=tags, default=default)(run)

@@ -22,6 +22,7 @@ class Assignment(Record):
     arch: str
     variant: str = DEFAULT_VARIANT
     is_jit: bool = False
+    bytecode: Path | None = None  # a folder that the stage's processes share
     routes: dict[str, list[str]]
     done: frozenset[str] = frozenset()  # the cases that an earlier process has dealt with
     # In throughput, a process either lists the rows, or times one side of those whose arm has its environment.

@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.02
 _START_SECONDS = 120  # the least time allowed outside a case: for imports, collection and opening the GPU
 _LOG_TAIL = 4000
 # Only the suite's own folder decides what runs: no ini file, installed plugin or variable can drop or repeat a case.
-_PYTEST = ["-B", "-P", "-m", "pytest", "-p", "kernelgate.testing.plugin", "-p", "no:cacheprovider", "-c", os.devnull]
+_PYTEST = ["-P", "-m", "pytest", "-p", "kernelgate.testing.plugin", "-p", "no:cacheprovider", "-c", os.devnull]
 _OPTIONS = ["--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors", "--capture=sys", "--tb=short", "-q"]
 _ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": None, "PYTEST_PLUGINS": None}
 
@@ -39,6 +39,15 @@ def supervise(
     while supervisor.run_process():
         pass
     return supervisor.found
+
+
+def _bytecode(folder: Path | None) -> dict[str, str | None]:
+    """Never beside the sources, where Python would take it for current after an edit within the same second."""
+    return (
+        {"PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": None}
+        if folder
+        else {"PYTHONDONTWRITEBYTECODE": "1"}
+    )
 
 
 @dataclass
@@ -93,7 +102,9 @@ class _Supervisor:
             selection = [f"-k={self.assignment.job.selection}"] if self.assignment.job.selection else []
             command = [sys.executable, *_PYTEST, *_OPTIONS, f"--kernelgate-assignment={file}", *selection]
             command += [str(self.folder / tests) for tests in self.declared.tests]
-            env = processes.environment(self.assignment.env | _ENVIRONMENT | processes.package_on_path())
+            env = processes.environment(
+                self.assignment.env | _ENVIRONMENT | _bytecode(self.assignment.bytecode) | processes.package_on_path()
+            )
             self.last_event = time.monotonic()
             with (
                 journal.journal_path(file).open("a+b") as events,

@@ -1,0 +1,39 @@
+"""The manual against the product."""
+
+import re
+
+import pytest
+
+from kernelgate import sessions, testing, timing
+from tests.projects import REPOSITORY
+
+PAGES = [
+    REPOSITORY / "README.md",
+    *sorted(REPOSITORY.glob("docs/*.md")),
+    *sorted(REPOSITORY.glob("kernels/*/README.md")),
+]
+
+
+def anchors(page):
+    return {
+        re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+        for title in re.findall(r"(?m)^#+ (.*)", page.read_text())
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_one_page_lists_the_whole_api():
+    listed = set(re.findall(r"(\w+)`", (REPOSITORY / "docs/api.md").read_text()))
+    assert {name for module in (sessions, testing, timing) for name in module.__all__} <= listed
+
+
+@pytest.mark.parametrize("name", ["saxpy.hip", "test_saxpy.py"])
+def test_the_tutorial_makes_the_example(name):
+    assert (REPOSITORY / "examples/saxpy" / name).read_text() in (REPOSITORY / "docs/tutorial.md").read_text()
