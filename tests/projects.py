@@ -82,7 +82,7 @@ class Folder:
 
     def commit(self):
         """Commit everything, in a repository made for the purpose, and give the commit."""
-        self.write(".gitignore", "evidence/\n")
+        self.write(".gitignore", "/evidence/\n")
         git = [
             "git",
             "-C",

@@ -16,7 +16,7 @@ BLOCKS = re.findall(r"(?ms)^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", (REPOS
 @pytest.fixture
 def clone(tmp_path):
     """The working tree, committed."""
-    folder = Folder.copy("ci", tmp_path / "clone/ci").root.parent
+    folder = shutil.copytree(REPOSITORY / "ci", tmp_path / "clone/ci", ignore=shutil.ignore_patterns("*.pyc")).parent
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(REPOSITORY / name, folder)
     Folder(folder).commit()
