@@ -1,6 +1,7 @@
 """Child processes, each in a process group of its own that ends with it."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -164,3 +165,11 @@ def our_python() -> dict[str, str]:
     return {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     } | package_on_path()
+
+
+def git(folder: Path, *words: str) -> str | None:
+    """What git prints, or None where it fails or is not installed."""
+    if not shutil.which("git"):
+        return None
+    finished = run(["git", *words], cwd=folder, seconds=60)
+    return os.fsdecode(finished.stdout).strip() if finished.status == 0 else None

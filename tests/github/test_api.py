@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from kernelgate import processes
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Record
 from kernelgate.github import access
@@ -148,8 +149,8 @@ def test_an_address_that_is_not_safe_for_a_token(url):
     ],
 )
 def test_the_repository_of_a_checkout(remote, outcome, tmp_path):
-    access.git(tmp_path, "init")
-    access.git(tmp_path, "remote", "add", "origin", remote)
+    processes.git(tmp_path, "init")
+    processes.git(tmp_path, "remote", "add", "origin", remote)
     if " " in outcome:
         with pytest.raises(UsageError, match=outcome):
             access.find_repository(None, "https://git.example/api/v3", tmp_path)

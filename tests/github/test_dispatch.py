@@ -9,7 +9,7 @@ from kernelgate import cli, report
 from kernelgate.collect.collection import Collection
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.results import Results
-from kernelgate.github.access import git
+from kernelgate.processes import git
 from kernelgate.report.outline import outline
 from tests.github.stand_in import COMMIT, DROPPED, REPLY_LOST, REPOSITORY, TOKEN, GitHub, error, listening, zipped
 from tests.projects import Run

@@ -10,6 +10,18 @@ from kernelgate.config.project import load
 from kernelgate.scaffold.survey import kernels_in
 from tests.projects import REPOSITORY, Folder
 
+LAUNCHERS = """
+#include <cmath>
+#include <cstdint>
+
+extern "C" hipError_t launch(float* out, const float* x, const float* y, std::int32_t n, hipStream_t stream) {
+  const dim3 grid((n + 255) / 256);
+  saxpy<<<grid, 256,
+          0, stream>>>(out, 2, x, y, n);
+  hipLaunchKernelGGL(saxpy, grid, dim3(256), 0, stream, out, 2, x, y, n);
+  return hipGetLastError();
+}
+"""
 CMAKE = """
 cmake_minimum_required(VERSION 3.21)
 project(a C)
@@ -48,6 +60,13 @@ def test_what_it_makes_of_each_example(tmp_path, example, kind, archs):
 def test_a_kernel_and_its_test_run_as_written_whatever_they_are_called(tmp_path):
     project = unconfigured("saxpy", tmp_path / "yes")
     (project.root / "saxpy.hip").rename(project.root / "a, b: #1.hip")
+    project.kernelgate("init")
+    assert project.run("gfx1201").summary["tests"]["passed"] == 3
+
+
+def test_a_kernel_may_have_its_launcher_and_usual_headers(tmp_path):
+    project = unconfigured("saxpy", tmp_path / "saxpy")
+    project.append("saxpy.hip", LAUNCHERS)
     project.kernelgate("init")
     assert project.run("gfx1201").summary["tests"]["passed"] == 3
 

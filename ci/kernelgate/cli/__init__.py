@@ -1,6 +1,5 @@
 """The `kernelgate` command."""
 
-import importlib.util
 import io
 import signal
 import sys
@@ -9,7 +8,20 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli import collect, doctor, init, inventory, lock, run, terminal, timing
+from kernelgate.cli import (
+    audit,
+    collect,
+    dispatch,
+    doctor,
+    init,
+    inventory,
+    lock,
+    run,
+    runner,
+    terminal,
+    timing,
+    workflows,
+)
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -18,19 +30,19 @@ for command in (
     run.run,
     run.plan,
     lock.lock,
-    inventory.inventory,
     collect.collect,
+    inventory.inventory,
     timing.ab,
     timing.compare,
     timing.calibrate,
+    audit.audit,
+    dispatch.dispatch,
     doctor.doctor,
     init.schema,
 ):
     app.command()(command)
-for name in ("workflows", "audit", "dispatch", "runner"):
-    if importlib.util.find_spec(f"{__name__}.{name}"):
-        found = getattr(importlib.import_module(f"{__name__}.{name}"), name)
-        app.add_typer(found, name=name) if isinstance(found, typer.Typer) else app.command()(found)
+app.add_typer(workflows.workflows, name="workflows")
+app.add_typer(runner.runner, name="runner")
 
 
 def _show_version(asked: bool) -> None:

@@ -15,6 +15,7 @@ from kernelgate.cli import options, remote, terminal
 from kernelgate.config.project import Project, find_file, load
 from kernelgate.errors import MachineFault, UsageError
 from kernelgate.evidence.files import write_text
+from kernelgate.processes import git
 
 if TYPE_CHECKING:
     from kernelgate.github.verdict import Verdict
@@ -44,7 +45,7 @@ def dispatch(
 ) -> None:
     """Start the perf workflow on GitHub, follow it, and print its report."""
     from kernelgate.github import artifacts, runs
-    from kernelgate.github.access import find_access, git
+    from kernelgate.github.access import find_access
     from kernelgate.github.api import Api
     from kernelgate.github.verdict import judge
 

@@ -13,13 +13,18 @@ from kernelgate.evidence.manifest import Gpu
 FOLDER = Path("/tmp/kernelgate-locks")
 
 
+def made_folder() -> Path:
+    with suppress(FileExistsError):
+        FOLDER.mkdir()
+        FOLDER.chmod(0o777)
+    return FOLDER
+
+
 @contextmanager
 def locked(gpu: Gpu, seconds: float, on_wait: Callable[[str], None]) -> Iterator[None]:
     lock = FileLock(FOLDER / f"{gpu.identity}.lock", mode=0o666)
     try:
-        with suppress(FileExistsError):
-            FOLDER.mkdir()
-            FOLDER.chmod(0o777)
+        made_folder()
         try:
             lock.acquire(blocking=False)
         except Timeout:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from kernelgate import processes
 from kernelgate.errors import UsageError
+from kernelgate.processes import git
 
 GITHUB_API = "https://api.github.com"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -58,14 +59,6 @@ def find_repository(given: str | None, api_url: str, folder: Path) -> str:
     if not re.fullmatch(_REPOSITORY, given, re.ASCII):
         raise UsageError(f'"{given}" is no repository. Pass --repo OWNER/NAME.')
     return given
-
-
-def git(folder: Path, *words: str) -> str | None:
-    """What git prints, or None where it fails or is not installed."""
-    if not shutil.which("git"):
-        return None
-    finished = processes.run(["git", *words], cwd=folder, seconds=_SECONDS)
-    return os.fsdecode(finished.stdout).strip() if finished.status == 0 else None
 
 
 def _remote(folder: Path) -> str:

@@ -14,10 +14,11 @@ from kernelgate.devices.card import Card
 from kernelgate.devices.probe import find_cards
 from kernelgate.errors import MachineFault, UsageError
 from kernelgate.evidence.cell import Level
-from kernelgate.github.access import git
+from kernelgate.processes import git
 from kernelgate.runner.engine import Engine
 from kernelgate.runner.spec import LIBRARY, OWN_PACKAGE, PACKAGE, Mount, Spec
 from kernelgate.stages.request import Request
+from kernelgate.toolchains import cache
 
 _PASSED_ON = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GITHUB_ACTIONS", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT")
 # A stage may wait for its GPU as long as it may run, and --against does both again.
@@ -77,11 +78,12 @@ def time_limit(request: Request) -> float:
 
 
 def _spec(request: Request, image: str, cards: Sequence[Card], user: str, words: Sequence[str]) -> Spec:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelgate").resolve()
-    for made_by_us in (request.out, cache):  # the engine would make them root's
-        made_by_us.mkdir(parents=True, exist_ok=True)
+    request.out.mkdir(parents=True, exist_ok=True)  # the engine would make it root's
     shared = _shared_folders(request, with_locks=bool(cards))
-    mounts = [*(Mount(folder, str(folder), True) for folder in shared), Mount(cache, f"{_CACHE}/kernelgate", True)]
+    mounts = [
+        *(Mount(folder, str(folder), True) for folder in shared),
+        Mount(cache.made_folder(), f"{_CACHE}/kernelgate", True),
+    ]
     # In kernelgate's own checkout, its headers are part of the change that --against measures.
     is_in_project = any(map(PACKAGE.is_relative_to, shared)) and not PACKAGE.parent.name.endswith("-packages")
     env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
@@ -105,10 +107,7 @@ def _shared_folders(request: Request, *, with_locks: bool) -> list[Path]:
     suites = [str(each.folder) for each in request.variants]
     folders = {root, request.out, *((root / each).resolve() for each in (*repository, *suites))}
     if with_locks:
-        with suppress(FileExistsError):
-            lock.FOLDER.mkdir()
-            lock.FOLDER.chmod(0o777)
-        folders.add(lock.FOLDER)
+        folders.add(lock.made_folder())
     return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
 
 

@@ -1,17 +1,15 @@
 """What kind of project a folder holds, told from its files. Nothing is built or imported."""
 
-import os
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from kernelgate import processes
 from kernelgate.errors import UsageError
 from kernelgate.evidence.digests import files_under
+from kernelgate.processes import git
 
 _DEFAULT_ARCHS = {"amd": ["gfx942", "gfx1201"], "nvidia": ["sm_90"]}
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -29,11 +27,10 @@ class Survey:
 
     @classmethod
     def of(cls, folder: Path) -> "Survey":
-        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-        known = processes.run(listing, seconds=120, cwd=folder) if shutil.which("git") else None
+        known = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         found = {file.relative_to(folder) for file in files_under(folder, without=[folder / "evidence"])}
-        if known and known.status == 0 and known.stdout:  # less what git ignores. A submodule is one entry
-            listed = {Path(os.fsdecode(name)) for name in known.stdout.split(b"\0") if name}
+        if known:  # less what git ignores. A submodule is one entry
+            listed = {Path(name) for name in known.split("\0") if name}
             found = {file for file in found if listed.intersection([file, *file.parents])}
         return cls(folder, sorted(found))
 

@@ -34,6 +34,7 @@ _FROM_LIBC = re.compile(
     r"mem(cpy|move|set|cmp)|bcmp|m(un)?map|mprotect|__tls_get_addr|(exp2?|log2?|sqrt|fma|fmin|fmax|floor|ceil|rint)f"
     r"|__(extendhfsf|truncsfhf)2"
 )
+_LAUNCH = re.compile(rb"<<<[^;]*?>>>")  # of a host-side launcher, which is not C++
 
 
 def build(unit: Unit, kernels: Sequence[Kernel]) -> Path:
@@ -67,6 +68,9 @@ def _make(host: clang.Clang, unit: Unit, kernels: Sequence[Kernel], folder: Path
     entries, unlinked, library = folder / "entries.cpp", folder / "kernels.o", unit.output(folder, ".sim.so")
     entries.write_text("".join(_entry(kernel) for kernel in kernels))
     language = ["-DKG_SIMULATED", *_vendor_macros(unit.arch), *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
+    if (text := _LAUNCH.sub(_blank, original := unit.source.read_bytes())) != original:
+        (folder / "plain.cpp").write_bytes(text)
+        language += ["-Xclang", "-remap-file", "-Xclang", f"{unit.source};{folder / 'plain.cpp'}"]
     sources = ["-include", unit.device_header, "-include", str(unit.source), str(entries)]
     unit.run([host.zig, "clang", *_HOST, *_INSTRUMENTED, *language, *sources, "-c", "-o", unlinked])
 
@@ -76,6 +80,11 @@ def _make(host: clang.Clang, unit: Unit, kernels: Sequence[Kernel], folder: Path
     for symbol in _undefined(library):
         if not _FROM_LIBC.fullmatch(symbol.name):
             raise GateError("unsupported", f'it calls "{symbol.name}", which the simulator does not have.')
+
+
+def _blank(found: re.Match[bytes]) -> bytes:
+    """Lines keep their numbers."""
+    return re.sub(rb".", b" ", found[0])
 
 
 def _entry(kernel: Kernel) -> str:

@@ -42,7 +42,7 @@ def unit_key(unit: Unit, compiler: Compiler, *more: object) -> str:
 
 def cached(key: str, make: Callable[[Path], None], suffixes: Collection[str]) -> list[Path]:
     """The files with `suffixes` that `make` leaves in a folder, made only if the cache has no intact copy."""
-    entry = _root() / key
+    entry = made_folder() / key
     with FileLock(entry.with_suffix(".lock")):
         if (files := _intact(entry)) is not None:
             return files
@@ -56,7 +56,7 @@ def cached(key: str, make: Callable[[Path], None], suffixes: Collection[str]) ->
         return files
 
 
-def _root() -> Path:
+def made_folder() -> Path:
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelgate").resolve()
     try:
         root.mkdir(parents=True, exist_ok=True)
