@@ -17,7 +17,7 @@ suites:
       cases: 8
     equivalence:
       commands:
-        own-source: '"$KERNELGATE_BUILD/crc32" < crc32.c'
+        one-byte: printf x | "$KERNELGATE_BUILD/crc32"
         numbers: seq 100000 | "$KERNELGATE_BUILD/crc32"
       baseline: &off {env: {CRC_TABLE: 0}}
       candidate: &on {env: {CRC_TABLE: 1}}

@@ -95,7 +95,11 @@ def test_rocprofv3_runs_the_command_and_its_trace_is_read(tmp_path, monkeypatch)
     assert [(each.kernel, each.rank) for each in watch.take()] == [("gemm<64>", 0), ("gemm<64>", 0), ("copy", 1)]
 
 
-@pytest.mark.parametrize("text", ["", TRACE[:-12], TRACE.replace("Agent 4", "CPU")], ids=["empty", "cut", "agent"])
+@pytest.mark.parametrize(
+    "text",
+    ["", TRACE[:-12], TRACE.replace("Agent 4", "CPU"), TRACE.replace("copy", "")],
+    ids=["empty", "cut", "agent", "nameless"],
+)
 def test_a_damaged_trace_is_a_clear_error(text):
     with pytest.raises(GateError, match=r"t\.csv cannot be read"):
         read_rocprof("t.csv", text.encode())

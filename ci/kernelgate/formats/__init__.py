@@ -52,6 +52,6 @@ def unknown_format(name: str) -> GateError:
 
 def first_mistake(error: ValidationError) -> str:
     first = error.errors()[0]
-    if first["loc"] == ("format",):
+    if first["loc"] == ("format",) and type(first["input"]) is int:
         return f"it has format {first['input']!r}, which a newer kernelgate may read"
     return f"{'.'.join(map(str, first['loc'])) or 'its content'}: {first['msg']}"

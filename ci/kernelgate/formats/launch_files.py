@@ -36,8 +36,8 @@ def read_rocprof(name: str, data: bytes) -> Counter[tuple[int, str]]:
         table = Document(decode(data)).table("agent_id", "kernel_name")
         if table is None:
             raise Malformed("it has no columns Agent_Id and Kernel_Name")
-        for number in table.strays:
-            raise Malformed(f"line {number} is cut off, or has other columns than the header")
+        for number in (*table.strays, *(each.number for each in table.lines if not each.cells["kernel_name"])):
+            raise Malformed(f"line {number} is cut off, names no kernel, or has other columns than the header")
         return Counter(
             (int(each.cells["agent_id"].rpartition(" ")[2]), each.cells["kernel_name"]) for each in table.lines
         )

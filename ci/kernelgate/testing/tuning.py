@@ -13,6 +13,8 @@ from kernelgate.errors import GateError
 from kernelgate.evidence.cell import Record
 from kernelgate.evidence.files import write_text
 from kernelgate.evidence.rows import Positive
+from kernelgate.formats import first_mistake
+from kernelgate.formats.text import decode
 
 
 class TuningRow(Record):
@@ -38,12 +40,11 @@ class TuningTable(Record):
     @classmethod
     def read(cls, path: Path) -> "TuningTable":
         try:
-            return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate_json(decode(path.read_bytes()))
         except OSError as error:
             cause = error.strerror
         except ValidationError as error:
-            [first, *_] = error.errors()
-            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+            cause = first_mistake(error)
         raise GateError("bad-table", f"{path} is no tuning table ({cause}). Mend it, or remove it and tune again.")
 
     def nearest(self, **shape: int) -> TuningRow:

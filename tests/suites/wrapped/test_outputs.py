@@ -51,6 +51,7 @@ def test_what_agrees(how, baseline, candidate, figure):
         ("tokens", A + B, A, "only the baseline arm gave the tokens of b"),
         ("tokens", A + A, A + A, 'a "name" of its own'),
         ("tokens", b'{"error": "busy"}', b'{"error": "busy"}', 'a list of "tokens"'),
+        ("tokens", b'{"tokens": [null]}', b'{"tokens": [null]}', "as ids or texts"),
         ("tokens", b'{"tokens": []}', b'{"tokens": []}', "no tokens in either arm"),
         ("tokens", b"\n", b"\n", "no tokens in either arm"),
         ("arrays", b"1 2", b"1 2.2", r"1 of 2 elements .* \[1\] is 2.2"),
@@ -74,7 +75,7 @@ def test_what_does_not(how, baseline, candidate, said):
         (b'{"cached": 0}\n{"cached": 3}', "record 2 has 3"),
         (b'{"cached": null}', "record 1 has null"),
         (b'{"benchmarks": [{"cached": 0}, {"name": "b"}]}', "record 2 has no such field"),
-        (b"name,Cached\na,0\nb,1", "record 2 has 1"),
+        (b"name,Cached\na,0.0\nb,1", "record 2 has 1"),
         (b"done", "gave no JSON record"),
     ],
 )

@@ -4,8 +4,9 @@ import io
 import json
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeGuard
 
 from kernelgate.config.commands import ComparedCommands
 from kernelgate.errors import GateError
@@ -48,10 +49,17 @@ def require_fields(data: bytes, fields: Mapping[str, object], what: str) -> None
         raise GateError("wrong-field", f"{what} gave no JSON record or CSV row with {', '.join(fields)}.")
     for number, record in enumerate(records, 1):
         for name, expected in fields.items():
-            if record.get(name) not in (expected, as_text(expected)):
+            if not _is_equal(record.get(name), expected):
                 found = as_text(record[name]) if name in record else "no such field"
                 message = f"{what}: expected {name} = {as_text(expected)}, and record {number} has {found}."
                 raise GateError("wrong-field", message)
+
+
+def _is_equal(found: object, expected: object) -> bool:
+    """A CSV cell is text, in which 0 may be written 0.0."""
+    with suppress(ValueError):
+        found = json.loads(found) if isinstance(found, str) and not isinstance(expected, str) else found
+    return found == expected
 
 
 def as_text(value: object) -> str:
@@ -98,10 +106,16 @@ def _sequences(name: str, data: bytes) -> dict[str, list[Any]]:
     if not records:
         return {name: document.text.split()}
     found = {str(record.get("name", f"record {at}")): record.get("tokens") for at, record in enumerate(records, 1)}
-    sequences = {label: tokens for label, tokens in found.items() if isinstance(tokens, list)}
+    sequences = {label: tokens for label, tokens in found.items() if _is_tokens(tokens)}
     if len(sequences) != len(records):
-        raise unreadable(name, 'each record needs a list of "tokens", and a "name" of its own if it has one')
+        raise unreadable(
+            name, 'each record needs a list of "tokens", as ids or texts, and a "name" of its own if it has one'
+        )
     return sequences
+
+
+def _is_tokens(given: object) -> TypeGuard[list[int | str]]:
+    return isinstance(given, list) and all(type(each) in (int, str) for each in given)
 
 
 def _worst_error(name: str, baseline: bytes, candidate: bytes, declared: ComparedCommands) -> float:
