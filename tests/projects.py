@@ -99,6 +99,8 @@ class Folder:
         return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
     def kernelgate(self, *words):
+        if "PYTHONPATH" in self.env:  # which only a new interpreter heeds
+            return self.python("-m", "kernelgate", *words)
         return Run(*call(words, self.root, self.environment))
 
     def run(self, arch, *words):

@@ -55,7 +55,11 @@ def test_defaults_say_that_they_are_untuned():
 
 @pytest.mark.parametrize(
     ("old", "new", "said"),
-    [('"format": 1', '"format": 2', "format"), ('"m": 8', '"m": 0', "rows.0.shape.m"), ("]}", "", "Invalid JSON")],
+    [
+        ('"format": 1', '"format": 2', "it has format 2"),
+        ('"m": 8', '"m": 0', "rows.0.shape.m"),
+        ("]}", "", "its content: Invalid JSON"),
+    ],
 )
 def test_a_damaged_table_is_refused_and_not_written_over(path, old, new, said):
     row = TuningTable.read(path).rows[0]

@@ -20,6 +20,7 @@ _START_SECONDS = 120  # the least time allowed outside a case: for imports, coll
 _LOG_TAIL = 4000
 # Only the suite's own folder decides what runs: no ini file, installed plugin or variable can drop or repeat a case.
 _PYTEST = ["-P", "-m", "pytest", "-p", "kernelgate.testing.plugin", "-p", "no:cacheprovider", "-c", os.devnull]
+_PYTEST += ["-p", "no:unraisableexception"]  # whose garbage collections would add a tenth to each timed process
 _OPTIONS = ["--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors", "--capture=sys", "--tb=short", "-q"]
 _ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": None, "PYTEST_PLUGINS": None}
 

@@ -3,7 +3,6 @@
 import sys
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -77,6 +76,8 @@ def as_array(values: Any) -> NDArray[Any]:
     __tracebackhide__ = True
     if not (torch := sys.modules.get("torch")) or not isinstance(values, torch.Tensor):
         return np.asarray(values)
+    import ml_dtypes  # slow to import
+
     tensor, name = values.detach().cpu(), str(values.dtype).removeprefix("torch.")
     if narrow := getattr(ml_dtypes, name, None):  # which NumPy alone does not have
         return np.asarray(tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).numpy().view(narrow))

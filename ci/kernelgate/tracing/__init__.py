@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kernelgate.binaries.names import kernel_name
 from kernelgate.config.archs import Vendor
+from kernelgate.errors import MachineFault
 from kernelgate.evidence.launches import Launches
 from kernelgate.formats.launch_files import read_counters, read_rocprof
 from kernelgate.toolchains.base import find_program
@@ -36,7 +37,10 @@ class Watch:
         if self.traced is not Vendor.AMD:
             return []
         options = ["--kernel-trace", "--mangled-kernels", "--output-format", "csv", "-d", str(self.folder)]
-        return [find_program("rocprofv3", "ROCM_PATH", "/opt/rocm"), *options, "--"]
+        try:
+            return [find_program("rocprofv3", "ROCM_PATH", "/opt/rocm"), *options, "--"]
+        except MachineFault as fault:
+            raise MachineFault(f"tracing needs rocprofv3, which is {fault}") from None
 
     def take(self) -> list[Launches]:
         """Those since the last call."""
