@@ -38,6 +38,12 @@ def test_curand_has_the_kernels_that_cuobjdump_lists(curand):
     assert Counter((k.arch, k.symbol, k.registers, k.stack_bytes) for k in read_kernels(curand)) == theirs
 
 
+def test_where_cuobjdump_refuses_a_library_it_is_read_all_the_same(curand, monkeypatch):
+    expected = read_kernels(curand)
+    monkeypatch.setattr("kernelgate.binaries.fatbin.cuobjdump", lambda: "false")
+    assert read_kernels(curand) == expected
+
+
 def test_rocrand_has_the_kernels_that_llvm_lists(needs, tmp_path):
     [library] = list(Path("/usr/lib").glob("*/librocrand.so.1")) or [None]
     [bundler, *_] = [*Path("/usr/bin").glob("clang-offload-bundler-*"), None]
@@ -66,6 +72,17 @@ def test_what_nvcc_writes(tmp_path, flags):
     subprocess.run(["nvcc", *flags, *targets, REPOSITORY / "tests/tiny/scale.cu", "-o", tmp_path / "made"], check=True)
     assert listed(tmp_path / "made") == [("sm_90a", "scale_fast"), ("sm_90a", "scale_plain")]
     assert [code.arch for code in read_code(tmp_path / "made") if code.form == "PTX"] == ["sm_80"]
+
+
+def test_line_information_and_two_sources_of_one_name_lose_no_kernel(tmp_path):
+    if not shutil.which("nvcc"):
+        pytest.skip("needs nvcc")
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "my k.cu").write_text(f"__global__ void {name}() {{}}")
+    command = ["nvcc", "-shared", "-Xcompiler=-fPIC", "-lineinfo", "-arch=sm_90", "a/my k.cu", "b/my k.cu", "-o", "lib"]
+    subprocess.run([*command, "-Xfatbin=-compress-all", "--compress-mode=speed"], cwd=tmp_path, check=True)
+    assert listed(tmp_path / "lib") == [("sm_90", "a"), ("sm_90", "b")]
 
 
 def test_what_hipcc_writes(needs, tmp_path):

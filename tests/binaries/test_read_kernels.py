@@ -67,7 +67,7 @@ def test_the_hash_follows_the_code_and_not_its_place(binary, tmp_path):
         ("_Z4gemmILi64ELb1EEvPFvvE", "gemm<64, true>"),
         ("_ZN12_GLOBAL__N_14gemmEv", "gemm"),
         ("_Z1kIDF16_EvPT_", "k<_Float16>"),
-        ("__nv_static_26__85a4c1e2_4_k_cu_6e1b2a4d__Z4gemmPf", "gemm"),
+        ("__nv_static_22__16dd639d_4_z_cu__Z1hv__Z4gemmPf", "gemm"),
         ("void k<a<b<int> > >(float*)", "k<a<b<int>>>"),
         ("f", "f"),
         ("_Z99broken", "_Z99broken"),

@@ -7,6 +7,7 @@ from zipfile import BadZipFile
 
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
+from lz4.block import LZ4BlockError
 from zstandard import ZstdError
 
 from kernelgate.binaries import containers
@@ -15,7 +16,7 @@ from kernelgate.binaries.span import Span
 from kernelgate.errors import GateError
 from kernelgate.evidence.manifest import Kernel
 
-_TOLD = (ValueError, ELFError, BadZipFile, ZstdError, zlib.error, EOFError, RuntimeError)
+_TOLD = (ValueError, ELFError, BadZipFile, LZ4BlockError, ZstdError, zlib.error, EOFError, RuntimeError)
 # What a parser meets when a damaged file leads it astray. Their own words would tell a user nothing.
 _ASTRAY = (
     LookupError,

@@ -1,4 +1,4 @@
-"""NVIDIA's fat binaries. Their inside is undocumented, so cuobjdump unpacks them."""
+"""NVIDIA's fat binaries. Their inside is undocumented, so cuobjdump unpacks them wherever it can."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 from kernelgate import processes
-from kernelgate.binaries import cubin
+from kernelgate.binaries import cubin, fatbin_entries
 from kernelgate.binaries.code import Code
 from kernelgate.binaries.elf import Elf
 from kernelgate.binaries.span import Span
@@ -25,7 +25,7 @@ _HEADER = struct.Struct("<4sHHQ")  # magic, version, its own size, and that of t
 _BATCH_BYTES = 4 << 20
 _AT_ONCE = 3
 _SECONDS = 300
-_UNPACKED = re.compile(r"\.(\d+)\.(sm_\w+)\.(?:cubin|ptx)$")
+_UNPACKED = re.compile(r"(?m)^Extracting .*?\d+: (?P<file>.*?\.(?P<arch>sm_\w+)\.(cubin|ptx))(?: |$)")
 
 
 def read(span: Span) -> Iterator[Code]:
@@ -39,31 +39,34 @@ def read(span: Span) -> Iterator[Code]:
             yield from each.result()
 
 
-def _batches(span: Span) -> Iterator[bytes]:
-    batch = bytearray()
+def _batches(span: Span) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
     while (span := span.after_padding()).size:
         magic, _, header_size, size = _HEADER.unpack(span.read(0, _HEADER.size))
         if magic != MAGIC or header_size < _HEADER.size:
             raise ValueError(f"no fat binary begins at byte {span.start:,}")
-        if batch and len(batch) + size > _BATCH_BYTES:
-            yield bytes(batch)
-            batch.clear()
-        batch += span.read(0, header_size + size)
+        if batch and sum(map(len, batch)) + size > _BATCH_BYTES:
+            yield batch
+            batch = []
+        batch.append(span.read(0, header_size + size))
         span = span.after(header_size + size)
     if batch:
-        yield bytes(batch)
+        yield batch
 
 
-def _unpacked(batch: bytes) -> list[Code]:
+def _unpacked(batch: list[bytes]) -> list[Code]:
+    """cuobjdump 13 refuses the sm_90 cubins of CUDA 12.1. It also names code with line information after its source
+    file, so that two pieces can land on one name. Only then are the entries read without it.
+    """
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "batch.fatbin").write_bytes(batch)
+        Path(scratch, "batch.fatbin").write_bytes(b"".join(batch))
         command = [cuobjdump(), "--extract-elf", "all", "--extract-ptx", "all", "batch.fatbin"]
         finished = processes.run(command, seconds=_SECONDS, cwd=Path(scratch))
-        if finished.status != 0:
-            said = finished.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise ValueError(f"cuobjdump {finished.ending} on a fat binary in it. {said}".strip())
-        named = [(found, file) for file in Path(scratch).iterdir() if (found := _UNPACKED.search(file.name))]
-        return [_code(file, found[2]) for found, file in sorted(named, key=lambda each: (int(each[0][1]), each[1]))]
+        listing = os.fsdecode(finished.stdout)
+        archs = {found["file"]: found["arch"] for found in _UNPACKED.finditer(listing)}
+        if finished.status == 0 and len(archs) == len(re.findall(r"(?m)^Extracting ", listing)):
+            return [_code(Path(scratch, Path(file).name), arch) for file, arch in archs.items()]
+    return [code for each in batch for code in fatbin_entries.read(Span.of(each).after(_HEADER.unpack_from(each)[2]))]
 
 
 def _code(file: Path, arch: str) -> Code:

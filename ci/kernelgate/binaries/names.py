@@ -10,7 +10,8 @@ from functools import lru_cache
 import pycxxfilt
 
 # What nvcc and clang add to a static kernel's symbol in relocatable code. It depends on the file's path.
-_UNIQUE = re.compile(r"^__nv_static_\d+_\w+?_(?=_Z)|(\.|__)(static|intern|anon)(\.|__)[0-9a-f]+$")
+_NVCC_PREFIX = re.compile(r"__nv_static_(\d+)_")  # and then so many characters, and one more
+_CLANG_SUFFIX = re.compile(r"(\.|__)(static|intern|anon)(\.|__)[0-9a-f]+$")
 _PARENTHESES = re.compile(r"[()]")
 
 
@@ -27,7 +28,9 @@ def kernel_name(symbol: str) -> str:
 
 def signature(symbol: str) -> str:
     """`_Z4gemmILi64EEvPf` gives `gemm<64>(float*)`, wherever its source lay."""
-    text = re.sub(r"> (?=>)", ">", demangle(_UNIQUE.sub("", symbol)))
+    if prefix := _NVCC_PREFIX.match(symbol):
+        symbol = symbol[prefix.end() + int(prefix[1]) + 1 :]
+    text = re.sub(r"> (?=>)", ">", demangle(_CLANG_SUFFIX.sub("", symbol)))
     return text.replace("(anonymous namespace)::", "").removeprefix("void ")
 
 
