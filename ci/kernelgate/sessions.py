@@ -37,7 +37,7 @@ def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequen
         """Install what the arch sessions need. They call it themselves."""
         shared.install(session)
 
-    shared.add("lock", "Update the lock files.", ["lock"], [], default=False)
+    shared.add("lock-kernels", "Update the lock files.", ["lock"], [], default=False)
     for arch in project.archs:
         shared.add(arch.name, f"All stages for {arch.name}.", ["run", arch.name], [], default=True)
         for stage in Stage:

@@ -37,7 +37,7 @@ class Generated(Section):
 
 
 class BuildStage(Section):
-    """What either kind of suite may declare about its binaries."""
+    """What any kind of suite may declare about its binaries."""
 
     sources: Texts
     kernels: list[Text] | None = None

@@ -13,10 +13,13 @@ from kernelgate.processes import git
 
 _DEFAULT_ARCHS = {"amd": ["gfx942", "gfx1201"], "nvidia": ["sm_90"]}
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_QUALIFIERS = r'(?:(?:extern\s*"C"|static|void|__launch_bounds__\s*\([^)]*\))\s*)*'
 _KERNEL = re.compile(
-    r"(?P<open>namespace\s*(?P<space>[\w:]*)\s*\{|\{)|(?P<close>\})"
-    r"|(?P<template>template\s*(?P<parameters><[^;{]*?>)?\s*)?(?:(?:extern\s*\"C\"|static|void|__launch_bounds__\s*\([^)]*\))\s*)*"
-    r"__global__(?:\s*(?:void|static|__launch_bounds__\s*\([^)]*\)))*\s*(?P<name>[\w:]+(?:\s*<[^(]*>)?)\s*\("
+    rf"""(?P<open> (?:namespace\s* (?P<space>[\w:]*) \s*)? \{{ )
+       | (?P<close> \}} )
+       | (?:template\s* (?P<parameters><[^;{{]*?>)? \s*)? {_QUALIFIERS} __global__\s* {_QUALIFIERS}
+         (?P<name> [\w:]+ (?:\s*<[^(]*>)? ) \s*\(""",
+    re.VERBOSE,
 )
 
 
