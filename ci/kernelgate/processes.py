@@ -167,9 +167,9 @@ def our_python() -> dict[str, str]:
     } | package_on_path()
 
 
-def git(folder: Path, *words: str) -> str | None:
+def git(folder: Path, *words: str, seconds: float = 60) -> str | None:
     """What git prints, or None where it fails or is not installed."""
     if not shutil.which("git"):
         return None
-    finished = run(["git", *words], cwd=folder, seconds=60)
+    finished = run(["git", *words], cwd=folder, seconds=seconds)
     return os.fsdecode(finished.stdout).strip() if finished.status == 0 else None

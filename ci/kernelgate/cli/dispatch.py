@@ -26,7 +26,7 @@ _RUN = re.compile(r"(?:https?://[^/]+/(?P<repository>[^/]+/[^/]+)/actions/runs/)
 
 def dispatch(
     archs: Annotated[list[str] | None, typer.Argument(help="Default: every arch that has a runner.")] = None,
-    suite: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this suite. Repeatable.")] = None,
+    suite: options.Suites = None,
     against: Annotated[str | None, typer.Option(metavar="REF", help="Also compare with this commit.")] = None,
     ref: Annotated[
         str | None, typer.Option(metavar="BRANCH", help="What to measure, as pushed. Default: this branch.")
@@ -101,7 +101,7 @@ def _check(project: Project, archs: list[str], suites: list[str], ref: str, *, i
     from kernelgate.github.branches import is_admitted
 
     if is_checked_out:  # another branch may have other archs and suites
-        project.chosen([project.arch(name) for name in archs] or project.archs, suites)
+        project.chosen(project.named_archs(archs), suites)
         for name in (name for name in archs if not project.document.archs[name].labels):
             raise UsageError(f"{name} has no runner. Give it `labels` in {project.file.name}.")
     if not is_admitted(ref, project.document.github.branches):

@@ -18,7 +18,7 @@ def lock(
     from kernelgate.stages.locking import update_locks
 
     project = load(config)
-    variants = project.chosen([project.arch(name) for name in archs] if archs else project.archs, suite or ())
+    variants = project.chosen(project.named_archs(archs), suite or ())
     with terminal.progress() as progress:
         changed = update_locks(project, variants, progress)
     for file, has_changed in changed.items():

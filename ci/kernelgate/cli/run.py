@@ -82,7 +82,7 @@ def plan(
     from kernelgate.stages.plan import make_plan
 
     project = load(config)
-    chosen = [project.arch(name) for name in archs] if archs else project.archs
+    chosen = project.named_archs(archs)
     for name in set(suite or ()) - project.document.suites.keys():
         raise UsageError(unknown_name("suite", name, project.document.suites))
     text = make_plan(project, chosen, suite or (), stage or (), require).model_dump_json(indent=2) + "\n"

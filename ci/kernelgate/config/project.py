@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
@@ -25,6 +25,9 @@ class Project:
     file: Path
     document: Document
     headers: Path | None = None  # another copy of kernelgate's headers to build with
+    _resolved: dict[tuple[str, str], dict[str, Variant]] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     @property
     def root(self) -> Path:
@@ -39,7 +42,10 @@ class Project:
         return {name: suite for name, suite in self.document.suites.items() if arch in suite.archs}
 
     def variants(self, arch: str, suite: str) -> dict[str, Variant]:
-        return {name: self._variant(arch, suite, name, each) for name, each in self._layered(arch, suite).items()}
+        if (arch, suite) not in self._resolved:
+            layers = self._layered(arch, suite).items()
+            self._resolved[arch, suite] = {name: self._variant(arch, suite, name, each) for name, each in layers}
+        return self._resolved[arch, suite]
 
     def stages(self, arch: str, suite: str) -> list[Stage]:
         """Those that any of its variants has."""
@@ -68,6 +74,10 @@ class Project:
         if not self.suites(name):
             raise UsageError(f'no suite in {self.file} names "{name}". Add it to the "archs" of a suite.')
         return ARCHS[name]
+
+    def named_archs(self, names: Sequence[str] | None) -> list[Arch]:
+        """No names means all."""
+        return [self.arch(name) for name in names or ()] or self.archs
 
     def _layered(self, arch: str, suite: str) -> dict[str, Layered]:
         return dict(variants_on(self.document.suites[suite].model_dump(exclude_unset=True), arch))

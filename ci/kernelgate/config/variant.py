@@ -24,6 +24,10 @@ class Variant:
         is_timed = not self.arch_entry.correctness_only
         return [stage for stage in self.entry.stages if is_timed or stage is not Stage.THROUGHPUT]
 
+    def seconds(self, stage: Stage) -> float:
+        """The stage's time limit."""
+        return (self.entry.declared(stage) or self.entry.build).stage_seconds
+
     def cell(self, stage: Stage, level: Level = Level.BUILT) -> Cell:
         return Cell(arch=self.arch.name, suite=self.suite, variant=self.name, stage=stage, level=level)
 

@@ -1,4 +1,4 @@
-"""Files that are either whole or absent."""
+"""Files that are either whole or absent, and whether one was written."""
 
 import uuid
 from collections.abc import Iterable
@@ -15,3 +15,12 @@ def write_text(path: Path, text: str | Iterable[str]) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+Stamp = tuple[int, int] | None  # None: there is no such file
+
+
+def stamp(file: Path) -> Stamp:
+    """It differs once the file is written. It holds the change time, which `touch -d` and `cp -p` cannot set back."""
+    status = file.stat() if file.is_file() else None
+    return (status.st_ino, status.st_ctime_ns) if status else None

@@ -73,8 +73,7 @@ def choose_cards(arch: Arch, cards: Sequence[Card]) -> list[Card]:
 
 def time_limit(request: Request) -> float:
     """The stages keep their own limits. This one is for a container that is wedged."""
-    stages = [each.entry.declared(stage) or each.entry.build for each in request.variants for stage in each.stages]
-    return _TURNS_OF_A_STAGE * sum(stage.stage_seconds for stage in stages)
+    return _TURNS_OF_A_STAGE * sum(each.seconds(stage) for each in request.variants for stage in each.stages)
 
 
 def _spec(request: Request, image: str, cards: Sequence[Card], user: str, words: Sequence[str]) -> Spec:

@@ -14,7 +14,7 @@ from kernelgate.evidence.manifest import Kernel
 def judge_kernels(kernels: Sequence[Kernel], gates: BuildStage, declared: Sequence[str] | None) -> Iterator[Problem]:
     # One arch can have several code objects, such as gfx90a:xnack+ and gfx90a:xnack-, each with every kernel.
     copies = Counter((kernel.name, signature(kernel.symbol), kernel.arch) for kernel in kernels)
-    names = list(dict.fromkeys(name for name, _, _ in copies))
+    names = dict.fromkeys(name for name, _, _ in copies)
     for name in (name for name in names if matches(name, gates.forbidden)):
         yield Problem(code="forbidden-kernel", message=f'{name} is in a binary, and "forbidden" rules it out.')
     for pattern, expected in gates.counts.items():
@@ -24,7 +24,8 @@ def judge_kernels(kernels: Sequence[Kernel], gates: BuildStage, declared: Sequen
     if declared is None:
         return
     gated = [name for name in names if matches(name, gates.within) and not matches(name, gates.forbidden)]
-    unexpected = [name for name in gated if name not in declared]
+    wanted = set(declared)
+    unexpected = [name for name in gated if name not in wanted]
     for name in (name for name in declared if name not in names):
         message = f"{name} is declared, but is in no binary.{did_you_mean(name, unexpected)}"
         yield Problem(code="missing-kernel", message=message)

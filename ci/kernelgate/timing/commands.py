@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kernelgate import processes
 from kernelgate.errors import GateError
+from kernelgate.evidence.files import Stamp, stamp
 from kernelgate.evidence.results import Results
 from kernelgate.evidence.rows import Turn, Work
 from kernelgate.formats import read_results, unknown_format
@@ -29,7 +30,7 @@ class CommandArm:
         if not self.is_warm:
             self.is_warm = True
             self.take(seconds)
-        before = self._written()
+        before = stamp(self.file) if self.file else None
         finished = processes.shell(self.command, seconds=seconds, cwd=self.cwd, changes=self.env)
         finished.require_success(f"the {self.name} arm")
         results = None if self.wall else self._results(finished.stdout, before)
@@ -48,17 +49,13 @@ class CommandArm:
             for name, times in samples.items()
         }
 
-    def _written(self) -> tuple[int, int] | None:
-        status = self.file.stat() if self.file and self.file.is_file() else None
-        return (status.st_ino, status.st_ctime_ns) if status else None
-
-    def _results(self, stdout: bytes, before: tuple[int, int] | None) -> Results | None:
+    def _results(self, stdout: bytes, before: Stamp) -> Results | None:
         if self.file is None:
             try:
                 results = read_results(f"what the {self.name} arm printed", stdout)
             except GateError as error:
                 raise GateError(error.code, f'{error} To time the command itself, ask for "wall".') from None
-        elif self._written() in (None, before):
+        elif stamp(self.file) in (None, before):
             raise GateError("stale-result", f"the {self.name} arm did not write {self.file}.")
         elif (results := read_results(str(self.file), self.file.read_bytes())) is None:
             raise unknown_format(str(self.file))

@@ -1,5 +1,6 @@
 """The commit that a perf run compares with. It is built and run beside the card, so it must be the repository's own."""
 
+from functools import partial
 from pathlib import Path
 
 from kernelgate import processes
@@ -10,13 +11,10 @@ _OWN_REFS = ("refs/heads", "refs/remotes/origin", "refs/tags")
 
 
 def own_commit(checkout: Path, ref: str) -> str:
-    def git(*words: str) -> str:
-        finished = processes.run(["git", *words], seconds=_GIT_SECONDS, cwd=checkout)
-        return finished.stdout.decode(errors="replace").strip() if finished.status == 0 else ""
-
+    git = partial(processes.git, checkout, seconds=_GIT_SECONDS)
     for name in (ref, f"refs/remotes/origin/{ref.removeprefix('refs/heads/')}"):  # a job has one local branch
         commit = git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-        if commit.isalnum() and git("for-each-ref", "--count=1", f"--contains={commit}", *_OWN_REFS):
+        if commit and commit.isalnum() and git("for-each-ref", "--count=1", f"--contains={commit}", *_OWN_REFS):
             return commit
     raise UsageError(
         f"no branch or tag of this repository contains {ref!r}, so it may be a fork's code. "

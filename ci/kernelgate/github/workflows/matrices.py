@@ -84,12 +84,7 @@ def _to_build(work: Work) -> Sequence[str]:
 
 
 def _seconds(work: Work) -> float:
-    return sum(
-        (variant.entry.declared(stage) or variant.entry.build).stage_seconds
-        for variant in work.variants
-        for stage in variant.stages
-        if stage in work.stages
-    )
+    return sum(variant.seconds(stage) for variant in work.variants for stage in variant.stages if stage in work.stages)
 
 
 def _minutes(seconds: float, most: int = _SELF_HOSTED_MINUTES) -> int:

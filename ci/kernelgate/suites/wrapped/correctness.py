@@ -12,12 +12,13 @@ from kernelgate.config.patterns import expand
 from kernelgate.errors import GateError
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.digests import files_under
+from kernelgate.evidence.files import Stamp, stamp
 from kernelgate.formats import read_results, unknown_format
 from kernelgate.suites.protocol import Outcome
 from kernelgate.suites.wrapped import proof
 from kernelgate.suites.wrapped.shell import Shell
 
-Stamps = dict[Path, tuple[int, int]]
+Stamps = dict[Path, Stamp]
 
 
 def run_tests(shell: Shell, declared: TestCommand) -> Outcome:
@@ -63,13 +64,11 @@ def _noting(outcome: Outcome) -> Iterator[None]:
 
 
 def _stamps(folder: Path, pattern: str) -> Stamps:
-    """By change time, which `touch -d` and `cp -p` cannot set back."""
-    found = {file: file.stat() for file in expand(folder, [pattern]) if file.is_file()}
-    return {file: (status.st_ino, status.st_ctime_ns) for file, status in found.items()}
+    return {file: found for file in expand(folder, [pattern]) if (found := stamp(file))}
 
 
 def _written(folder: Path, pattern: str, before: Stamps) -> list[Path]:
-    if written := [file for file, stamp in _stamps(folder, pattern).items() if before.get(file) != stamp]:
+    if written := [file for file, now in _stamps(folder, pattern).items() if before.get(file) != now]:
         return written
     left = f" {os.path.relpath(next(iter(before)), folder)} is left from an earlier run." if before else ""
     raise GateError("stale-result", f'the command did not write "{pattern}".{left}')

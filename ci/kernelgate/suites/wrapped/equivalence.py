@@ -10,12 +10,12 @@ from kernelgate.evidence.digests import digest, files_under
 from kernelgate.suites.protocol import SIDES, Outcome, Progress
 from kernelgate.suites.wrapped import proof
 from kernelgate.suites.wrapped.cases import Cases
-from kernelgate.suites.wrapped.outputs import Outputs, agreement, as_text, require_fields
+from kernelgate.suites.wrapped.outputs import Outputs, agreement, require_fields
 from kernelgate.suites.wrapped.shell import Arm, Shell
 
 
 def compare_arms(shell: Shell, declared: ComparedCommands, progress: Progress) -> Outcome:
-    commands, routes, outcome = shell.commands(declared), shell.entry.routes, Outcome()
+    commands = shell.commands(declared)
     cases, of_baseline = Cases(commands), {}
     for side in SIDES:
         progress(f"starting the {side} arm")
@@ -24,17 +24,13 @@ def compare_arms(shell: Shell, declared: ComparedCommands, progress: Progress) -
                 progress(f"{name}, {side}")
                 with cases.blaming(name):
                     outputs = _outputs(arm, name, commands[name], declared)
-                    outcome.launches += (launches := arm.launches(name))
-                    proof.require_route(arm.entry.route, launches, routes, arm.what)
-                    cases.note(name, proof.properties(launches, routes))
+                    cases.prove_route(name, arm)
                     if side == "baseline":
                         of_baseline[name] = outputs
                     else:
                         cases.note(name, _compared(commands[name], of_baseline.pop(name), outputs, declared))
-    outcome.cases = list(cases)
-    for side in SIDES:
-        proof.prove(outcome, shell.job, side, getattr(declared, side), routes)
-    return outcome
+                        cases.note_fields(name, declared.fields)
+    return cases.outcome(shell, declared)
 
 
 def _outputs(arm: Arm, name: str, command: str, declared: ComparedCommands) -> Outputs:
@@ -48,7 +44,6 @@ def _outputs(arm: Arm, name: str, command: str, declared: ComparedCommands) -> O
 
 def _compared(command: str, baseline: Outputs, candidate: Outputs, declared: ComparedCommands) -> proof.Properties:
     properties: proof.Properties = [agreement(baseline, candidate, declared)]
-    properties += [(Property.FIELD, f"{name} = {as_text(value)}") for name, value in declared.fields.items()]
     if declared.compare == "bytes":  # other outputs may hold times, or sums in another order
         pinned = digest({name: hashlib.sha256(data).hexdigest() for name, data in baseline.items()})
         properties.append((Property.PINNED, f"{digest(command)}:{pinned}"))

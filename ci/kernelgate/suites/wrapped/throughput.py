@@ -5,13 +5,11 @@ from functools import partial
 
 from kernelgate.config.commands import ArmEntry, TimedCommands
 from kernelgate.devices import read_conditions
-from kernelgate.evidence.cases import Property
-from kernelgate.evidence.launches import Launches, by_kernel
+from kernelgate.evidence.launches import by_kernel
 from kernelgate.evidence.rows import Conditions, Mode, Turn
 from kernelgate.suites.protocol import SIDES, Outcome, Side
-from kernelgate.suites.wrapped import proof
 from kernelgate.suites.wrapped.cases import Cases
-from kernelgate.suites.wrapped.outputs import as_text, require_fields
+from kernelgate.suites.wrapped.outputs import require_fields
 from kernelgate.suites.wrapped.shell import Arm, Shell
 from kernelgate.timing.commands import WALL_TIME, CommandArm
 
@@ -20,7 +18,6 @@ class WrappedTimer:
     def __init__(self, shell: Shell, declared: TimedCommands) -> None:
         self._shell, self._declared, self._commands = shell, declared, shell.commands(declared)
         self._cases = Cases(self._commands)
-        self._launches: list[Launches] = []
         self._owners: dict[str, str] = {}  # each row's case
         self._warm: set[tuple[str, Side]] = set()
         for side in SIDES:
@@ -28,10 +25,7 @@ class WrappedTimer:
 
     @property
     def outcome(self) -> Outcome:
-        outcome = Outcome(cases=list(self._cases), launches=self._launches)
-        for side in SIDES:
-            proof.prove(outcome, self._shell.job, side, getattr(self._declared, side), self._shell.entry.routes)
-        return outcome
+        return self._cases.outcome(self._shell, self._declared)
 
     @property
     def failed_rows(self) -> set[str]:
@@ -41,7 +35,7 @@ class WrappedTimer:
         turns, conditions = {}, self._conditions()
         with self._shell.arm(side, getattr(self._declared, side), watched=False) as arm:
             for name in self._cases.passing:
-                kernels = by_kernel(each for each in self._launches if (each.arm, each.case) == (side, name))
+                kernels = by_kernel(each for each in self._cases.launches if (each.arm, each.case) == (side, name))
                 known = {"conditions": conditions, "route": arm.entry.route, "kernels": tuple(sorted(kernels))}
                 with self._cases.blaming(name):
                     for row, turn in self._time(arm, name, side).items():
@@ -52,16 +46,13 @@ class WrappedTimer:
     def _prove(self, side: Side, entry: ArmEntry) -> None:
         if not (entry.route or entry.launches):
             return
-        routes = self._shell.entry.routes
         with self._shell.arm(side, entry, watched=True) as arm:
             for name in self._cases.passing:
                 with self._cases.blaming(name):
                     arm.run(self._commands[name], self._shell.case_seconds, {"KERNELGATE_CASE": name}).require_success(
                         arm.what
                     )
-                    self._launches += (launches := arm.launches(name))
-                    proof.require_route(entry.route, launches, routes, arm.what)
-                    self._cases.note(name, proof.properties(launches, routes))
+                    self._cases.prove_route(name, arm)
 
     def _time(self, arm: Arm, name: str, side: Side) -> Mapping[str, Turn]:
         declared, folder, seconds = self._declared, self._shell.variant.folder, self._shell.case_seconds
@@ -78,9 +69,7 @@ class WrappedTimer:
         rows = CommandArm(side, self._commands[name], folder, env, file, declared.wall, is_warm=True, check=check).take(
             seconds
         )
-        self._cases.note(
-            name, [(Property.FIELD, f"{key} = {as_text(value)}") for key, value in declared.fields.items()]
-        )
+        self._cases.note_fields(name, declared.fields)
         return rows
 
     def _conditions(self) -> Conditions | None:
