@@ -15,6 +15,7 @@ suites:
   paged_prefill:
     path: kernels/paged_prefill
     archs: [gfx1201, sm_90]
+    inputs: [../flash]
     build:
       sources: [shared_k.cu, bc64.cu]
       kernels: [shared_k<64>, shared_k<128>, shared_k<256>, shared_k<512>, bc64<256>, bc64<512>]
@@ -34,7 +35,11 @@ suites:
       full_routes: {shared_k: 12, bc64: 6}
     throughput:
       tests: [test_throughput.py]
+      optional_peers: [torch]
       full_routes: {shared_k: 6, bc64: 6}
+    per_arch:
+      sm_90:
+        build: {sources: [shared_k.cu, bc64_hopper.cu]}
 
   long_prefill:
     path: kernels/long_prefill
@@ -63,6 +68,7 @@ suites:
       case_seconds: 300  # a GPU that stands in for sm_70 emulates its matrix instruction
     throughput:
       tests: [test_throughput.py]
+      optional_peers: [torch]
       full_routes: {native: 4}
       warm_ups: 30
       samples: 100
@@ -80,16 +86,17 @@ suites:
     routes:
       generic: [generic<*>]
       fixed: [fixed]
-      tuned: [tuned<*>]
+      tuned: [tuned<*>, streamed<*>]
     correctness:
       tests: [test_dispatch.py, test_correctness.py, test_variants.py]
-      routes: {generic: 3, tuned: 9}
+      routes: {generic: 3, tuned: 8}
       full_routes: {tuned: 24}
     equivalence:
       tests: [test_equivalence.py]
       routes: {generic: 4, tuned: 5}
     throughput:
       tests: [test_throughput.py]
+      optional_peers: [torch]
       full_routes: {generic: 24, tuned: 24}
       warm_ups: 3
       samples: 10
@@ -98,6 +105,10 @@ suites:
       accepted:
         - {row: "*-single", ratio: 1.1, reason: the table may pick that very variant or one that ties with it}
     per_arch:
+      sm_90:
+        build:
+          sources: [generic.cu, streamed.cu]
+          kernels: [generic<64>, generic<128>, "streamed<2, 256, 128>", "streamed<2, 256, 256>", "streamed<2, 256, 512>", "streamed<2, 256, 1024>", "streamed<2, 256, 2048>", "streamed<2, 256, 4096>", "streamed<4, 256, 512>", "streamed<4, 512, 2048>", "streamed<4, 512, 4096>"]
       gfx942:
         build: {sources: [generic.cu, fixed.cu], kernels: [generic<64>, generic<128>, fixed]}
         correctness:
@@ -130,7 +141,7 @@ suites:
         command: cd .. && python -m quant_attention.generate
         sources: [__init__.py, table.py, generate.py]
         files: [generated]
-      size: {base: without-native, ratio: 2.7}
+      size: {base: without-native, ratio: 2.9}
       lock: kernels.lock
     routes:
       f16: [cast<*>, flash_f16<*>]
@@ -145,14 +156,12 @@ suites:
       routes: {native: 6, f16: 3}
     throughput:
       tests: [test_throughput.py]
+      optional_peers: [torch]
       full_routes: {native: 30, f16: 32}
       warm_ups: 3
       samples: 10
       threshold: 0.03
       budget_seconds: 120
-      accepted:
-        - {row: d*-q4_0-*, archs: [sm_90], ratio: 1.25, reason: &kept "it needs no FP16 copy of the cache, and is opt-in"}
-        - {row: d*-q8_0-*, archs: [sm_90], ratio: 1.35, reason: *kept}
     variants:
       all-quants:
         stages: [build, equivalence]
@@ -160,7 +169,7 @@ suites:
           sources: [f16.cu, generated/*/*.cu]
           counts: {native<*>: 9}
           must_launch: [native<*>]
-          size: {ratio: 3.6}
+          size: {ratio: 4}
         equivalence:
           tests: [test_equivalence.py, test_all_quants.py]
           routes: {native: 9, f16: 6}

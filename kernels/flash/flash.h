@@ -7,7 +7,8 @@
 // K and V have one tile each in shared memory: one is fetched while the other is multiplied.
 //
 // The caller describes its workgroup's Work:
-//   first_key, end_key, scale     every row sees first_key
+//   first_key, end_key, scale     every row sees one of these keys
+//   window                        optional: how many keys a row sees at most
 //   position(row)                 the last key that the row sees; it does not fall from row to row
 //   is_live(row)                  other rows are neither read nor written
 //   query(row), output(row)       the output is FP16 or float
@@ -19,9 +20,8 @@
 #include <kernelgate/tile.h>
 
 #include "loader.h"
+#include "scores.h"
 #include "softmax.h"
-
-using kg::kTile;
 
 KG_INLINE constexpr int larger(int a, int b) { return a > b ? a : b; }
 
@@ -45,11 +45,10 @@ KG_INLINE void store_pair(float* to, float a, float b) { *reinterpret_cast<float
 template <class Tiling, class K, class V, class Work> struct Attention {
   static constexpr int kKeys = Tiling::kKeys, kParts = Tiling::kParts, kStride = Tiling::kHead + kChunk;
   static constexpr int kKeyTiles = kKeys / kTile, kColumnTiles = Tiling::kColumns / kTile;
-  static constexpr int kQuads = kKeyTiles * kg::kSumsPerLane / 4;
 
   struct Shared {
     typename Tiling::Row rows[larger(Tiling::kRows, 2 * kKeys)];  // first the queries, then K and V
-    float4 partial[kParts > 1 ? Tiling::kWaves * kQuads * kg::kWaveSize : 1];
+    PartialScores<Tiling::kWaves, kParts, kKeyTiles> partial;
     char staging[larger(16, larger(Loader<Tiling, K>::kStagedBytes, Loader<Tiling, V>::kStagedBytes))];
   };
 
@@ -83,55 +82,13 @@ template <class Tiling, class K, class V, class Work> struct Attention {
     }
   }
 
-  template <class Step> KG_INLINE void for_each_quad(int wave, Step step) {
-#pragma unroll
-    for (int quad = 0; quad < kQuads; ++quad) {
-      float4& place = shared.partial[(wave * kQuads + quad) * kg::kWaveSize + kg::lane_id()];
-      step(place, quad * 4 / kg::kSumsPerLane, quad * 4 % kg::kSumsPerLane);
-    }
-  }
-
-  KG_INLINE void offer(const Sums (&scores)[kKeyTiles]) {
-    for_each_quad(kg::wave_id(), [&](float4& place, int t, int i) {
-      place = make_float4(scores[t].value[i], scores[t].value[i + 1], scores[t].value[i + 2], scores[t].value[i + 3]);
-    });
-  }
-
-  KG_INLINE void add_other_parts(Sums (&scores)[kKeyTiles]) {
-#pragma unroll
-    for (int other = 1; other < kParts; ++other) {
-      for_each_quad(kg::wave_id() ^ other, [&](float4 part, int t, int i) {
-        scores[t].value[i] += part.x, scores[t].value[i + 1] += part.y;
-        scores[t].value[i + 2] += part.z, scores[t].value[i + 3] += part.w;
-      });
-    }
-  }
-
-  KG_INLINE void mask(Sums (&scores)[kKeyTiles], int first_key) const {
-#pragma unroll
-    for (int i = 0; i < kg::kSumsPerLane; ++i) {
-      const int last_seen = min(work.position(first_row + Sums::row(i)), work.end_key - 1);
-#pragma unroll
-      for (int t = 0; t < kKeyTiles; ++t) {
-        if (first_key + t * kTile + Sums::column(i) > last_seen) scores[t].value[i] = -kg::infinity();
-      }
-    }
-  }
-
-  KG_INLINE void rescale(const float (&factors)[Sums::kRows]) {
-#pragma unroll
-    for (int c = 0; c < kColumnTiles; ++c) {
-#pragma unroll
-      for (int i = 0; i < kg::kSumsPerLane; ++i) out[c].value[i] *= factors[Sums::slot(i)];
-    }
-  }
-
   KG_INLINE void accumulate(const Sums (&scores)[kKeyTiles]) {
-    float factors[Sums::kRows];
-    if (softmax.follow(scores, factors)) rescale(factors);
+    softmax.follow(scores);
+    softmax.rescale(out);
 #pragma unroll
     for (int t = 0; t < kKeyTiles; ++t) {
-      const kg::Operand<f16> weights = softmax.weigh(scores[t]);
+      kg::Operand<f16> weights;
+      softmax.weigh(scores[t], weights);
 #pragma unroll
       for (int c = 0; c < kColumnTiles; ++c) {
         kg::mma(out[c], weights, kg::load_b(&shared.rows[kKeys + t * kTile][first_column + c * kTile], kStride));
@@ -143,7 +100,7 @@ template <class Tiling, class K, class V, class Work> struct Attention {
 #pragma unroll
     for (int slot = 0; slot < Sums::kRows; ++slot) {
       const int row = first_row + Sums::slot_row(slot);
-      const float total = kg::across_row(softmax.total[slot], [](float a, float b) { return a + b; }), share = 1 / total;
+      const float total = softmax.row_total(slot), share = 1 / total;
       if (!work.is_live(row)) continue;
       if constexpr (requires { work.note_total(row, total); }) {
         if (first_column == 0 && kg::leads_row()) work.note_total(row, softmax.shift[slot] * softmax.scale + log2f(total));
@@ -161,7 +118,7 @@ template <class Tiling, class K, class V, class Work> struct Attention {
   KG_INLINE void run() {
     Loader<Tiling, K> keys(work.k, shared.rows, shared.staging);
     Loader<Tiling, V> values(work.v, shared.rows + kKeys, shared.staging);
-    const int seen_by_all = min(work.position(0) + 1, work.end_key);
+    const Mask<Work> mask{work, first_row};
     load_queries();
     keys.fetch(work, work.first_key);
     for (int first_key = work.first_key; first_key < work.end_key; first_key += kKeys) {
@@ -170,13 +127,13 @@ template <class Tiling, class K, class V, class Work> struct Attention {
       values.fetch(work, first_key);
       Sums scores[kKeyTiles];
       score(scores);
-      if constexpr (kParts > 1) offer(scores);
+      shared.partial.offer(kg::wave_id(), scores);
       values.land();
       __syncthreads();  // V and the partial scores are whole, and K has been read
       if (first_key + kKeys < work.end_key) keys.fetch(work, first_key + kKeys);
-      add_other_parts(scores);
+      shared.partial.add_the_others(kg::wave_id(), scores);
       if constexpr (requires { work.adjust(scores); }) work.adjust(scores);
-      if (first_key + kKeys > seen_by_all) mask(scores, first_key);
+      mask.apply(scores, first_key);
       accumulate(scores);
     }
     store_output();

@@ -1,5 +1,5 @@
 // The online softmax of a lane's rows. Weights are taken against a shift that may lag behind the row's highest score,
-// so that after the first few tiles the output seldom needs rescaling.
+// so that after the first few steps the output seldom needs rescaling.
 #pragma once
 
 #include <kernelgate/tile.h>
@@ -8,47 +8,81 @@ using kg::Sums;
 
 namespace flash {
 
+// A step is kKeyTiles tiles of keys.
 template <int kKeyTiles> struct Softmax {
-  static constexpr float kMostLag = 8;  // so a weight is at most 2^8
+  static constexpr float kMostLag = 8;     // so a weight is at most 2^8
+  static constexpr float kLowest = -3e38f;  // finite, because a window can hide a row's first step from it
 
   float scale;  // includes log2(e)
   float shift[Sums::kRows], total[Sums::kRows] = {};
+  float factors[Sums::kRows];  // what the sums so far must be multiplied by, if the shift has moved
+  bool has_moved;
 
   KG_INLINE explicit Softmax(float scale) : scale(scale * 1.44269504f) {
 #pragma unroll
-    for (int slot = 0; slot < Sums::kRows; ++slot) shift[slot] = -kg::infinity();
+    for (int slot = 0; slot < Sums::kRows; ++slot) shift[slot] = kLowest;
   }
 
-  // Leaves what each row's sums must be multiplied by, and says whether any lane has a factor other than 1.
-  KG_INLINE bool follow(const Sums (&scores)[kKeyTiles], float (&factors)[Sums::kRows]) {
-    bool moved = false;
+  KG_INLINE float lag(float score, int slot) const { return (score - shift[slot]) * scale; }
+
+  KG_INLINE void follow(const Sums* scores) {
+    float peaks[Sums::kRows];
+    bool is_outgrown = false;
 #pragma unroll
     for (int slot = 0; slot < Sums::kRows; ++slot) {
-      float peak = shift[slot];
+      peaks[slot] = kLowest;
 #pragma unroll
       for (int at = 0; at < kKeyTiles * kg::kSumsPerLane; ++at) {
         const int t = at / kg::kSumsPerLane, i = at % kg::kSumsPerLane;
-        if (Sums::slot(i) == slot) peak = fmaxf(peak, scores[t].value[i]);
+        if (Sums::slot(i) == slot) peaks[slot] = fmaxf(peaks[slot], scores[t].value[i]);
       }
-      peak = kg::across_row(peak, [](float a, float b) { return fmaxf(a, b); });
-      const float lag = (peak - shift[slot]) * scale;
-      factors[slot] = lag > kMostLag ? kg::fast_exp2(-lag) : 1;
-      shift[slot] = lag > kMostLag ? peak : shift[slot];
-      total[slot] *= factors[slot];
-      moved |= lag > kMostLag;
+      is_outgrown |= lag(peaks[slot], slot) > kMostLag;
     }
-    return kg::any_lane(moved);
+    has_moved = kg::any_lane(is_outgrown);
+    if (!has_moved) return;
+#pragma unroll
+    for (int slot = 0; slot < Sums::kRows; ++slot) {
+      const float peak = kg::across_row(peaks[slot], [](float a, float b) { return fmaxf(a, b); });
+      const float behind = lag(peak, slot);
+      factors[slot] = behind > kMostLag ? kg::fast_exp2(-behind) : 1;
+      shift[slot] = behind > kMostLag ? peak : shift[slot];
+      total[slot] *= factors[slot];
+    }
+  }
+
+  template <int kCount> KG_INLINE void rescale(Sums (&out)[kCount]) const {
+    if (has_moved) scale_all(out);
+  }
+  template <int kCount> KG_INLINE void scale_all(Sums (&out)[kCount]) const {
+#pragma unroll
+    for (int c = 0; c < kCount; ++c) {
+#pragma unroll
+      for (int i = 0; i < kg::kSumsPerLane; ++i) out[c].value[i] *= factors[Sums::slot(i)];
+    }
   }
 
   // Subtracts before it scales: the rounding error of a huge scaled shift would overflow the exponential.
-  KG_INLINE kg::Operand<kg::f16> weigh(Sums scores) {
+  KG_INLINE void weigh(Sums scores, kg::Operand<kg::f16>& weights) {
 #pragma unroll
     for (int i = 0; i < kg::kSumsPerLane; ++i) {
-      scores.value[i] = kg::fast_exp2((scores.value[i] - shift[Sums::slot(i)]) * scale);
+      scores.value[i] = kg::fast_exp2(lag(scores.value[i], Sums::slot(i)));
       total[Sums::slot(i)] += scores.value[i];
     }
-    return kg::to_operand(scores);
+    weights = kg::to_operand(scores);
   }
+
+  // BF16 is so coarse that the total must be that of the rounded weights.
+  template <class Bf16Operand> KG_INLINE void weigh(const Sums& scores, Bf16Operand& weights) {
+#pragma unroll
+    for (int i = 0; i < kg::kSumsPerLane; i += 2) {
+      const int slot = Sums::slot(i);
+      const uint32_t pair = weights.word[i / 2] =
+          kg::pack<kg::bf16>(kg::fast_exp2(lag(scores.value[i], slot)), kg::fast_exp2(lag(scores.value[i + 1], slot)));
+      total[slot] += __uint_as_float(pair << 16) + __uint_as_float(pair & 0xffff0000u);
+    }
+  }
+
+  KG_INLINE float row_total(int slot) const { return kg::across_row(total[slot], [](float a, float b) { return a + b; }); }
 };
 
 }  // namespace flash

@@ -1,4 +1,4 @@
-"""The twin of Tiling in flash.h: what a launch must ask for."""
+"""The twins of Tiling in flash.h and Warpgroups in hopper.h: what a launch must ask for."""
 
 from dataclasses import dataclass
 
@@ -33,3 +33,19 @@ class Tiling:
         tiles = max(self.rows, 2 * self.keys) * (self.head_size + 8) * 2
         partial_scores = self.parts * self.rows * self.keys * 4 if self.parts > 1 else 16
         return tiles + partial_scores + max(16, self.keys * staged_row_bytes)
+
+
+@dataclass(frozen=True)
+class Warpgroups:
+    head_size: int
+    threads = 256
+
+    @property
+    def rows(self) -> int:
+        return 128 if self.head_size == 256 else 64
+
+    def shared_bytes(self, staged_row_bytes: int = 0) -> int:
+        keys = self.rows // 2 if staged_row_bytes else 64
+        stages, partial_scores = (2, 16) if self.head_size == 256 else (1, 2 * self.rows * keys * 4)
+        tiles = (self.rows + 2 * stages * keys) * self.head_size * 2
+        return tiles + partial_scores + max(16, 2 * keys * staged_row_bytes)

@@ -61,8 +61,12 @@ class Cache:
         q = random_normal(rng, (queries, self.kv_heads * GROUP, HEAD_SIZE), FP16, deviation=2)
         return Chunk(sequence, q, self.lengths[sequence])
 
+    def dense(self, chunk: Chunk) -> tuple[Array, Array]:
+        """The keys and values that the chunk sees."""
+        seen = self.slots(chunk.sequence, np.arange(chunk.keys))
+        return self.k[seen], self.v[seen]
+
     def reference(self, chunk: Chunk, tokens: Array | None = None) -> Array:
         """The output for some tokens of the chunk, or for all."""
         tokens = np.arange(len(chunk.q)) if tokens is None else tokens
-        seen = self.slots(chunk.sequence, np.arange(chunk.keys))
-        return attention(chunk.q[tokens], self.k[seen], self.v[seen], chunk.keys - len(chunk.q) + tokens)
+        return attention(chunk.q[tokens], *self.dense(chunk), chunk.keys - len(chunk.q) + tokens)

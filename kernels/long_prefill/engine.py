@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from flash.reference import Array
-from flash.tiling import Tiling
+from flash.tiling import Tiling, Warpgroups
 from kernelgate.testing import Buffer, Device
 
 from .cache import E4M3, FP16, PAGE_SIZE, Cache, Chunk
@@ -41,14 +41,14 @@ class Engine:
         self._k, self._v, self._table = map(device.input, (cache.k, cache.v, cache.block_table))
         self._format, self._staged_bytes = ("fp8", HEAD_SIZE) if cache.k.dtype == E4M3 else ("fp16", 0)
 
-    def prefill(self, batch: Sequence[Chunk]) -> list[Buffer]:
+    def prefill(self, batch: Sequence[Chunk], *, may_be_native: bool = True) -> list[Buffer]:
         """Each chunk takes its own route. Launches run in order, so the native ones can share one workspace."""
         outputs = []
         for chunk in batch:
             if not 0 < len(chunk.q) <= chunk.keys <= self._cache.lengths[chunk.sequence]:
                 raise ValueError(f"{len(chunk.q)} queries cannot be the last of {chunk.keys} keys of this sequence")
             request, out = self._request(chunk)
-            if padded := native_chunk(self._device.arch, request.queries, request.keys, self._chunks):
+            if may_be_native and (padded := native_chunk(self._device.arch, len(chunk.q), chunk.keys, self._chunks)):
                 self._native(request, padded)
             else:
                 self._general(request)
@@ -102,7 +102,7 @@ class Engine:
     def _native(self, request: Request, padded: int) -> None:
         device, heads = self._device, request.kv_heads
         device.launch(f"gather<{self._format}>", (request.keys // KEY_BLOCK, heads, 2), 256, request, self._workspace)
-        tiles = Tiling(device.arch, HEAD_SIZE, rows=128 if device.arch == "sm_90" else 64)
+        tiles = Warpgroups(HEAD_SIZE) if device.arch == "sm_90" else Tiling(device.arch, HEAD_SIZE, rows=64)
         grid = padded * GROUP // tiles.rows, heads
         device.launch(f"native<{padded}>", grid, tiles.threads, request, self._workspace, shared=tiles.shared_bytes())
 

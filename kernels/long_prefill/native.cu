@@ -4,9 +4,15 @@
 // blocks of 32. A shorter chunk is padded in front, so its queries keep their places as the last of the keys.
 #include "paged.h"
 
+#if __CUDA_ARCH__ == 900
+#include "../flash/hopper.h"
+using Tiles = Warpgroups<kHead, fp16>;
+#else
+using Tiles = Tiling<kHead, 64>;
+#endif
+
 namespace {
 
-using Tiles = Tiling<kHead, (kg::kSharedBytes > 128 * 1024 ? 128 : 64)>;
 constexpr int kGatherThreads = 256;
 
 template <int kQueries> struct Chunk {

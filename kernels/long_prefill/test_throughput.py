@@ -1,10 +1,12 @@
-"""The new route alone, with its gather, at the longest contexts."""
+"""The new route with its gather, at the longest contexts: alone, against the fallback, and against PyTorch."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 
 from flash.reference import assert_matches
-from kernelgate.testing import Arm
+from kernelgate.testing import Arm, Peer
 
 from .cache import Cache
 from .engine import Engine
@@ -16,10 +18,23 @@ from .sizes import LONG
 def test_speed(device, rng, keys):
     cache = Cache.random(rng, [keys])
     chunk, engine, ends = cache.last_chunk(rng, 0, 8192), Engine(device, cache), np.array([0, 8191])
+    expected = cache.reference(chunk, ends)
+
+    def check(outputs):
+        assert_matches(outputs[0].read(rows=ends), expected)
+
+    def peers():
+        yield Peer("the fallback", partial(engine.prefill, [chunk], may_be_native=False), check, route="general")
+        from flash.peers import Dense, on_gpu
+
+        yield from Dense(*map(on_gpu, (chunk.q, *cache.dense(chunk)))).peers(ends, expected)
+
+    native = Arm("native", route="native")
     device.time(
         f"q8192-kv{keys}",
-        lambda: engine.prefill([chunk])[0],
-        check=lambda out: assert_matches(out.read(rows=ends), cache.reference(chunk, ends)),
-        candidate=Arm("native", route="native"),
+        partial(engine.prefill, [chunk]),
+        check=check,
+        candidate=native,
+        peers=peers,
         flops=chunk.flops,
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ml_dtypes import float8_e4m3fn, float8_e4m3fnuz
 from numpy.typing import DTypeLike
@@ -57,9 +58,20 @@ def choose_kernel(arch: str, shape: Shape, flags: Mapping[str, str]) -> str | No
     return backend.table(arch).nearest(**shape.sizes).choice
 
 
-def workgroup(kernel: str) -> tuple[int, int, int]:
-    """Its waves, queries and keys, as the kernel's source has them."""
-    if kernel.startswith("generic"):
-        return 4, 1, 2048
-    waves, tiles, queries = (4, 4, 32) if kernel == "fixed" else map(int, re.findall(r"\d+", kernel))
-    return waves, queries, waves * tiles * 16
+class Workgroup(NamedTuple):
+    waves: int
+    queries: int
+    keys: int
+    shared_bytes: int = 0
+
+
+def workgroup(kernel: str, heads: int) -> Workgroup:
+    """As the kernel's source has it."""
+    match kernel.partition("<")[0], [int(number) for number in re.findall(r"\d+", kernel)]:
+        case "tuned", [waves, tiles, queries]:
+            return Workgroup(waves, queries, waves * tiles * 16)
+        case "streamed", [warpgroups, columns, keys]:
+            return Workgroup(warpgroups * 4, columns // heads, keys, columns * (256 + 4) + columns // 2)
+        case "fixed", _:
+            return Workgroup(4, 32, 256)
+    return Workgroup(4, 1, 2048)

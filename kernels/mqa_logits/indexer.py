@@ -2,13 +2,14 @@
 
 import ctypes
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernelgate.config.archs import ARCHS
-from kernelgate.testing import Buffer, Device, assert_calc_diff, assert_close, random_normal
+from kernelgate.testing import Buffer, Device, Peer, assert_calc_diff, assert_close, random_normal
 
 from .dispatch import Shape, choose_kernel, fp8_type, workgroup
 
@@ -39,7 +40,8 @@ class Indexer:
             ranges = np.sort(rng.integers(keys + 1, size=(2, queries), dtype=np.int32), axis=0)
             ranges[:, 0], ranges[1, 1:2] = (0, keys), ranges[0, 1:2]
         self._start, self._end = ranges
-        self._inputs = [device.input(array) for array in (self._q, self._k, self._scale, self._weights, *ranges)]
+        self._arrays = self._q, self._k, self._scale, self._weights, *ranges
+        self._inputs = [device.input(array) for array in self._arrays]
 
     @property
     def flops(self) -> float:
@@ -53,11 +55,11 @@ class Indexer:
         return self._device.input(self.reference(np.arange(self.shape.queries)).astype(np.float32))
 
     def launch(self, kernel: str) -> Buffer:
-        shape, (waves, queries, keys) = self.shape, workgroup(kernel)
+        shape, (waves, queries, keys, shared) = self.shape, workgroup(kernel, self.shape.heads)
         out = self._device.output((shape.queries, shape.keys), np.float32)
         call = Arguments(*(buffer.address for buffer in (*self._inputs, out)), shape.queries, shape.keys, shape.heads)
         grid = -(-shape.queries // queries), -(-shape.keys // keys)
-        self._device.launch(kernel, grid, waves * ARCHS[self._device.arch].wave_size, call)
+        self._device.launch(kernel, grid, waves * ARCHS[self._device.arch].wave_size, call, shared=shared)
         return out
 
     def reference(self, queries: Array, keys: Array | None = None) -> Array:
@@ -66,6 +68,12 @@ class Indexer:
         dots = self._q[queries].astype(np.float64) @ self._k[keys].astype(np.float64).T
         logits = np.einsum("mh,mhn->mn", self._weights[queries], np.maximum(0, self._scale[keys] * dots))
         return np.where((self._start[queries, None] <= keys) & (keys < self._end[queries, None]), logits, -np.inf)
+
+    def peers(self) -> Iterator[Peer]:
+        from .peers import compiled
+
+        last = np.array([self.shape.queries - 1])
+        yield compiled(self._arrays, last, self.reference(last))
 
     def check_a_sample(self, out: Buffer) -> None:
         """Cheap enough to follow every timing."""

@@ -18,7 +18,7 @@ def test_gfx942_takes_its_fixed_variant():
 @pytest.mark.parametrize("arch", TUNED_ARCHS)
 def test_a_tuned_arch_takes_what_its_table_names(arch):
     for row in backend.table(arch).rows:
-        assert row.choice in backend.VARIANTS, f"the row {row} names no compiled variant"
+        assert row.choice in backend.VARIANTS[arch], f"the row {row} names no compiled variant"
         assert choose_kernel(arch, Shape(**row.shape), {}) == row.choice
 
 

@@ -1,4 +1,4 @@
-"""The arch's best route against the generic kernel, and a table against the best single variant."""
+"""The arch's best route against the generic kernel and PyTorch, and a table against the best single variant."""
 
 from functools import partial
 
@@ -18,7 +18,7 @@ def test_speed(device, rng, shape):
     indexer, route = Indexer(device, rng, shape, causal=True), best_route(device.arch)
     time = partial(device.time, check=indexer.check_a_sample, candidate=Arm(route, route), flops=indexer.flops)
     generic = partial(indexer.launch, generic_kernel(shape))
-    time(str(shape), indexer, baseline=Arm("generic", "generic"), baseline_work=generic)
+    time(str(shape), indexer, baseline=Arm("generic", "generic"), baseline_work=generic, peers=indexer.peers)
     if route == "tuned":
         single = backend.table(device.arch).best_single
         arm = Arm(f"the best single variant, {single}", "tuned")

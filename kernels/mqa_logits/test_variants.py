@@ -8,10 +8,10 @@ from .indexer import Indexer, assert_matches
 from .shapes import SMALL
 
 
-@pytest.mark.parametrize("kernel", VARIANTS)
-def test_variant(device, rng, kernel):
+@pytest.mark.parametrize("shape", SMALL, ids=str)
+def test_variants(device, rng, shape):
     device.claim("Every tuned variant agrees with float64.")
-    for shape in SMALL:
-        indexer = Indexer(device, rng, shape)
+    indexer = Indexer(device, rng, shape)
+    for kernel in VARIANTS[device.arch]:
         with device.route(tuned=1):
             assert_matches(indexer.launch(kernel), indexer.reference(np.arange(shape.queries)))

@@ -1,63 +1,13 @@
-// What both routes share: the paged interface, and the steps of flash attention on 16x16 tiles.
-//
-// A workgroup serves one request, one KV head and kRows rows. A row is one query head of one token, and the heads
-// that share a KV head are adjacent, so each key is read once for all of them.
+// The steps of flash attention on 16x16 tiles, which shared_k.cu and bc64.cu share.
 #pragma once
 
 #include <kernelgate/tile.h>
 
-using kg::bf16;
+#include "paged.h"
+
 using kg::kTile;
 
-// Its twin is Arguments in prefill.py.
-struct Arguments {
-  const bf16* q;               // [token][kv head][group][head size]
-  const bf16* k_cache;         // [page][slot][kv head][head size]
-  const bf16* v_cache;         // likewise
-  const int* block_table;      // [request][table_stride]: the page of each run of slots
-  const int* seq_lens;         // [request]: cached prefix plus queries
-  const int* query_start_loc;  // [request + 1]: the first token of each request
-  bf16* out;                   // like q
-  int table_stride;
-  int page_shift;  // log2 of the slots in a page
-  int kv_heads;
-  int group;   // query heads a KV head
-  int window;  // a query sees this many keys, its own included
-  float scale;
-};
-
 constexpr int kChunk = 8;  // elements in a 16-byte copy; rows are padded by as much, to spread them over the banks
-
-// The rows and keys of this workgroup.
-template <int kHead, int kRows> struct Work {
-  const Arguments& batch;
-  int first_token, prefix, first_row, rows, first_key, end_key;
-
-  KG_INLINE explicit Work(const Arguments& batch) : batch(batch) {
-    first_token = batch.query_start_loc[blockIdx.z];
-    const int queries = batch.query_start_loc[blockIdx.z + 1] - first_token;
-    prefix = batch.seq_lens[blockIdx.z] - queries;
-    first_row = (gridDim.x - 1 - blockIdx.x) * kRows;  // late rows see the most keys, so they start first
-    rows = min(kRows, queries * batch.group - first_row);
-    first_key = max(0, position(0) - batch.window + 1);
-    end_key = position(kRows - 1) + 1;
-  }
-
-  // Rows past the end repeat the last one, and are never stored.
-  KG_INLINE int row_in_request(int row) const { return first_row + min(row, rows - 1); }
-  KG_INLINE int position(int row) const { return prefix + row_in_request(row) / batch.group; }
-
-  KG_INLINE size_t row_offset(int row) const {
-    const size_t token = first_token + row_in_request(row) / batch.group;
-    return ((token * batch.kv_heads + blockIdx.y) * batch.group + row_in_request(row) % batch.group) * kHead;
-  }
-
-  KG_INLINE size_t key_offset(int key) const {
-    const size_t page = batch.block_table[blockIdx.z * batch.table_stride + (key >> batch.page_shift)];
-    const size_t slot = (page << batch.page_shift) + (key & ((1 << batch.page_shift) - 1));
-    return (slot * batch.kv_heads + blockIdx.y) * kHead;
-  }
-};
 
 template <int kThreads, int kHead, int kRows>
 KG_INLINE void copy_queries(bf16 (&queries)[kRows][kHead + kChunk], const Work<kHead, kRows>& work) {
@@ -77,11 +27,11 @@ template <int kThreads, int kKeys, int kWidth> struct SliceCopier {
 
   static KG_INLINE int key(int pass) { return pass * kKeysPerPass + threadIdx.x / kThreadsPerKey; }
 
-  template <class Work> KG_INLINE void locate(const Work& work, int first_key) {
+  template <int kHead, int kRows> KG_INLINE void locate(const Work<kHead, kRows>& work, int first_key) {
     live_keys = work.end_key - first_key;
 #pragma unroll
     for (int pass = 0; pass < kKeys / kKeysPerPass; ++pass) {
-      offsets[pass] = work.key_offset(first_key + min(key(pass), live_keys - 1));
+      offsets[pass] = work.cache_row(first_key + min(key(pass), live_keys - 1)) * kHead;
     }
   }
 

@@ -39,6 +39,12 @@ class Batch:
             keys += int(np.minimum(np.arange(length - queries, length) + 1, self.layer.window or length).sum())
         return 4.0 * keys * self.layer.query_heads * self.layer.head_size
 
+    def dense(self) -> tuple[Array, Array, Array]:
+        """The q, k and v of a batch of one request."""
+        [table], [length] = self.block_table, self.seq_lens
+        k, v = (np.concatenate(cache[table])[:length] for cache in (self.k_cache, self.v_cache))
+        return self.q, k, v
+
 
 def paged(
     rng: np.random.Generator,

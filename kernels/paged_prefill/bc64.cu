@@ -1,24 +1,17 @@
-// The new route, for head sizes 256 and 512: 64 keys a tile, on 8 waves.
+// The new route on gfx1201, for head sizes 256 and 512: 32 rows and 64 keys a tile, on 8 waves.
 //
 // K and V stream through a ring of slices, 64 keys by kWidth columns, which is filled ahead of the products.
-//
-//                             rows  kWidth  ring  Q·K: a wave holds  P·V: of each slice, a wave holds
-//   64 KiB of shared memory     32      64     2  16 rows x 16 keys  16 rows x 16 columns
-//   160 KiB or more             64     128     4  16 rows x 32 keys  64 rows x 16 columns
+// In Q·K a wave holds 16 rows by 16 keys, and in P·V 16 rows by 16 columns of each slice.
 #include "attention.h"
 
 namespace {
 
-constexpr bool kRoomy = kg::kSharedBytes >= 160 * 1024;
-constexpr int kRows = kRoomy ? 64 : 32, kWidth = kRoomy ? 128 : 64, kRing = kRoomy ? 4 : 2;
-constexpr int kKeys = 64, kWaves = 8;
+constexpr int kRows = 32, kKeys = 64, kWidth = 64, kRing = 2, kWaves = 8;
 constexpr int kThreads = kWaves * kg::kWaveSize;
 static_assert(kThreads == 256);
 
 constexpr int kKeyTiles = kKeys / kTile;
-constexpr int kScoreTiles = kRows / kTile * kKeyTiles / kWaves;  // side by side
-constexpr int kWavesAcross = kWidth / kTile;
-constexpr int kOutputTiles = kRows / kTile * kWavesAcross / kWaves;  // one above the other
+static_assert(kWidth == kKeys && kRows / kTile * kKeyTiles == kWaves, "a wave has one place in both products");
 
 using Slice = bf16[kKeys][kWidth + kChunk];
 
@@ -36,10 +29,8 @@ template <int kHead> struct Bc64 {
   const Work<kHead, kRows>& work;
   Shared& shared = kg::shared_memory<Shared>();
   SliceCopier<kThreads, kKeys, kWidth> copier = {};
-  kg::Sums out[kSlices][kOutputTiles] = {};
-
-  static KG_INLINE int output_row(int tile) { return (kg::wave_id() / kWavesAcross * kOutputTiles + tile) * kTile; }
-  static KG_INLINE int output_column() { return kg::wave_id() % kWavesAcross * kTile; }
+  const int own_row = kg::wave_id() / kKeyTiles * kTile, own_column = kg::wave_id() % kKeyTiles * kTile;
+  kg::Sums out[kSlices] = {};
 
   // Starts the copy for a step, which may lie in the tile after the one at `first_key`.
   KG_INLINE void prefetch(int first_key, int step) {
@@ -62,54 +53,37 @@ template <int kHead> struct Bc64 {
   }
 
   KG_INLINE void score(int first_key) {
-    const int own_tile = kg::wave_id() * kScoreTiles;
-    const int own_row = own_tile / kKeyTiles * kTile, own_key = own_tile % kKeyTiles * kTile;
-    kg::Sums scores[kScoreTiles];
+    kg::Sums scores;
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
       const Slice& keys = advance(first_key, slice);
 #pragma unroll
       for (int k = 0; k < kWidth; k += kTile) {
         const kg::Operand<bf16> queries = kg::load_a(&shared.queries[own_row][slice * kWidth + k], kHead + kChunk);
-#pragma unroll
-        for (int t = 0; t < kScoreTiles; ++t) {
-          kg::mma(scores[t], queries, kg::load_b_transposed(&keys[own_key + t * kTile][k], kWidth + kChunk));
-        }
+        kg::mma(scores, queries, kg::load_b_transposed(&keys[own_column][k], kWidth + kChunk));
       }
     }
-#pragma unroll
-    for (int t = 0; t < kScoreTiles; ++t) shared.tile.store_scores(scores[t], own_row, own_key + t * kTile);
+    shared.tile.store_scores(scores, own_row, own_column);
     __syncthreads();  // the softmax reads other waves' scores
   }
 
   KG_INLINE void accumulate(int first_key) {
-    kg::Operand<bf16> weights[kKeyTiles][kOutputTiles];
+    kg::Operand<bf16> weights[kKeyTiles];
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
       const Slice& values = advance(first_key, kSlices + slice);
       if (slice == 0) rescale();
 #pragma unroll
       for (int k = 0; k < kKeyTiles; ++k) {
-        const kg::Operand<bf16> columns = kg::load_b(&values[k * kTile][output_column()], kWidth + kChunk);
-#pragma unroll
-        for (int t = 0; t < kOutputTiles; ++t) {
-          if (slice == 0) weights[k][t] = kg::load_a(&shared.tile.weights[output_row(t)][k * kTile], kKeys + kChunk);
-          kg::mma(out[slice][t], weights[k][t], columns);
-        }
+        if (slice == 0) weights[k] = kg::load_a(&shared.tile.weights[own_row][k * kTile], kKeys + kChunk);
+        kg::mma(out[slice], weights[k], kg::load_b(&values[k * kTile][own_column], kWidth + kChunk));
       }
     }
   }
 
   KG_INLINE void rescale() {
-    for_each_tile([&](kg::Sums& sums, int first_row, int) { shared.tile.rescale(sums, first_row); });
-  }
-
-  template <class Step> KG_INLINE void for_each_tile(Step step) {
 #pragma unroll
-    for (int t = 0; t < kOutputTiles; ++t) {
-#pragma unroll
-      for (int slice = 0; slice < kSlices; ++slice) step(out[slice][t], output_row(t), slice * kWidth + output_column());
-    }
+    for (int slice = 0; slice < kSlices; ++slice) shared.tile.rescale(out[slice], own_row);
   }
 
   KG_INLINE void run() {
@@ -124,7 +98,8 @@ template <int kHead> struct Bc64 {
     }
     softmax.finish(shared.tile);
     rescale();
-    for_each_tile([&](kg::Sums& sums, int first_row, int first_column) { store_output(work, sums, first_row, first_column); });
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) store_output(work, out[slice], own_row, slice * kWidth + own_column);
   }
 };
 

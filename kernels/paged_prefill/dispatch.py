@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from flash.tiling import Warpgroups
+
 FLAG = "VT_ATTN_PREFILL_BC64_FA"
 HEAD_SIZES = (64, 128, 256, 512)
+BC64_ARCHS = ("gfx1201", "sm_90")
 
 
 @dataclass(frozen=True)
@@ -31,33 +34,31 @@ class Layer:
 class Tiling:
     """The constants at the top of a route's source."""
 
+    head_size: int
     threads: int
     rows: int
     keys: int
     width: int
     ring: int
 
-    def shared_bytes(self, head_size: int) -> int:
-        queries = self.rows * (head_size + 8) * 2
-        slices = self.ring * self.keys * (min(self.width, head_size) + 8) * 2
+    def shared_bytes(self) -> int:
+        queries = self.rows * (self.head_size + 8) * 2
+        slices = self.ring * self.keys * (min(self.width, self.head_size) + 8) * 2
         weights = self.rows * ((self.keys + 4) * 4 + (self.keys + 8) * 2 + 4)
         return queries + slices + weights
-
-
-_SHARED_K = Tiling(threads=128, rows=32, keys=32, width=256, ring=1)
-_BC64 = {
-    "gfx1201": Tiling(threads=256, rows=32, keys=64, width=64, ring=2),
-    "sm_90": Tiling(threads=256, rows=64, keys=64, width=128, ring=4),
-}
 
 
 def choose_route(arch: str, layer: Layer, flags: Mapping[str, str]) -> str:
     is_global_layer = layer.head_size == 512 and layer.group == 8 and layer.window is None
     is_sliding_layer = layer.head_size == 256 and layer.group == 2 and layer.window is not None
-    if flags.get(FLAG, "0") == "1" and arch in _BC64 and (is_global_layer or is_sliding_layer):
+    if flags.get(FLAG, "0") == "1" and arch in BC64_ARCHS and (is_global_layer or is_sliding_layer):
         return "bc64"
     return "shared_k"
 
 
-def tiling(arch: str, route: str) -> Tiling:
-    return _BC64[arch] if route == "bc64" else _SHARED_K
+def tiling(arch: str, route: str, head_size: int) -> Tiling | Warpgroups:
+    if route == "shared_k":
+        return Tiling(head_size, threads=128, rows=32, keys=32, width=256, ring=1)
+    if arch == "sm_90":
+        return Warpgroups(head_size)
+    return Tiling(head_size, threads=256, rows=32, keys=64, width=64, ring=2)

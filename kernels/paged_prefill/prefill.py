@@ -17,7 +17,7 @@ _INPUTS = ("q", "k_cache", "v_cache", "block_table", "seq_lens", "query_start_lo
 
 
 class Arguments(ctypes.Structure):
-    """The twin of Arguments in attention.h."""
+    """The twin of Arguments in paged.h."""
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in (*_INPUTS, "out")),
@@ -46,11 +46,11 @@ class Prefill:
         """Launch the route that the environment asks for, into a fresh output."""
         arch, batch, layer = self._device.arch, self._batch, self._batch.layer
         route = choose_route(arch, layer, os.environ)
-        tiles = tiling(arch, route)
+        tiles = tiling(arch, route, layer.head_size)
         most_rows = np.diff(batch.query_start_loc).max() * layer.group
-        grid = (-(-most_rows // tiles.rows), layer.kv_heads, len(batch.seq_lens))
+        grid = (layer.kv_heads, -(-most_rows // tiles.rows), len(batch.seq_lens))
         out = self._device.output(batch.q.shape, batch.q.dtype)
         self._arguments.out = out.address
-        kernel, shared = f"{route}<{layer.head_size}>", tiles.shared_bytes(layer.head_size)
+        kernel, shared = f"{route}<{layer.head_size}>", tiles.shared_bytes()
         self._device.launch(kernel, grid, tiles.threads, self._arguments, shared=shared)
         return out

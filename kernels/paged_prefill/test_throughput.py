@@ -1,4 +1,6 @@
-"""The flag off against on, in one binary."""
+"""The flag off against on, in one binary, and single prompts against PyTorch."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,8 +16,15 @@ from .test_correctness import assert_matches
 def test_speed(device, rng, shape):
     batch = shape.batch(rng)
     last = np.arange(len(batch.q))[-4:]
+    expected = attention(batch, last)
 
     def check(out):
-        assert_matches(out.read(rows=last), attention(batch, last))
+        assert_matches(out.read(rows=last), expected)
 
-    device.time(shape.name, Prefill(device, batch), check=check, baseline=OFF, candidate=ON, flops=batch.flops)
+    def peers():
+        from flash.peers import Dense, on_gpu
+
+        return Dense(*map(on_gpu, batch.dense()), shape.layer.window).peers(last, expected)
+
+    time = partial(device.time, check=check, baseline=OFF, candidate=ON, flops=batch.flops)
+    time(shape.name, Prefill(device, batch), peers=peers if len(shape.requests) == 1 else None)

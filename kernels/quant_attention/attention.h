@@ -14,28 +14,28 @@ struct Arguments {
   float softcap;  // scaled scores become softcap · tanh(score / softcap); 0: they stay
 };
 
-// The grid is tiles of tokens, tiles of the group's heads, and KV heads.
+// The grid is tiles of the group's heads, KV heads, and tiles of tokens.
 template <class Tiles, bool kSoftcap> struct Work {
   static constexpr int first_key = 0;
 
   const Arguments& call;
   const int heads;  // of a tile: a power of two
   const void *k = call.k, *v = call.v;
-  const int first_token = (gridDim.x - 1 - blockIdx.x) * (Tiles::kRows / heads);  // the longest rows start first
+  const int first_token = (gridDim.z - 1 - blockIdx.z) * (Tiles::kRows / heads);  // the longest rows start first
   const int end_key = min(position(Tiles::kRows - 1) + 1, call.keys);
   const float scale = call.scale;
 
   KG_INLINE int token(int row) const { return first_token + (row >> __popc(heads - 1)); }
-  KG_INLINE int head(int row) const { return blockIdx.y * heads + (row & (heads - 1)); }
+  KG_INLINE int head(int row) const { return blockIdx.x * heads + (row & (heads - 1)); }
   KG_INLINE size_t offset(int row) const {
-    return ((size_t(token(row)) * call.kv_heads + blockIdx.z) * call.group + head(row)) * Tiles::kHead;
+    return ((size_t(token(row)) * call.kv_heads + blockIdx.y) * call.group + head(row)) * Tiles::kHead;
   }
 
   KG_INLINE int position(int row) const { return call.keys - call.queries + token(row); }
   KG_INLINE bool is_live(int row) const { return token(row) < call.queries && head(row) < call.group; }
   KG_INLINE const f16* query(int row) const { return call.q + offset(row); }
   KG_INLINE f16* output(int row) const { return call.out + offset(row); }
-  KG_INLINE unsigned cache_row(int key) const { return key * call.kv_heads + blockIdx.z; }
+  KG_INLINE unsigned cache_row(int key) const { return key * call.kv_heads + blockIdx.y; }
 
   template <int kCount> KG_INLINE void adjust(Sums (&scores)[kCount]) const {
     if (!kSoftcap || call.softcap == 0) return;

@@ -1,18 +1,20 @@
 """The operator: random inputs on the device, the launches that attend to them, and their reference."""
 
 import ctypes
+import math
 import os
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from flash import reference
 from flash.reference import Array
-from flash.tiling import Tiling, has_async_copies
-from kernelgate.testing import Arm, Buffer, Device, random_normal
+from flash.tiling import Tiling, Warpgroups, has_async_copies
+from kernelgate.testing import Arm, Buffer, Device, Peer, random_normal
 
 from .blocks import dequantise, random_cache
 from .dispatch import FLAG, Shape, native_row
-from .table import Tile
 
 OFF = Arm("off", route="f16", env={FLAG: None})
 ON = Arm("on", route="native", env={FLAG: "1"})
@@ -46,14 +48,17 @@ class Attention:
         if row is None:
             return self.through_f16()
         tile, (_, k, v) = row.tile(device.arch), self._inputs
-        return self._attend(row.kernel(tile, shape.k_type), tile, k, v, staged_bytes=self._k.shape[-1])
+        size, rows = shape.head_size, tile.tokens * tile.heads
+        tiling = Warpgroups(size) if device.arch == "sm_90" else Tiling(device.arch, size, rows)
+        return self._attend(row.kernel(tile, shape.k_type), tiling, tile.heads, k, v, staged_bytes=self._k.shape[-1])
 
     def through_f16(self) -> Buffer:
-        shape = self._shape
-        k, v = map(self._cast, self._inputs[1:], (shape.k_type, shape.v_type))
+        arch, shape = self._device.arch, self._shape
+        k, v = (self._device.output(self._cache_shape, np.float16) for _ in "kv")
+        self._cast(k.address, v.address)
         heads = min(8, 1 << (shape.group - 1).bit_length())
-        tile = Tile((64 if has_async_copies(self._device.arch) else 32) // heads, heads)
-        return self._attend(f"flash_f16<{shape.head_size}>", tile, k, v, heads)
+        tiling = Tiling(arch, shape.head_size, rows=64 if has_async_copies(arch) else 32)
+        return self._attend(f"flash_f16<{shape.head_size}>", tiling, heads, k, v, heads)
 
     def reference(self, tokens: Array, kv_heads: int | None = None) -> Array:
         """The output for `tokens`, in the query heads of the first `kv_heads` or of all."""
@@ -62,18 +67,36 @@ class Attention:
         q = self._q[tokens, : heads * shape.group]
         return reference.attention(q, k, v, shape.keys - shape.queries + tokens, shape.softcap)
 
-    def _cast(self, cache: Buffer, cache_type: str) -> Buffer:
-        wide, values = self._device.output(self._cache_shape, np.float16), int(np.prod(self._cache_shape))
-        grid = -(-values // (_CAST_THREADS * _CAST_VALUES))
-        self._device.launch(f"cast<{cache_type}>", grid, _CAST_THREADS, wide, cache, values)
-        return wide
+    def peers(self, tokens: Array) -> Iterator[Peer]:
+        """PyTorch reads no blocks, so our casts count in its time."""
+        from flash.peers import Dense, on_gpu
 
-    def _attend(self, kernel: str, tile: Tile, k: Buffer, v: Buffer, *more: int, staged_bytes: int = 0) -> Buffer:
+        k, v = (on_gpu(np.zeros(self._cache_shape, np.float16)) for _ in "kv")
+        cast = partial(self._cast, k.data_ptr(), v.data_ptr())
+        return Dense(on_gpu(self._q), k, v).peers(tokens, self.reference(tokens, kv_heads=1), first=cast)
+
+    def _cast(self, *addresses: int) -> None:
+        """K and V, into FP16 at these."""
+        values, types = math.prod(self._cache_shape), (self._shape.k_type, self._shape.v_type)
+        grid = -(-values // (_CAST_THREADS * _CAST_VALUES))
+        for address, cache, cache_type in zip(addresses, self._inputs[1:], types, strict=True):
+            self._device.launch(f"cast<{cache_type}>", grid, _CAST_THREADS, address, cache, values)
+
+    def _attend(
+        self,
+        kernel: str,
+        tiling: Tiling | Warpgroups,
+        heads: int,
+        k: Buffer,
+        v: Buffer,
+        *more: int,
+        staged_bytes: int = 0,
+    ) -> Buffer:
+        """`heads` is how many of a KV head's query heads a workgroup serves."""
         shape, out = self._shape, self._device.output(self._q.shape, np.float16)
         pointers = (buffer.address for buffer in (self._inputs[0], k, v, out))
         sizes = shape.queries, shape.keys, shape.kv_heads, shape.group
         call = Arguments(*pointers, *sizes, shape.head_size**-0.5, shape.softcap)
-        tiling = Tiling(self._device.arch, shape.head_size, tile.tokens * tile.heads)
-        grid = -(-shape.queries // tile.tokens), -(-shape.group // tile.heads), shape.kv_heads
+        grid = -(-shape.group // heads), shape.kv_heads, -(-shape.queries // (tiling.rows // heads))
         self._device.launch(kernel, grid, tiling.threads, call, *more, shared=tiling.shared_bytes(staged_bytes))
         return out

@@ -1,5 +1,7 @@
 """The flag off against on, in one binary. The casts count in the baseline's time, and declined rows show the noise."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -17,5 +19,8 @@ def test_speed(device, rng, shape):
     def check(out):
         assert_matches(out.read(rows=last)[:, : shape.group], attention.reference(last, kv_heads=1))
 
-    name, candidate = (str(shape), ON) if shape in FULL else (f"f16-{shape}", ON_BUT_DECLINED)
-    device.time(name, attention, check=check, baseline=OFF, candidate=candidate, flops=shape.flops)
+    time = partial(device.time, check=check, baseline=OFF, flops=shape.flops)
+    if shape in FULL:
+        time(str(shape), attention, candidate=ON, peers=partial(attention.peers, last))
+    else:
+        time(f"f16-{shape}", attention, candidate=ON_BUT_DECLINED)

@@ -140,3 +140,60 @@ def test_a_wrapped_suites_printed_rows_against_a_commit(tmp_path):
     assert [(row["name"], row["verdict"]) for row in rows(project)] == [
         ("bench: sum", "faster"), ("bench: sum", "slower"), ("bench: old", "missing")
     ]  # fmt: skip
+
+
+PEERS = """
+from kernelgate.testing import Peer
+
+def peers(device, values, check):
+    out, source = device.output(values.shape, values.dtype), device.input(values)
+
+    def plain():
+        device.launch("scale_plain", 2, 64, out, source, 2.0, len(values))
+        return out
+
+    yield Peer("outside", plain, check)
+    yield Peer("own", plain, check, route="plain")
+    import not_installed
+"""
+
+
+@pytest.fixture
+def with_peers(project):
+    project.edit("throughput.py", "def test_speed", PEERS + "def test_speed")
+    project.edit("throughput.py", "flops=1e9", "flops=1e9, peers=lambda: peers(device, values, check)")
+    return project
+
+
+def test_peers_are_timed_beside_the_candidate_and_optional_ones_may_be_absent(with_peers):
+    floors = "[{row: scale, device: '*', peer: outside, speedup: 1.9}, {row: scale, device: '*', peer: x, speedup: 1}]"
+    with_peers.edit(
+        "kernelgate.yml", "budget_s", f"optional_peers: [not_installed]\n      floors: {floors}\n      budget_s"
+    )
+    assert with_peers.run(*THROUGHPUT).code == 0
+    found = [(row.get("peer"), row["unit"], row["baseline"].get("route"), row["ratio"]) for row in rows(with_peers)]
+    assert found == [(None, "process", "plain", 0.5), ("outside", "block", None, 0.5), ("own", "block", "plain", 0.5)]
+    report = with_peers.read("evidence/report/report.md").replace("\\", "")
+    assert "on against outside" in report
+    assert "the peers that need not_installed, which is not installed" in report
+
+
+def test_only_a_peer_that_is_a_route_must_not_be_faster(with_peers):
+    with_peers.env["STAND_IN_FAST_MS"] = "3"
+    with_peers.edit("throughput.py", "    import not_installed\n", "")
+    run = with_peers.run(*THROUGHPUT)
+    assert run.codes == ["slower"]
+    assert "scale against own: slower" in with_peers.read("evidence/report/summary.json")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ("import not_installed", "import nor_this", "missing-peer"),
+        ("source, 2.0,", "source, 3.0,", "not-identical"),
+        ('route="plain"', 'route="fast"', "wrong-route"),
+    ],
+)
+def test_each_gate_of_peers_goes_red(with_peers, old, new, code):
+    with_peers.edit("throughput.py", old, new)
+    assert with_peers.run(*THROUGHPUT).codes == [code]

@@ -45,7 +45,7 @@ def test_a_side_stream_must_be_joined(torch, x, size):
             torch.cuda.current_stream().wait_stream(side)
 
     assert ab(lambda: part @ part, lambda: on_side(joined=True), samples=12).verdict != "faster"
-    with pytest.raises(GateError, match="the candidate escapes the timer"):
+    with pytest.raises(GateError, match='arm "candidate" escapes the timer'):
         ab(lambda: part @ part, lambda: on_side(joined=False))
 
 

@@ -6,7 +6,7 @@ from kernelgate.config.archs import ARCHS
 from kernelgate.devices import current
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.rows import Conditions, Mode
-from kernelgate.timing import ab, calibration, callables
+from kernelgate.timing import ab, calibration, pairs
 from kernelgate.timing.stopwatch import Stopwatch, stopwatch
 
 US = 1e-6
@@ -89,7 +89,7 @@ def test_work_on_another_stream_is_an_error(gpu, timed, side, said):
 def on_model(gpu, monkeypatch):
     check = Stopwatch.require_all_timed
     monkeypatch.setattr(current, "device", lambda: (gpu, None))
-    monkeypatch.setattr(callables, "read_conditions", lambda *_, **__: Conditions(core_mhz=1500))
+    monkeypatch.setattr(pairs, "read_conditions", lambda *_, **__: Conditions(core_mhz=1500))
     monkeypatch.setattr(Stopwatch, "require_all_timed", lambda *given: check(*given, lambda: gpu.now))
     return gpu
 

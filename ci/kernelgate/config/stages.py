@@ -27,6 +27,7 @@ class Skip(Waiver):
 class Floor(Section):
     row: Text
     device: Text
+    peer: Text | None = None
     speedup: Positive | None = None
     tflops: Positive | None = None
     gb_per_second: Positive | None = None
@@ -76,6 +77,7 @@ class TimedStage(CaseStage):
     rows: list[Text] = []
     accepted: list[Accepted] = []
     floors: list[Floor] = []
+    optional_peers: list[Text] = []
 
     @property
     def protocol(self) -> tuple[int | None, int | None]:

@@ -1,6 +1,7 @@
 """The GPU and stream that this process is already using, for timing work that we did not launch."""
 
 import sys
+from collections.abc import Callable
 from functools import cache
 
 from kernelgate.config.archs import ARCHS, Arch, Vendor
@@ -26,6 +27,16 @@ def device() -> tuple[BaseBackend, Gpu]:
     backend = open_backend(*found)
     backend.stream = stream
     return backend, found[1]
+
+
+def peak_bytes(work: Callable[[], object]) -> int | None:
+    """Run it once, and give the most that PyTorch allocated for it on the GPU."""
+    cuda = sys.modules["torch"].cuda if torch_is_in_use() else None
+    if cuda:
+        cuda.reset_peak_memory_stats()
+    held = cuda.memory_allocated() if cuda else 0
+    work()
+    return cuda.max_memory_allocated() - held if cuda else None
 
 
 def _whereabouts() -> tuple[tuple[Vendor, ...], int, int]:

@@ -88,6 +88,7 @@ class Row(Record):
     threshold: float
     accepted: str | None = None  # why a slowdown is kept
     against: str | None = None  # the git ref that is its baseline
+    peer: str | None = None  # the peer that is its baseline
     mode: Mode | None = None
     unit: Literal["block", "process"] | None = None
     work: Work = Work()
@@ -98,11 +99,17 @@ class Row(Record):
 
     @property
     def title(self) -> str:
-        return f"{self.name} against {self.against}" if self.against else self.name
+        other = self.against or self.peer
+        return f"{self.name} against {other}" if other else self.name
+
+    @property
+    def is_outside(self) -> bool:
+        """Its baseline is a peer that is none of the suite's routes, so its verdict decides nothing."""
+        return bool(self.peer and self.baseline and self.baseline.route is None)
 
     @property
     def is_proven(self) -> bool:
-        return all(arm.route is not None for arm in (self.baseline, self.candidate) if arm)
+        return all(arm.route is not None for arm in (None if self.is_outside else self.baseline, self.candidate) if arm)
 
     def rate(self, amount: float | None) -> float | None:
         """How much of `amount` the candidate does in a second."""

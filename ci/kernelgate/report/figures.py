@@ -59,9 +59,9 @@ def key_figure(evidence: Evidence) -> str:
             ", ".join(filter(None, [made * bool(build.binaries), str(build.compiler or ""), *build.packages]))
             or "its sources"
         )
-    if evidence.rows:
-        verdicts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in evidence.rows).items())
-        compared = by_comparison([row for row in evidence.rows if row.ratio and not row.against])
+    if gated := [row for row in evidence.rows if not row.is_outside]:
+        verdicts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in gated).items())
+        compared = by_comparison([row for row in gated if row.ratio and not row.against])
         own = next(iter(compared.values()), [])
         return verdicts + (f", time ratio {ratios(own)}" if own else "")
     figures = [plural(count(evidence.cases).passed, "case") + (" of a selection" if manifest.selection else "")]

@@ -73,6 +73,7 @@ def _cells(row: Row) -> list[str | Sequence[Badge]]:
     units = ((row.work.flops, 1e12, "TFLOP/s"), (row.work.bytes, 1e9, "GB/s"), (row.work.tokens, 1, "tokens/s"))
     peaks = [f"{arm.peak_bytes / 2**20:,.1f}" for arm in (row.baseline, row.candidate) if arm and arm.peak_bytes]
     notes = ["accepted"] * bool(row.accepted) + ["route not proven"] * bool(row.unit and not row.is_proven)
+    is_let_pass = row.accepted or (row.is_outside and row.verdict is Verdict.SLOWER)
     return [
         row.name,
         _time(row.baseline),
@@ -80,7 +81,7 @@ def _cells(row: Row) -> list[str | Sequence[Badge]]:
         f"{row.ratio:.3f}" if row.ratio else "",
         f"{row.interval[0]:.3f} to {row.interval[1]:.3f}" if row.interval else "",
         "" if row.noise_floor is None else f"{row.noise_floor:.2%}",
-        [Badge(row.verdict, "warning" if row.accepted else TONES[row.verdict], ", ".join(notes))],
+        [Badge(row.verdict, "warning" if is_let_pass else TONES[row.verdict], ", ".join(notes))],
         ", ".join(f"{rate / scale:,.1f} {unit}" for amount, scale, unit in units if (rate := row.rate(amount))),
         " → ".join(dict.fromkeys(peaks)) + " MiB" if peaks else "",
     ]

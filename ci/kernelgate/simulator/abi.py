@@ -18,8 +18,9 @@ class Cause(IntEnum):
     BAD_INDEX = 7
     DIVISION_BY_ZERO = 8
     NOT_SHARED = 9
-    TOO_MANY_COPIES = 10
+    TOO_MANY_OPEN = 10
     NO_MEMORY = 11
+    UNPUBLISHED = 12
 
 
 Dim3 = ctypes.c_uint * 3

@@ -57,6 +57,12 @@ def explain(
                 f"{access}, which {who(second)} {verb(second)} at {line_of(second.site)} with no barrier between. "
                 f"The result depends on their order: add {barrier}."
             )
+        case Cause.UNPUBLISHED:
+            code = "missing-fence"
+            what = (
+                f"{access} in a warpgroup's product, which may not see what {who(second)} wrote at "
+                f"{line_of(second.site)}. Call kg::warpgroup::publish() between that write and its barrier."
+            )
         case Cause.DIVERGENT_BARRIER:
             code = "divergent-barrier"
             what = f"waits at a barrier that not all threads reach: {who(second)} {whereabouts(second)}."
@@ -69,8 +75,8 @@ def explain(
             code, what = "division-by-zero", "divides an integer by zero."
         case Cause.NOT_SHARED:
             code, what = "not-shared", "gives an address outside shared memory to an instruction that needs one in it."
-        case Cause.TOO_MANY_COPIES:
-            code, what = "unsupported", "has more than 256 asynchronous copies open, which is the simulator's limit."
+        case Cause.TOO_MANY_OPEN:
+            code, what = "unsupported", "has over 256 copies or 64 products open, which is the simulator's limit."
         case _:
             return MachineFault(f"the simulator ran out of memory in {kernel}.")
     workgroup = tuple(finding.workgroup)

@@ -99,8 +99,8 @@ def _gaps(outcome: Outcome, job: Job, declared: CaseStage, cell: Cell, device: s
     ):
         yield "whether other processes used the GPU, which its driver does not tell here"
     for row in outcome.rows:
-        if row.verdict is Verdict.INCONCLUSIVE:
+        if row.verdict is Verdict.INCONCLUSIVE and not row.is_outside:
             yield f"whether {row.title} is within its threshold"
-    for floor in declared.floors if isinstance(declared, TimedStage) else ():
-        if not applies(floor, device):
-            yield f"the floor of {floor.row} on {floor.device}"
+    floors = declared.floors if isinstance(declared, TimedStage) else ()
+    for other in dict.fromkeys(floor.device for floor in floors if not applies(floor, device)):
+        yield f"the floors on {other}"

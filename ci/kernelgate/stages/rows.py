@@ -18,6 +18,7 @@ def with_reason(row: Row, declared: TimedStage, arch: str) -> Row:
     accepted = accepted_slowdown(row.name, declared, arch)
     if (
         accepted
+        and not row.is_outside
         and row.interval
         and row.verdict in (Verdict.SLOWER, Verdict.INCONCLUSIVE)
         and row.interval[1] <= accepted.ratio
@@ -26,12 +27,19 @@ def with_reason(row: Row, declared: TimedStage, arch: str) -> Row:
     return row
 
 
-def vanished(rows: Sequence[Row], declared: TimedStage, arch: str) -> Iterator[Row]:
+def vanished(rows: Sequence[Row], declared: TimedStage, arch: str, *, lacks_peers: bool = False) -> Iterator[Row]:
     """A row for each name in the configuration that nothing timed."""
     accepted = [each.row for each in declared.accepted if each.holds_on(arch)]
-    for pattern in dict.fromkeys([*declared.rows, *(floor.row for floor in declared.floors), *accepted]):
-        if not any(matches(row.name, [pattern]) for row in rows):
-            yield Row(name=pattern, verdict=Verdict.MISSING, threshold=declared.threshold)
+    named: list[tuple[str, str | None]] = [(pattern, None) for pattern in (*declared.rows, *accepted)]
+    named += [(floor.row, floor.peer) for floor in declared.floors if not (floor.peer and lacks_peers)]
+    for pattern, peer in dict.fromkeys(named):
+        if not any(_is_named(row, pattern, peer) for row in rows):
+            yield Row(name=pattern, peer=peer, verdict=Verdict.MISSING, threshold=declared.threshold)
+
+
+def _is_named(row: Row, pattern: str, peer: str | None) -> bool:
+    same_baseline = matches(row.peer, [peer]) if row.peer and peer else row.peer == peer
+    return same_baseline and matches(row.name, [pattern])
 
 
 def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterator[Problem]:
@@ -40,9 +48,11 @@ def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterat
     for row in rows:
         if row.verdict is Verdict.MISSING:
             yield Problem(code="missing-row", message=f"{row.title} is expected, but was not timed in every round.")
-        elif row.verdict is Verdict.SLOWER and not row.accepted:
+        elif row.accepted or row.is_outside:
+            pass
+        elif row.verdict is Verdict.SLOWER:
             yield Problem(code="slower", message=f'{row}. If that is meant, declare a bound for it under "accepted".')
-        elif row.verdict is Verdict.INCONCLUSIVE and not row.accepted and not declared.allow_inconclusive:
+        elif row.verdict is Verdict.INCONCLUSIVE and not declared.allow_inconclusive:
             message = f'{row}. Raise "budget_seconds" or "threshold", or set "allow_inconclusive".'
             yield Problem(code="inconclusive", message=message)
         if (a := row.baseline) and (b := row.candidate) and a.route != b.route and a.kernels and a.kernels == b.kernels:
@@ -51,8 +61,8 @@ def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterat
             )
             yield Problem(code="same-kernels", message=message)
         for floor in declared.floors if row.candidate and not row.against else ():
-            if applies(floor, device) and matches(row.name, [floor.row]):
-                yield from (Problem(code="floor", message=f"{row.name}: {miss}") for miss in _misses(row, floor))
+            if applies(floor, device) and _is_named(row, floor.row, floor.peer):
+                yield from (Problem(code="floor", message=f"{row.title}: {miss}") for miss in _misses(row, floor))
 
 
 def applies(floor: Floor, device: str) -> bool:

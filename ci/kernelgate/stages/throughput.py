@@ -1,4 +1,4 @@
-"""Samples a suite's rows: its two arms against each other, and its candidate against a git ref's."""
+"""Samples a suite's rows: its two arms against each other, and its candidate against its peers and a git ref's."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,7 +7,7 @@ from kernelgate.config.stages import TimedStage
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.rows import Row
 from kernelgate.stages.rows import accepted_slowdown, vanished, with_reason
-from kernelgate.suites.protocol import Outcome, Progress, Timer
+from kernelgate.suites.protocol import Outcome, PeerTerms, Progress, Timer
 from kernelgate.timing.sampling import Policy, sample
 
 
@@ -27,11 +27,14 @@ def measure(
         mode=declared.mode,
         threshold=declared.threshold,
         seconds=declared.budget_seconds,
-        error_rate=error_rate / (2 if reference else 1),
+        error_rate=error_rate / (1 + bool(reference) + timer.has_peers),
         bound=bound,
     )
     ours = partial(timer.take, "candidate")
     rows = sample(partial(timer.take, "baseline"), ours, policy, progress=progress)
+    if timer.has_peers:
+        progress("peers")
+        rows += timer.against_peers(PeerTerms(threshold=policy.threshold, error_rate=policy.error_rate))
     problems = []
     if reference:
         ref, theirs = reference
@@ -45,10 +48,19 @@ def measure(
     failed = timer.failed_rows
     kept: list[Row] = [with_reason(row, declared, arch) for row in rows if row.name not in failed]
     outcome = timer.outcome
-    return replace(outcome, rows=kept, problems=[*outcome.problems, *problems])
+    gaps = list(outcome.not_measured)
+    for package in sorted(outcome.lacking):
+        lack = f"the peers that need {package}, which is not installed"
+        if package in declared.optional_peers:
+            gaps.append(lack)
+        else:
+            problems.append(
+                Problem(code="missing-peer", message=f'{lack}. Install it, or name it in "optional_peers".')
+            )
+    return replace(outcome, rows=kept, problems=[*outcome.problems, *problems], not_measured=gaps)
 
 
 def add_vanished(outcome: Outcome, declared: TimedStage, arch: str) -> None:
     """Where every case ran and passed, a row that the configuration names and nothing timed has disappeared."""
     if not any(case.is_red for case in outcome.cases):
-        outcome.rows += list(vanished(outcome.rows, declared, arch))
+        outcome.rows += list(vanished(outcome.rows, declared, arch, lacks_peers=bool(outcome.lacking)))

@@ -11,8 +11,8 @@ from pydantic import Field, TypeAdapter
 
 from kernelgate.evidence.cases import Case
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Problem, Record
-from kernelgate.evidence.rows import Turn
-from kernelgate.suites.protocol import Job, Side
+from kernelgate.evidence.rows import Row, Turn
+from kernelgate.suites.protocol import Job, PeerTerms, Side
 
 Environment = dict[str, str | None]
 
@@ -29,12 +29,16 @@ class Assignment(Record):
     lists_rows: bool = False
     side: Side | None = None
     env: Environment = Field(default_factory=dict)
+    peers: PeerTerms | None = None  # of each row: the candidate is timed against its peers, and not by itself
 
 
 class Timed(Record):
     name: str
     envs: dict[Side, Environment]
+    has_peers: bool = False
     turn: Turn | None = None
+    peer_rows: list[Row] = Field(default_factory=list)
+    lacking: str | None = None  # a package that some of its peers need
 
 
 class Collected(Record):

@@ -24,6 +24,13 @@ class Timing(Record):
     samples: int | None = None
 
 
+class PeerTerms(Record):
+    """What the verdicts against peers are held to."""
+
+    threshold: float
+    error_rate: float
+
+
 class Job(Record):
     """One stage's cases, on the binaries of one build."""
 
@@ -53,6 +60,7 @@ class Outcome:
     not_measured: list[str] = field(default_factory=list)
     launches: list[Launches] = field(default_factory=list)
     proofs: list[str] = field(default_factory=list)  # what was asserted of them
+    lacking: set[str] = field(default_factory=set)  # packages that peers need
     machine_fault: str | None = None
     log: str = ""
 
@@ -62,6 +70,12 @@ class Timer(Protocol):
 
     def take(self, side: Side) -> Mapping[str, Turn]:
         """Time every row in fresh processes. A case that goes red gives no more rows."""
+
+    def against_peers(self, terms: PeerTerms) -> Sequence[Row]:
+        """A row for each peer of each row."""
+
+    @property
+    def has_peers(self) -> bool: ...
 
     @property
     def outcome(self) -> Outcome: ...

@@ -1,14 +1,14 @@
 """The arms of pytest files, each turn in a fresh process, because a flag is often read once a process."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kernelgate.errors import GateError, MachineFault
-from kernelgate.evidence.cases import Case
-from kernelgate.evidence.rows import Turn
-from kernelgate.suites.journal import Assignment, Environment, Timed
-from kernelgate.suites.protocol import Outcome, Side
+from kernelgate.evidence.cases import Case, Result
+from kernelgate.evidence.rows import Mode, Row, Turn
+from kernelgate.suites.journal import Assignment, Timed
+from kernelgate.suites.protocol import Outcome, PeerTerms, Side
 from kernelgate.suites.supervisor import Supervised
 
 
@@ -19,13 +19,20 @@ class PytestTimer:
         listing = self._run(assignment.model_copy(update={"lists_rows": True}))
         self._listing, self._cases, self._rows = listing.outcome, dict(listing.cases), listing.timed
         self._merged: set[tuple[str, Side]] = set()
+        self._lacking: set[str] = set()
+        if self.has_peers and assignment.job.timing.mode is Mode.COLD:
+            raise GateError("usage", "peers share a process with the candidate, so they cannot be timed in cold mode.")
         for name, times in Counter(row.name for _, row in self._rows).items():
             if times > 1:
                 raise GateError("duplicate-row", f'{times} rows are named "{name}". Give each its own name.')
 
     @property
     def outcome(self) -> Outcome:
-        return replace(self._listing, cases=list(self._cases.values()))
+        return replace(self._listing, cases=list(self._cases.values()), lacking=self._lacking)
+
+    @property
+    def has_peers(self) -> bool:
+        return any(row.has_peers for _, row in self._rows)
 
     @property
     def failed_rows(self) -> set[str]:
@@ -33,19 +40,32 @@ class PytestTimer:
 
     def take(self, side: Side) -> Mapping[str, Turn]:
         turns: dict[str, Turn] = {}
-        for env, cases in self._processes(side):
-            update = {"side": side, "env": env, "done": frozenset(self._cases.keys() - cases)}
-            ran = self._run(self._assignment.model_copy(update=update))
+        for ran in self._processes(side, self._rows):
             for case_id, case in ran.cases.items():
                 self._merge(case_id, case, side)
             turns |= {row.name: row.turn for _, row in ran.timed if row.turn}
         return turns
 
-    def _processes(self, side: Side) -> list[tuple[Environment, set[str]]]:
+    def against_peers(self, terms: PeerTerms) -> Sequence[Row]:
+        """A green case keeps the properties that it has, since a peer's errors and launches are not the suite's."""
+        with_peers, rows = [(case, row) for case, row in self._rows if row.has_peers], list[Row]()
+        each = terms.model_copy(update={"error_rate": terms.error_rate / max(1, len(with_peers))})
+        for ran in self._processes("candidate", with_peers, each):
+            self._cases |= {case_id: case for case_id, case in ran.cases.items() if case.result is not Result.PASSED}
+            self._lacking |= {row.lacking for _, row in ran.timed if row.lacking}
+            rows += [against for _, row in ran.timed for against in row.peer_rows]
+        return rows
+
+    def _processes(
+        self, side: Side, rows: Sequence[tuple[str, Timed]], peers: PeerTerms | None = None
+    ) -> Iterator[Supervised]:
         """One for each environment that the side's arms have, with its cases."""
-        live: list[tuple[str, Timed]] = [(case, row) for case, row in self._rows if not self._cases[case].is_red]
-        distinct = {str(sorted(row.envs[side].items())): row.envs[side] for _, row in live if side in row.envs}
-        return [(env, {case for case, row in live if row.envs.get(side) == env}) for env in distinct.values()]
+        live = [(case, row.envs[side]) for case, row in rows if side in row.envs and not self._cases[case].is_red]
+        for env in {str(sorted(env.items())): env for _, env in live}.values():
+            done = frozenset(self._cases.keys() - {case for case, own in live if own == env})
+            yield self._run(
+                self._assignment.model_copy(update={"side": side, "env": env, "done": done, "peers": peers})
+            )
 
     def _run(self, assignment: Assignment) -> Supervised:
         ran = self._supervise(assignment)

@@ -1,10 +1,11 @@
-"""An arm, and the surroundings that it puts its work in."""
+"""The ways to run the same work."""
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 from unittest import mock
 
 import pytest
@@ -36,3 +37,17 @@ class Arm:
                 for module in {name, *(each for each in sys.modules if each.startswith(f"{name}."))}:
                     patch.setitem(sys.modules, module, None)
             yield
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A further way to do a row's work, which is timed in one process with the candidate.
+
+    `check` is given what `work` returned, after the timing. With a `route`, it is one of the suite's own: its launches
+    are proven, and the candidate must not be slower. Any other is held only against the floors that name it.
+    """
+
+    name: str
+    work: Callable[[], Any]
+    check: Callable[[Any], object]
+    route: str | None = None

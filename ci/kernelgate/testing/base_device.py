@@ -3,8 +3,8 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 from numpy.typing import ArrayLike
@@ -12,13 +12,15 @@ from numpy.typing import ArrayLike
 from kernelgate.config.routes import wrong_route
 from kernelgate.errors import GateError, unknown_name
 from kernelgate.evidence.cases import Property
-from kernelgate.evidence.rows import Turn, Work
+from kernelgate.evidence.rows import Row, Turn, Work
 from kernelgate.suites.journal import Assignment, Timed
-from kernelgate.suites.protocol import Side
+from kernelgate.suites.protocol import PeerTerms, Side
 from kernelgate.testing import record
-from kernelgate.testing.arms import Arm
+from kernelgate.testing.arms import Arm, Peer
 from kernelgate.testing.compare import as_array, element_bytes
 from kernelgate.testing.record import CheckFailed
+from kernelgate.timing.pairs import BUDGET_SECONDS, Contender, Pair
+from kernelgate.timing.sampling import Policy
 
 T = TypeVar("T")
 
@@ -83,32 +85,61 @@ class BaseDevice(ABC):
         candidate: Arm,
         baseline: Arm | None = None,
         baseline_work: Callable[[], T] | None = None,
+        peers: Callable[[], Iterable[Peer]] | None = None,
         flops: float | None = None,
         bytes: float | None = None,  # noqa: A002
         tokens: float | None = None,
     ) -> None:
         """Add a throughput row. The launches that `work` makes are timed, and then `check` is given what it returned.
 
-        The baseline arm runs `baseline_work`, if it is given. Outside the throughput stage, each arm runs once and is
-        checked.
+        The baseline arm runs `baseline_work`, if it is given. `peers` is called only in the process that times them.
+        Outside the throughput stage, each arm and each peer runs once and is checked.
         """
         __tracebackhide__ = True
         if baseline_work and not baseline:
             raise TypeError("baseline_work needs a baseline arm, which names its route")
         works = {"baseline": baseline_work or work, "candidate": work}
         arms: dict[Side, Arm] = {"baseline": baseline, "candidate": candidate} if baseline else {"candidate": candidate}
-        row, side = Timed(name=name, envs={side: dict(arm.env) for side, arm in arms.items()}), self._assignment.side
-        if self._assignment.lists_rows:
+        row = Timed(name=name, envs={side: dict(arm.env) for side, arm in arms.items()}, has_peers=peers is not None)
+        assignment, amounts = self._assignment, Work(flops=flops, bytes=bytes, tokens=tokens)
+        if assignment.lists_rows:
             record.current().timed.append(row)
-        elif side is None:
+        elif (side := assignment.side) is None:
             for each, arm in arms.items():
                 with self.arm(arm):
                     result = works[each]()
                 check(result)
-        elif row.envs.get(side) == self._assignment.env:
-            result, turn = self._take_turn(works[side], arms[side], Work(flops=flops, bytes=bytes, tokens=tokens))
+            for peer in _available(peers)[0]:
+                with self.route(peer.route) if peer.route else nullcontext():
+                    result = peer.work()
+                peer.check(result)
+        elif row.envs.get(side) != assignment.env:
+            return
+        elif not assignment.peers:
+            result, turn = self._take_turn(works[side], arms[side], amounts)
             check(result)
             record.current().timed.append(row.model_copy(update={"turn": turn}))
+        elif peers:
+            found, lacking = _available(peers)
+            own = self._contender(work, candidate, amounts)
+            rows = [self._against(peer, own, assignment.peers, len(found)) for peer in found]
+            if rows:
+                check(own.result)
+            named = [each.model_copy(update={"name": name}) for each in rows]
+            record.current().timed.append(row.model_copy(update={"peer_rows": named, "lacking": lacking}))
+
+    def _against(self, peer: Peer, own: Contender, terms: PeerTerms, among: int) -> Row:
+        __tracebackhide__ = True
+        if peer.route:
+            theirs = self._contender(peer.work, Arm(peer.name, peer.route), own.work)
+        else:
+            theirs = Contender(peer.name, peer.work, own.work)
+            theirs()  # which may compile
+        mode = self._assignment.job.timing.mode
+        policy = Policy("block", mode, terms.threshold, BUDGET_SECONDS, error_rate=terms.error_rate / among)
+        row = self._interleave((theirs, own), policy)
+        peer.check(theirs.result)
+        return row.model_copy(update={"peer": peer.name})
 
     @abstractmethod
     def _counting(self) -> AbstractContextManager[Counter[str]]:
@@ -122,8 +153,30 @@ class BaseDevice(ABC):
         """What the timed work returned, and its samples."""
 
     @abstractmethod
+    def _contender(self, work: Callable[[], object], arm: Arm, amounts: Work) -> Contender:
+        """The work with its route proven, ready to be called any number of times."""
+
+    @abstractmethod
+    def _interleave(self, pair: Pair, policy: Policy) -> Row: ...
+
+    @abstractmethod
     def _conclude(self) -> None:
         """What every case that takes the device must have done by its end."""
 
     @abstractmethod
     def _close(self) -> None: ...
+
+
+def _available(peers: Callable[[], Iterable[Peer]] | None) -> tuple[list[Peer], str | None]:
+    """The peers, up to the first that needs a package which is not installed, and that package."""
+    found: list[Peer] = []
+    try:
+        found.extend(peers() if peers else ())
+    except ModuleNotFoundError as error:
+        return found, str(error.name)
+    if not found and peers:
+        raise GateError("no-peers", "its peers() gave none. Leave the argument out for a row that has none.")
+    for name, times in Counter(peer.name for peer in found).items():
+        if times > 1:
+            raise GateError("duplicate-row", f'{times} peers are named "{name}". Give each its own name.')
+    return found, None

@@ -15,7 +15,8 @@ from kernelgate.devices.base import BaseBackend, Dim3, Launch
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cases import Property
 from kernelgate.evidence.cell import Level
-from kernelgate.evidence.rows import Conditions, Turn, Work
+from kernelgate.evidence.manifest import Gpu
+from kernelgate.evidence.rows import Conditions, Row, Turn, Work
 from kernelgate.suites.journal import Assignment
 from kernelgate.testing import record
 from kernelgate.testing.arguments import Argument, pack
@@ -24,8 +25,10 @@ from kernelgate.testing.base_device import BaseDevice
 from kernelgate.testing.buffers import Buffer
 from kernelgate.testing.compare import element_bytes
 from kernelgate.testing.record import CheckFailed
-from kernelgate.testing.timed import time_launches
+from kernelgate.testing.timed import time_on_gpu
 from kernelgate.testing.tuning import TuningRow, write_row
+from kernelgate.timing.pairs import Contender, Pair, on_gpu
+from kernelgate.timing.sampling import Policy
 
 T = TypeVar("T")
 
@@ -81,9 +84,9 @@ class Device(BaseDevice):
             raise MachineFault(f"tuning needs a {self.arch} GPU, and only level {job.level} can be reached.")
         samples: dict[str, list[float]] = {name: [] for name in choices}
         for name in [*choices, *reversed(list(choices))]:  # so that a drifting clock favours none
-            result, seconds, _ = self._sample(choices[name])
-            check(result)
-            samples[name] += seconds
+            contender = self._contender(choices[name], None, Work())
+            samples[name] += self._sample(contender)[0]
+            check(contender.result)
         self._has_proven_route = True  # the choices name their kernels
         write_row(table, TuningRow.measured(shape, samples, job.gpu.name))
 
@@ -99,35 +102,54 @@ class Device(BaseDevice):
             inputs.update(element_bytes(buffer.read()).data)
         return inputs.hexdigest()
 
-    def _sample(self, work: Callable[[], T], arm: Arm | None = None) -> tuple[T, list[float], Conditions]:
+    def _contender(self, work: Callable[[], object], arm: Arm | None, amounts: Work) -> Contender:
         """The launches are held back while `work` runs, so the outputs hold what the timed runs wrote, and no more."""
         __tracebackhide__ = True
-        first, job = len(self._launched), self._assignment.job
-        assert job.gpu, "nothing is timed in the simulator"
+        first = len(self._launched)
         with self.arm(arm) if arm else nullcontext(), self._backend.holding_launches():
             result = work()
         if self._has_float_input and not self._has_varied_input:
             raise CheckFailed(
                 "constant-inputs", "every floating-point input is constant, and such data runs faster than real."
             )
-        return result, *time_launches(self._backend, job.gpu, self._launched[first:], job.timing)
+        launches = self._launched[first:]
+
+        def replay() -> object:
+            for launch in launches:
+                self._backend.launch(launch)
+            return result
+
+        kernels = tuple(sorted({launch.kernel.name for launch in launches}))
+        return Contender(arm.name if arm else "", replay, amounts, arm.route if arm else None, kernels)
+
+    def _sample(self, contender: Contender) -> tuple[list[float], Conditions]:
+        return time_on_gpu(self._backend, self._gpu, contender, self._assignment.job.timing)
+
+    def _interleave(self, pair: Pair, policy: Policy) -> Row:
+        return on_gpu(self._backend, self._gpu, pair, policy)
 
     def _take_turn(self, work: Callable[[], T], arm: Arm, amounts: Work) -> tuple[T, Turn]:
         __tracebackhide__ = True
-        first, bytes_before = len(self._launched), self._allocated_bytes
-        result, seconds, conditions = self._sample(work, arm)
+        bytes_before = self._allocated_bytes
+        contender = self._contender(work, arm, amounts)
+        seconds, conditions = self._sample(contender)
         peak_bytes = self._allocated_bytes - self._earlier_rows_bytes
         self._earlier_rows_bytes += self._allocated_bytes - bytes_before
-        return result, Turn(
+        return contender.result, Turn(
             seconds=tuple(seconds),
             arm=arm.name,
             route=arm.route,
-            kernels=tuple(sorted({launch.kernel.name for launch in self._launched[first:]})),
+            kernels=contender.kernels,
             peak_bytes=peak_bytes,
             warm_ups=self._assignment.job.timing.warm_ups,
             work=amounts,
             conditions=conditions,
         )
+
+    @property
+    def _gpu(self) -> Gpu:
+        assert self._assignment.job.gpu, "nothing is timed in the simulator"
+        return self._assignment.job.gpu
 
     @property
     def _allocated_bytes(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from kernelgate.devices import read_conditions
-from kernelgate.devices.base import BaseBackend, Launch
+from kernelgate.devices.base import BaseBackend
 from kernelgate.evidence.manifest import Gpu
 from kernelgate.evidence.rows import Conditions, Mode
 from kernelgate.suites.protocol import Timing
@@ -11,16 +11,6 @@ from kernelgate.timing.stopwatch import Work, stopwatch, warm_up
 
 # Noise between processes exceeds noise within one, so time is better spent on more processes than on longer ones.
 _FEWEST_SAMPLES, _MOST_SAMPLES, _SAMPLE_SECONDS = 5, 100, 0.1
-
-
-def time_launches(
-    backend: BaseBackend, gpu: Gpu, launches: Sequence[Launch], timing: Timing
-) -> tuple[list[float], Conditions]:
-    def replay() -> None:
-        for launch in launches:
-            backend.launch(launch)
-
-    return time_on_gpu(backend, gpu, replay, timing)
 
 
 def time_on_gpu(

@@ -13,12 +13,14 @@ from kernelgate.binaries.names import kernel_name
 from kernelgate.devices import current
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cases import Property
-from kernelgate.evidence.rows import Mode, Turn, Work
+from kernelgate.evidence.rows import Mode, Row, Turn, Work
 from kernelgate.suites.journal import Assignment
 from kernelgate.testing import record
 from kernelgate.testing.arms import Arm
 from kernelgate.testing.base_device import BaseDevice
 from kernelgate.testing.timed import samples, time_on_gpu
+from kernelgate.timing.pairs import Contender, Pair, on_gpu, on_host
+from kernelgate.timing.sampling import Policy
 from kernelgate.timing.stopwatch import host_sample
 
 T = TypeVar("T")
@@ -74,7 +76,7 @@ class TorchDevice(BaseDevice):
                 seconds, conditions = samples(lambda: host_sample(keeping), timing), None
         before = self._launched.copy()
         with self.arm(arm):
-            peak_bytes = self._peak_bytes(work)
+            peak_bytes = current.peak_bytes(work)
         return last[0], Turn(
             seconds=tuple(seconds),
             arm=arm.name,
@@ -86,13 +88,15 @@ class TorchDevice(BaseDevice):
             conditions=conditions,
         )
 
-    def _peak_bytes(self, work: Callable[[], object]) -> int | None:
-        """Run it, and give the most that PyTorch allocated for it."""
-        if self._gpu:
-            torch.cuda.reset_peak_memory_stats()
-        held = torch.cuda.memory_allocated() if self._gpu else 0
-        work()
-        return torch.cuda.max_memory_allocated() - held if self._gpu else None
+    def _contender(self, work: Callable[[], object], arm: Arm, amounts: Work) -> Contender:
+        __tracebackhide__ = True
+        before = self._launched.copy()
+        with self.arm(arm):
+            work()
+        return Contender(arm.name, work, amounts, arm.route, tuple(sorted(self._launched - before)))
+
+    def _interleave(self, pair: Pair, policy: Policy) -> Row:
+        return on_gpu(*current.device(), pair, policy) if self._gpu else on_host(pair, policy)
 
     def _conclude(self) -> None:
         self._synchronize()

@@ -1,18 +1,14 @@
 """A/B of any two callables, in this process."""
 
 import math
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal
 
-from kernelgate.devices import current, read_conditions
-from kernelgate.devices.base import BaseBackend
-from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Row, Turn, Work
-from kernelgate.timing.sampling import Policy, sample
+from kernelgate.devices import current
+from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Row, Work
+from kernelgate.timing import pairs
+from kernelgate.timing.sampling import Policy
 from kernelgate.timing.statistics import ERROR_RATE
-from kernelgate.timing.stopwatch import host_sample, stopwatch, warm_up
 
 
 def ab(
@@ -23,7 +19,7 @@ def ab(
     check: Callable[[Any], object] | None = None,
     threshold: float | None = None,
     hot: bool = False,
-    seconds: float = 5.0,
+    seconds: float = pairs.BUDGET_SECONDS,
     warm_ups: int | None = None,
     samples: int | None = None,
     comparisons: int = 1,
@@ -57,55 +53,15 @@ def ab(
         error_rate=ERROR_RATE / comparisons,
     )
     work = Work(flops=flops, bytes=bytes, tokens=tokens)
-    arms = _Arm("baseline", baseline, work), _Arm("candidate", candidate, work)
-    row = _on_gpu(arms, policy, warm_ups) if on == "gpu" else _compare(arms, host_sample, policy, warm_ups)
+    arms = pairs.Contender("baseline", baseline, work), pairs.Contender("candidate", candidate, work)
+    if on == "gpu":
+        backend, gpu = current.device()
+        for arm in arms:
+            arm.peak_bytes = current.peak_bytes(arm)
+        row = pairs.on_gpu(backend, gpu, arms, policy, warm_ups)
+    else:
+        row = pairs.on_host(arms, policy, warm_ups)
     for arm in arms:
         if check and (said := check(arm.result)) is not None and not said:
             raise AssertionError(f"the check of the {arm.name}'s output returned False after the timing")
     return row
-
-
-@dataclass
-class _Arm:
-    name: str
-    function: Callable[[], Any]
-    work: Work
-    result: Any = None
-    peak_bytes: int | None = None
-
-    def __call__(self) -> None:
-        self.result = self.function()
-
-    def take(self, measure: Callable[["_Arm"], float]) -> dict[str, Turn]:
-        turn = Turn(seconds=(measure(self),), arm=self.name, work=self.work, peak_bytes=self.peak_bytes)
-        return {"candidate against baseline": turn}
-
-
-def _compare(arms: tuple[_Arm, _Arm], measure: Callable[[_Arm], float], policy: Policy, warm_ups: int | None) -> Row:
-    for arm in arms:
-        warm_up(partial(measure, arm), warm_ups)
-    [row] = sample(partial(arms[0].take, measure), partial(arms[1].take, measure), policy)
-    return row
-
-
-def _on_gpu(arms: tuple[_Arm, _Arm], policy: Policy, warm_ups: int | None) -> Row:
-    backend, gpu = current.device()
-    with stopwatch(backend, policy.mode) as watch:
-        for arm in arms:
-            _first_call(arm, backend)
-            watch.require_all_timed(arm, f"the {arm.name}")
-        before = read_conditions(backend.arch, gpu, own_processes=1)
-        row = _compare(arms, watch.sample, policy, warm_ups)
-        after = read_conditions(backend.arch, gpu, own_processes=1)
-    return row.model_copy(update={"conditions": tuple(dict.fromkeys([before, after]))})
-
-
-def _first_call(arm: _Arm, backend: BaseBackend) -> None:
-    """It may compile or allocate, so it is never timed. It does show what PyTorch allocates at its peak."""
-    cuda = sys.modules["torch"].cuda if current.torch_is_in_use() else None
-    if cuda:
-        cuda.reset_peak_memory_stats()
-    held = cuda.memory_allocated() if cuda else 0
-    arm()
-    backend.synchronize()
-    arm.peak_bytes = cuda.max_memory_allocated() - held if cuda else None

@@ -60,8 +60,13 @@ KG_INLINE float fast_exp2(float x) {
 // The workgroup's dynamic shared memory, as one structure.
 template <class Shared> KG_INLINE Shared& shared_memory() {
   static_assert(sizeof(Shared) <= kSharedBytes);
-  extern __shared__ __align__(16) char kg_shared[];
-  return *reinterpret_cast<Shared*>(kg_shared);
+  if constexpr (alignof(Shared) <= 16) {
+    extern __shared__ __align__(16) char kg_shared[];
+    return *reinterpret_cast<Shared*>(kg_shared);
+  } else {
+    extern __shared__ __align__(1024) char kg_aligned_shared[];
+    return *reinterpret_cast<Shared*>(kg_aligned_shared);
+  }
 }
 
 // Storage only: arithmetic is done in float, or by the matrix instructions.

@@ -62,6 +62,19 @@ KG_INLINE f16x2 to_f16x2(float low, float high) {
 #endif
 }
 
+// Two floats as the 16-bit type T, in one register.
+template <class T> KG_INLINE uint32_t pack(float low, float high);
+template <> KG_INLINE uint32_t pack<f16>(float low, float high) { return to_f16x2(low, high).bits; }
+template <> KG_INLINE uint32_t pack<bf16>(float low, float high) {
+#if __CUDA_ARCH__ >= 800 && !defined(KG_SIMULATED)
+  uint32_t rounded;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(rounded) : "f"(high), "f"(low));
+  return rounded;
+#else
+  return to_bf16(low).bits | uint32_t(to_bf16(high).bits) << 16;
+#endif
+}
+
 // Adding -0 keeps the sign of a zero.
 KG_INLINE f16x2 operator*(f16x2 a, f16x2 b) { return multiply_add(a, b, {0x80008000u}); }
 KG_INLINE f16x2 operator-(f16x2 a, f16x2 b) { return multiply_add(b, {0xbc00bc00u}, a); }

@@ -84,7 +84,7 @@ void kg_ptx_ldmatrix_x4(void* registers, const void* row, bool transposed) {
 
 void kg_ptx_cp_async_16(void* to, const void* from, bool read) {
   CopyQueue& queue = queues[current->id];
-  if (queue.issued - queue.landed == CopyQueue::kCapacity) report({Cause::kTooManyCopies, {current->id, KG_CALLER}});
+  if (queue.issued - queue.landed == CopyQueue::kCapacity) report({Cause::kTooManyOpen, {current->id, KG_CALLER}});
   check_shared_chunk(to, Access::kPromise, KG_CALLER);
   auto& copy = queue.copies[queue.issued++ % CopyQueue::kCapacity] = {to, {}, queue.groups, KG_CALLER};
   if (!read) return;

@@ -52,6 +52,13 @@ void require_written(const Shadow& byte, const Region& region, Finding finding) 
   if (region.shared && byte.write.time < clock.workgroup_start) report(finding);
 }
 
+void require_published(const Shadow& byte, const Finding& finding) {
+  if (byte.write.time < clock.async_fence[byte.write.thread]) return;
+  Finding unpublished = race(finding, byte.write, true);
+  unpublished.cause = Cause::kUnpublished;
+  report(unpublished);
+}
+
 void note_read(Shadow& byte, Stamp now, const Finding& finding) {
   if (!happened_before(byte.write, now)) report(race(finding, byte.write, true));
   // Keep readers of two different waves where there are such: then any later writer differs from one of them.
@@ -80,9 +87,10 @@ void track(Region& region, Access access, const Finding& finding) {
   Shadow* byte = region.shadow + (finding.address - region.start);
   for (Shadow* const end = byte + finding.bytes; byte != end;) {
     const Shadow before = *byte;
-    if (access == Access::kRead || access == Access::kAtomic) {
+    if (access != Access::kWrite && access != Access::kPromise) {
       require_written(*byte, region, finding);
       note_read(*byte, now, finding);  // atomics do not race with each other, and in that they are like reads
+      if (access == Access::kAsyncRead) require_published(*byte, finding);
     } else {
       note_write(*byte, now, finding);
       if (access == Access::kPromise) byte->write = {};
@@ -101,11 +109,12 @@ const Region* check(const void* pointer, size_t bytes, Access access, uint32_t s
   if (pointer >= __ehdr_start && pointer < _end) return nullptr;  // constants and __device__ variables
   settle_writes();
   const uintptr_t address = reinterpret_cast<uintptr_t>(pointer);
-  const Finding finding = {Cause::kOutOfBounds, {current->id, site, access != Access::kRead}, {}, address, bytes};
+  const bool writes = access != Access::kRead && access != Access::kAsyncRead;
+  const Finding finding = {Cause::kOutOfBounds, {current->id, site, writes}, {}, address, bytes};
   Region* region = find_region(address);
   if (!region || bytes > region->start + region->bytes - address) report(finding);
   // A buffer that the launch only reads can hold no race, so it needs no shadow.
-  if (!region->shadow && (region->shared || access != Access::kRead)) {
+  if (!region->shadow && (region->shared || writes)) {
     region->shadow = static_cast<Shadow*>(reserve(region->bytes * sizeof(Shadow)));
   }
   if (region->shadow) track(*region, access, finding);

@@ -35,8 +35,9 @@ enum class Cause : int32_t {
   kBadIndex,
   kDivisionByZero,
   kNotShared,
-  kTooManyCopies,
+  kTooManyOpen,
   kNoMemory,
+  kUnpublished,
 };
 
 struct Shadow;
@@ -90,7 +91,7 @@ struct Thread {
 
 // The clock ticks at each barrier. An access happened before another thread's if a barrier between them ticked later.
 struct Clock {
-  uint32_t now, workgroup_start, workgroup_sync, wave_sync[kMaxThreads / kWave];
+  uint32_t now, workgroup_start, workgroup_sync, wave_sync[kMaxThreads / kWave], async_fence[kMaxThreads];
 };
 
 extern Launch* launch;
@@ -109,7 +110,13 @@ template <class Slot> Slot& slot_of(void* const* slots, int lane) {
 }
 
 // memory.cpp
-enum class Access { kRead, kWrite, kAtomic, kPromise };  // a promise: an asynchronous copy will write here
+enum class Access {
+  kRead,
+  kAsyncRead,  // by wgmma, which sees a write only after the writer's proxy fence
+  kWrite,
+  kAtomic,
+  kPromise,  // an asynchronous copy will write here
+};
 const Region* check(const void* address, size_t bytes, Access access, uint32_t site);
 void check_alignment(const void* address, size_t bytes, uint32_t site);
 void settle_writes();
@@ -117,5 +124,8 @@ void forget_accesses();
 
 // instructions.cpp
 void forget_copies(int thread);
+
+// warpgroup.cpp
+void forget_products(int thread);
 
 }  // namespace kg::sim

@@ -124,6 +124,7 @@ void run_workgroup() {
     thread.state = Thread::kRunnable;
     thread.stack_pointer = prepare_stack(thread);
     forget_copies(id);
+    forget_products(id);
   }
   do {
     for (int first = 0; first < thread_count; first += kWave) {

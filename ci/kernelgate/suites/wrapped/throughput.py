@@ -6,8 +6,8 @@ from functools import partial
 from kernelgate.config.commands import ArmEntry, TimedCommands
 from kernelgate.devices import read_conditions
 from kernelgate.evidence.launches import by_kernel
-from kernelgate.evidence.rows import Conditions, Mode, Turn
-from kernelgate.suites.protocol import SIDES, Outcome, Side
+from kernelgate.evidence.rows import Conditions, Mode, Row, Turn
+from kernelgate.suites.protocol import SIDES, Outcome, PeerTerms, Side
 from kernelgate.suites.wrapped.cases import Cases
 from kernelgate.suites.wrapped.outputs import require_fields
 from kernelgate.suites.wrapped.shell import Arm, Shell
@@ -15,6 +15,8 @@ from kernelgate.timing.commands import WALL_TIME, CommandArm
 
 
 class WrappedTimer:
+    has_peers = False
+
     def __init__(self, shell: Shell, declared: TimedCommands) -> None:
         self._shell, self._declared, self._commands = shell, declared, shell.commands(declared)
         self._cases = Cases(self._commands)
@@ -30,6 +32,9 @@ class WrappedTimer:
     @property
     def failed_rows(self) -> set[str]:
         return {row for row, name in self._owners.items() if name not in self._cases.passing}
+
+    def against_peers(self, terms: PeerTerms) -> list[Row]:
+        return []
 
     def take(self, side: Side) -> Mapping[str, Turn]:
         turns, conditions = {}, self._conditions()

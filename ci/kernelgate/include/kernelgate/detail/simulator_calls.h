@@ -34,5 +34,11 @@ void kg_ptx_ldmatrix_x4(void* registers, const void* row, bool transposed);
 void kg_ptx_cp_async_16(void* to, const void* from, bool read);
 void kg_ptx_cp_async_commit();
 void kg_ptx_cp_async_wait(int pending);
+
+// A is the lane's registers `held`, or else the descriptor `a`.
+void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_t b, bool b_by_rows, bool is_bf16);
+void kg_ptx_wgmma_commit();
+void kg_ptx_wgmma_wait(int pending);
+void kg_ptx_fence_proxy_async();
 }
 #pragma clang attribute pop

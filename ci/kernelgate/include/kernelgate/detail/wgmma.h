@@ -1,0 +1,80 @@
+// sm_90a's wgmma, m64nNk16 with float sums, and the instructions that order it.
+#pragma once
+
+namespace kg::ptx {
+
+template <class T> constexpr bool kIsBf16 = false;
+template <> constexpr bool kIsBf16<bf16> = true;
+
+#if defined(KG_SIMULATED)
+
+template <class T, bool kBByRows, int kTiles> KG_INLINE void wgmma(Sums (&d)[kTiles], uint64_t a, uint64_t b) {
+  kg_ptx_wgmma(d, kTiles * kTile, nullptr, a, b, kBByRows, kIsBf16<T>);
+}
+template <class T, bool kBByRows, int kTiles> KG_INLINE void wgmma(Sums (&d)[kTiles], const Operand<T>& a, uint64_t b) {
+  kg_ptx_wgmma(d, kTiles * kTile, a.word, 0, b, kBByRows, kIsBf16<T>);
+}
+KG_INLINE void wgmma_fence() {}
+KG_INLINE void wgmma_commit() { kg_ptx_wgmma_commit(); }
+template <int kPending> KG_INLINE void wgmma_wait() { kg_ptx_wgmma_wait(kPending); }
+KG_INLINE void fence_proxy_async() { kg_ptx_fence_proxy_async(); }
+KG_INLINE uint32_t shared_address(const void* pointer) { return uint32_t(reinterpret_cast<uintptr_t>(pointer)); }
+template <class Registers> KG_INLINE void pin(Registers&) {}
+
+#else
+
+// Inline assembly has no arrays, so every sum is an operand with a number of its own.
+#define KG_TEN(n) "%" #n "0,%" #n "1,%" #n "2,%" #n "3,%" #n "4,%" #n "5,%" #n "6,%" #n "7,%" #n "8,%" #n "9,"
+#define KG_THIRTY(a, b, c) KG_TEN(a) KG_TEN(b) KG_TEN(c)
+#define KG_NAMES_32 KG_TEN() "%10,%11,%12,%13,%14,%15"
+#define KG_NAMES_64 KG_THIRTY(, 1, 2) "%30,%31"
+#define KG_NAMES_128 KG_THIRTY(, 1, 2) KG_THIRTY(3, 4, 5) "%60,%61,%62,%63"
+#define KG_NAMES_256 \
+  KG_THIRTY(, 1, 2) KG_THIRTY(3, 4, 5) KG_THIRTY(6, 7, 8) KG_THIRTY(9, 10, 11) "%120,%121,%122,%123,%124,%125,%126,%127"
+
+#define KG_FOUR(t, i) "+f"(d[t].value[i]), "+f"(d[t].value[i + 1]), "+f"(d[t].value[i + 2]), "+f"(d[t].value[i + 3])
+#define KG_SUMS_32(t) KG_FOUR(t, 0), KG_FOUR(t, 4), KG_FOUR(t + 1, 0), KG_FOUR(t + 1, 4)
+#define KG_SUMS_64(t) KG_SUMS_32(t), KG_SUMS_32(t + 2)
+#define KG_SUMS_128(t) KG_SUMS_64(t), KG_SUMS_64(t + 4)
+#define KG_SUMS_256(t) KG_SUMS_128(t), KG_SUMS_128(t + 8)
+
+#define KG_OF_TYPE(n, type, rest, ...)                                                                            \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" KG_NAMES_##n "}, " rest ";" \
+               : KG_SUMS_##n(0) : "l"(b), "n"(int(kBByRows)), __VA_ARGS__)
+#define KG_EITHER_TYPE(n, rest, ...)                                \
+  if constexpr (kIsBf16<T>) KG_OF_TYPE(n, "bf16", rest, __VA_ARGS__); \
+  else KG_OF_TYPE(n, "f16", rest, __VA_ARGS__)
+
+#define KG_WGMMA(n, b_at, order_at, a_at, more_of_a)                                                              \
+  template <class T, bool kBByRows> KG_INLINE void wgmma(Sums (&d)[n / kTile], uint64_t a, uint64_t b) {          \
+    KG_EITHER_TYPE(n, a_at ", " b_at ", 1, 1, 1, 0, " order_at, "l"(a));                                          \
+  }                                                                                                               \
+  template <class T, bool kBByRows> KG_INLINE void wgmma(Sums (&d)[n / kTile], const Operand<T>& a, uint64_t b) { \
+    KG_EITHER_TYPE(n, "{" a_at "," more_of_a "}, " b_at ", 1, 1, 1, " order_at,                                   \
+                   "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]));                               \
+  }
+
+KG_WGMMA(32, "%16", "%17", "%18", "%19,%20,%21")
+KG_WGMMA(64, "%32", "%33", "%34", "%35,%36,%37")
+KG_WGMMA(128, "%64", "%65", "%66", "%67,%68,%69")
+KG_WGMMA(256, "%128", "%129", "%130", "%131,%132,%133")
+
+KG_INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+KG_INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int kPending> KG_INLINE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+KG_INLINE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// The compiler does not know that a wgmma outlasts its statement. No use of these registers is moved across a pin.
+template <int kTiles> KG_INLINE void pin(Sums (&d)[kTiles]) {
+#pragma unroll
+  for (int t = 0; t < kTiles; t += 2) asm volatile("" : KG_SUMS_32(t));
+}
+template <class T> KG_INLINE void pin(Operand<T>& a) {
+  asm volatile("" : "+r"(a.word[0]), "+r"(a.word[1]), "+r"(a.word[2]), "+r"(a.word[3]));
+}
+
+#endif
+
+}  // namespace kg::ptx

@@ -1,0 +1,119 @@
+// The model of wgmma. A product is made as late as it may be, when it is awaited, and reads shared memory at both ends.
+//
+// Each wave makes its own 16 rows. Only the 128-byte swizzle is modelled.
+#include "runtime.h"
+
+extern "C" thread_local char kg_dynamic_shared[];
+
+using namespace kg::sim;
+
+namespace {
+
+constexpr int kDepth = 16, kRows = 16, kMostColumns = 256;
+
+// A matrix descriptor. A line is a row of A or a column of B.
+struct View {
+  uint64_t descriptor;
+  bool by_rows;  // adjacent elements belong to adjacent lines, and not to adjacent depths
+
+  uint32_t field(int bit) const { return (descriptor >> bit & 0x3fff) * 16; }
+
+  const uint16_t* chunk(int line, int k) const {
+    const uint32_t leading = field(16), stride = field(32);
+    const uint32_t at = field(0) + (by_rows ? line / 64 * leading + line % 64 * 2 + k / 8 * stride + k % 8 * 128
+                                            : line / 8 * stride + line % 8 * 128 + k * 2);
+    return reinterpret_cast<const uint16_t*>(kg_dynamic_shared + (at ^ (at >> 7 & 7) << 4));
+  }
+
+  // Gives `take` every element of these lines.
+  template <class Take> void read(int first, int lines, uint32_t site, Take take) const {
+    for (int line = 0; line < lines; line += by_rows ? 8 : 1) {
+      for (int k = 0; k < kDepth; k += by_rows ? 1 : 8) {
+        const uint16_t* eight = chunk(first + line, k);
+        const Region* region = check(eight, 16, Access::kAsyncRead, site);
+        if (!region || !region->shared) report({Cause::kNotShared, {current->id, site}});
+        for (int e = 0; e < 8; ++e) take(line + e * by_rows, k + e * !by_rows, eight[e]);
+      }
+    }
+  }
+};
+
+struct Product {
+  float* sums;
+  int columns, group;
+  View a, b;  // A has no descriptor if it is in registers
+  uint16_t held[8];
+  bool is_bf16;
+  uint32_t site;
+
+  float value(uint16_t bits) const { return is_bf16 ? __builtin_bit_cast(float, uint32_t(bits) << 16) : kg_from_f16(bits); }
+
+  template <class TakeA, class TakeB> void read(TakeA take_a, TakeB take_b) const {
+    if (a.descriptor) a.read(current->id / kWave % 4 * kRows, kRows, site, take_a);
+    b.read(0, columns, site, take_b);
+  }
+};
+
+struct Queue {
+  static constexpr unsigned kCapacity = 64;
+  Product products[kCapacity];
+  unsigned started, made;
+  int groups, pending;
+
+  Product& oldest() { return products[made % kCapacity]; }
+  bool is_due() { return made != started && oldest().group < groups - pending; }
+} queues[kMaxThreads];
+
+void make_oldest(void* const* slots) {
+  const Product& first = slot_of<Queue>(slots, 0).oldest();
+  float a[kRows][kDepth], b[kDepth][kMostColumns], product[kRows][kMostColumns];
+  for (int lane = 0; lane < kWave; ++lane) {
+    Queue& queue = slot_of<Queue>(slots, lane);
+    if (!queue.is_due() || queue.oldest().site != first.site) report_missing_lane(lane);
+    for (int e = 0; e < 8; ++e) {
+      a[lane / 4 + e / 2 % 2 * 8][e / 4 * 8 + lane % 4 * 2 + e % 2] = first.value(queue.oldest().held[e]);
+    }
+  }
+  first.read([&](int m, int k, uint16_t bits) { a[m][k] = first.value(bits); },
+             [&](int n, int k, uint16_t bits) { b[k][n] = first.value(bits); });
+  const int columns = first.columns;
+  for (int m = 0; m < kRows; ++m) {
+    for (int n = 0; n < columns; ++n) product[m][n] = 0;
+    for (int k = 0; k < kDepth; ++k) {
+      for (int n = 0; n < columns; ++n) product[m][n] += a[m][k] * b[k][n];
+    }
+  }
+  for (int lane = 0; lane < kWave; ++lane) {
+    Queue& queue = slot_of<Queue>(slots, lane);
+    float* sums = queue.oldest().sums;
+    for (int e = 0; e < columns / 2; ++e) sums[e] += product[lane / 4 + e / 2 % 2 * 8][e / 4 * 8 + lane % 4 * 2 + e % 2];
+    ++queue.made;
+  }
+}
+
+void make_due(void* const* slots) {
+  while (slot_of<Queue>(slots, 0).is_due()) make_oldest(slots);
+}
+
+}  // namespace
+
+void kg::sim::forget_products(int thread) { queues[thread].made = queues[thread].started; }
+
+void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_t b, bool b_by_rows, bool is_bf16) {
+  Queue& queue = queues[current->id];
+  if (queue.started - queue.made == Queue::kCapacity) report({Cause::kTooManyOpen, {current->id, KG_CALLER}});
+  Product& product = queue.products[queue.started++ % Queue::kCapacity];
+  product = {static_cast<float*>(sums), columns, queue.groups, {a, false}, {b, b_by_rows}, {}, is_bf16, KG_CALLER};
+  if (held) __builtin_memcpy(product.held, held, sizeof product.held);
+  const auto ignore = [](int, int, uint16_t) {};
+  if (current->id % kWave == 0) product.read(ignore, ignore);
+}
+
+void kg_ptx_wgmma_commit() { ++queues[current->id].groups; }
+
+void kg_ptx_wgmma_wait(int pending) {
+  queues[current->id].pending = pending;
+  wave_instruction(kWholeWave, make_due, &queues[current->id], KG_CALLER);
+}
+
+void kg_ptx_fence_proxy_async() { clock.async_fence[current->id] = ++clock.now; }
