@@ -8,13 +8,14 @@ import triton
 import triton.language as tl
 
 DEPTH_STEP, MOST_STEPS = 32, 512
+_BAND = 16  # rows of tiles that run together, so that they find each other's inputs in the cache
 
 
 @triton.jit(do_not_specialize=["steps"])  # type: ignore[untyped-decorator]
 def _product(
     a: tl.tensor, b: tl.tensor, out: tl.tensor, steps: int, size: tl.constexpr, tile: tl.constexpr, pitch: tl.constexpr
 ) -> None:
-    rows = tl.program_id(0) * tile + tl.arange(0, tile)
+    rows = (tl.program_id(2) * tl.num_programs(0) + tl.program_id(0)) * tile + tl.arange(0, tile)
     columns = tl.program_id(1) * tile + tl.arange(0, tile)
     sums = tl.zeros((tile, tile), tl.float32)
     for step in range(steps):
@@ -35,6 +36,7 @@ class Matmul:
     def of(self, steps: int) -> Callable[[], object]:
         assert 0 < steps <= MOST_STEPS
         tile = 64 if self.size <= 1024 else 128
-        grid = self.size // tile, self.size // tile
+        tiles = self.size // tile
+        grid = min(tiles, _BAND), tiles, max(1, tiles // _BAND)
         pitch = DEPTH_STEP * MOST_STEPS
         return lambda: _product[grid](self._a, self._b, self._out, steps, self.size, tile, pitch, num_stages=4)

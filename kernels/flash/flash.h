@@ -83,8 +83,7 @@ template <class Tiling, class K, class V, class Work> struct Attention {
   }
 
   KG_INLINE void accumulate(const Sums (&scores)[kKeyTiles]) {
-    softmax.follow(scores);
-    softmax.rescale(out);
+    if (const Rescale rescale = softmax.follow(scores); rescale.is_needed) rescale.apply(out);
 #pragma unroll
     for (int t = 0; t < kKeyTiles; ++t) {
       kg::Operand<f16> weights;

@@ -8,15 +8,27 @@ using kg::Sums;
 
 namespace flash {
 
+// What a step asks of the output so far, before its own weights are added.
+struct Rescale {
+  bool is_needed;  // by any lane of the wave
+  float factors[Sums::kRows];
+
+  template <int kCount> KG_INLINE void apply(Sums (&out)[kCount]) const {
+#pragma unroll
+    for (int c = 0; c < kCount; ++c) {
+#pragma unroll
+      for (int i = 0; i < kg::kSumsPerLane; ++i) out[c].value[i] *= factors[Sums::slot(i)];
+    }
+  }
+};
+
 // A step is kKeyTiles tiles of keys.
 template <int kKeyTiles> struct Softmax {
-  static constexpr float kMostLag = 8;     // so a weight is at most 2^8
+  static constexpr float kMostLag = 8;      // so a weight is at most 2^8
   static constexpr float kLowest = -3e38f;  // finite, because a window can hide a row's first step from it
 
   float scale;  // includes log2(e)
   float shift[Sums::kRows], total[Sums::kRows] = {};
-  float factors[Sums::kRows];  // what the sums so far must be multiplied by, if the shift has moved
-  bool has_moved;
 
   KG_INLINE explicit Softmax(float scale) : scale(scale * 1.44269504f) {
 #pragma unroll
@@ -25,7 +37,7 @@ template <int kKeyTiles> struct Softmax {
 
   KG_INLINE float lag(float score, int slot) const { return (score - shift[slot]) * scale; }
 
-  KG_INLINE void follow(const Sums* scores) {
+  KG_INLINE Rescale follow(const Sums* scores) {
     float peaks[Sums::kRows];
     bool is_outgrown = false;
 #pragma unroll
@@ -38,27 +50,17 @@ template <int kKeyTiles> struct Softmax {
       }
       is_outgrown |= lag(peaks[slot], slot) > kMostLag;
     }
-    has_moved = kg::any_lane(is_outgrown);
-    if (!has_moved) return;
+    Rescale rescale = {kg::any_lane(is_outgrown)};
+    if (!rescale.is_needed) return rescale;
 #pragma unroll
     for (int slot = 0; slot < Sums::kRows; ++slot) {
       const float peak = kg::across_row(peaks[slot], [](float a, float b) { return fmaxf(a, b); });
       const float behind = lag(peak, slot);
-      factors[slot] = behind > kMostLag ? kg::fast_exp2(-behind) : 1;
+      rescale.factors[slot] = behind > kMostLag ? kg::fast_exp2(-behind) : 1;
       shift[slot] = behind > kMostLag ? peak : shift[slot];
-      total[slot] *= factors[slot];
+      total[slot] *= rescale.factors[slot];
     }
-  }
-
-  template <int kCount> KG_INLINE void rescale(Sums (&out)[kCount]) const {
-    if (has_moved) scale_all(out);
-  }
-  template <int kCount> KG_INLINE void scale_all(Sums (&out)[kCount]) const {
-#pragma unroll
-    for (int c = 0; c < kCount; ++c) {
-#pragma unroll
-      for (int i = 0; i < kg::kSumsPerLane; ++i) out[c].value[i] *= factors[Sums::slot(i)];
-    }
+    return rescale;
   }
 
   // Subtracts before it scales: the rounding error of a huge scaled shift would overflow the exponential.

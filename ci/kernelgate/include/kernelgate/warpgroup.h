@@ -3,7 +3,8 @@
 //
 //   Matrix<T, rows, columns>   FP16 or BF16 in dynamic shared memory, laid out as the instruction reads it
 //   publish()                  each thread that wrote to a Matrix calls it, and then comes a barrier
-//   start<steps>(sums, a, b)   begins sums += A · B, 16 deep a step. A is a Matrix's as_a(), or one Operand a step.
+//   start<steps>(sums, a, b)   begins sums = A · B, 16 deep a step. A is a Matrix's as_a(), or one Operand a step.
+//   start<steps, kAdd>(...)    begins sums += A · B
 //   await(sums)                until then the sums, and what was read from a Matrix, must be left alone
 #pragma once
 
@@ -56,7 +57,9 @@ template <class T, int kRowCount, int kColumns> struct alignas(1024) Matrix {
 
 KG_INLINE void publish() { ptx::fence_proxy_async(); }
 
-template <int kSteps, int kTiles, class A, class T, int kStripBytes, bool kByRows>
+enum Into { kReplace, kAdd };
+
+template <int kSteps, Into kInto = kReplace, int kTiles, class A, class T, int kStripBytes, bool kByRows>
 KG_INLINE void start(Sums (&sums)[kTiles], A&& a, View<T, kStripBytes, kByRows> b) {
   if constexpr (requires { a[0].word; }) {
 #pragma unroll
@@ -64,15 +67,16 @@ KG_INLINE void start(Sums (&sums)[kTiles], A&& a, View<T, kStripBytes, kByRows> 
   }
   ptx::pin(sums);
   ptx::wgmma_fence();
+  ptx::wgmma<T, kByRows, kInto == kAdd>(sums, a[0], b[0]);
 #pragma unroll
-  for (int step = 0; step < kSteps; ++step) ptx::wgmma<T, kByRows>(sums, a[step], b[step]);
+  for (int step = 1; step < kSteps; ++step) ptx::wgmma<T, kByRows, true>(sums, a[step], b[step]);
   ptx::wgmma_commit();
 }
 
-// Products end in the order of their starts. The last kOpen may go on.
-template <int kOpen = 0, int kTiles> KG_INLINE void await(Sums (&sums)[kTiles]) {
+// Products end in the order of their starts, and the last kOpen may go on. It takes the sums of those that end.
+template <int kOpen = 0, class... All> KG_INLINE void await(All&... sums) {
   ptx::wgmma_wait<kOpen>();
-  ptx::pin(sums);
+  (ptx::pin(sums), ...);
 }
 
 }  // namespace kg::warpgroup

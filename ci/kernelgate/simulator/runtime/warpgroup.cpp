@@ -43,7 +43,7 @@ struct Product {
   int columns, group;
   View a, b;  // A has no descriptor if it is in registers
   uint16_t held[8];
-  bool is_bf16;
+  bool is_bf16, adds;
   uint32_t site;
 
   float value(uint16_t bits) const { return is_bf16 ? __builtin_bit_cast(float, uint32_t(bits) << 16) : kg_from_f16(bits); }
@@ -86,7 +86,9 @@ void make_oldest(void* const* slots) {
   for (int lane = 0; lane < kWave; ++lane) {
     Queue& queue = slot_of<Queue>(slots, lane);
     float* sums = queue.oldest().sums;
-    for (int e = 0; e < columns / 2; ++e) sums[e] += product[lane / 4 + e / 2 % 2 * 8][e / 4 * 8 + lane % 4 * 2 + e % 2];
+    for (int e = 0; e < columns / 2; ++e) {
+      sums[e] = (first.adds ? sums[e] : 0) + product[lane / 4 + e / 2 % 2 * 8][e / 4 * 8 + lane % 4 * 2 + e % 2];
+    }
     ++queue.made;
   }
 }
@@ -99,11 +101,11 @@ void make_due(void* const* slots) {
 
 void kg::sim::forget_products(int thread) { queues[thread].made = queues[thread].started; }
 
-void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_t b, bool b_by_rows, bool is_bf16) {
+void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_t b, bool b_by_rows, bool is_bf16, bool adds) {
   Queue& queue = queues[current->id];
   if (queue.started - queue.made == Queue::kCapacity) report({Cause::kTooManyOpen, {current->id, KG_CALLER}});
   Product& product = queue.products[queue.started++ % Queue::kCapacity];
-  product = {static_cast<float*>(sums), columns, queue.groups, {a, false}, {b, b_by_rows}, {}, is_bf16, KG_CALLER};
+  product = {static_cast<float*>(sums), columns, queue.groups, {a, false}, {b, b_by_rows}, {}, is_bf16, adds, KG_CALLER};
   if (held) __builtin_memcpy(product.held, held, sizeof product.held);
   const auto ignore = [](int, int, uint16_t) {};
   if (current->id % kWave == 0) product.read(ignore, ignore);

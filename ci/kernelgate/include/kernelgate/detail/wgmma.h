@@ -8,11 +8,13 @@ template <> constexpr bool kIsBf16<bf16> = true;
 
 #if defined(KG_SIMULATED)
 
-template <class T, bool kBByRows, int kTiles> KG_INLINE void wgmma(Sums (&d)[kTiles], uint64_t a, uint64_t b) {
-  kg_ptx_wgmma(d, kTiles * kTile, nullptr, a, b, kBByRows, kIsBf16<T>);
+template <class T, bool kBByRows, bool kAdds, int kTiles>
+KG_INLINE void wgmma(Sums (&d)[kTiles], uint64_t a, uint64_t b) {
+  kg_ptx_wgmma(d, kTiles * kTile, nullptr, a, b, kBByRows, kIsBf16<T>, kAdds);
 }
-template <class T, bool kBByRows, int kTiles> KG_INLINE void wgmma(Sums (&d)[kTiles], const Operand<T>& a, uint64_t b) {
-  kg_ptx_wgmma(d, kTiles * kTile, a.word, 0, b, kBByRows, kIsBf16<T>);
+template <class T, bool kBByRows, bool kAdds, int kTiles>
+KG_INLINE void wgmma(Sums (&d)[kTiles], const Operand<T>& a, uint64_t b) {
+  kg_ptx_wgmma(d, kTiles * kTile, a.word, 0, b, kBByRows, kIsBf16<T>, kAdds);
 }
 KG_INLINE void wgmma_fence() {}
 KG_INLINE void wgmma_commit() { kg_ptx_wgmma_commit(); }
@@ -38,26 +40,29 @@ template <class Registers> KG_INLINE void pin(Registers&) {}
 #define KG_SUMS_128(t) KG_SUMS_64(t), KG_SUMS_64(t + 4)
 #define KG_SUMS_256(t) KG_SUMS_128(t), KG_SUMS_128(t + 8)
 
-#define KG_OF_TYPE(n, type, rest, ...)                                                                            \
+#define KG_OF_TYPE(n, type, rest, ...)                                                                          \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" KG_NAMES_##n "}, " rest ";" \
-               : KG_SUMS_##n(0) : "l"(b), "n"(int(kBByRows)), __VA_ARGS__)
-#define KG_EITHER_TYPE(n, rest, ...)                                \
+               : KG_SUMS_##n(0) : "l"(b), "n"(int(kAdds)), "n"(int(kBByRows)), __VA_ARGS__)
+#define KG_EITHER_TYPE(n, rest, ...)                                  \
   if constexpr (kIsBf16<T>) KG_OF_TYPE(n, "bf16", rest, __VA_ARGS__); \
   else KG_OF_TYPE(n, "f16", rest, __VA_ARGS__)
 
-#define KG_WGMMA(n, b_at, order_at, a_at, more_of_a)                                                              \
-  template <class T, bool kBByRows> KG_INLINE void wgmma(Sums (&d)[n / kTile], uint64_t a, uint64_t b) {          \
-    KG_EITHER_TYPE(n, a_at ", " b_at ", 1, 1, 1, 0, " order_at, "l"(a));                                          \
-  }                                                                                                               \
-  template <class T, bool kBByRows> KG_INLINE void wgmma(Sums (&d)[n / kTile], const Operand<T>& a, uint64_t b) { \
-    KG_EITHER_TYPE(n, "{" a_at "," more_of_a "}, " b_at ", 1, 1, 1, " order_at,                                   \
-                   "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]));                               \
+// After N come the numbers of the inputs.
+#define KG_WGMMA(n, b_at, adds_at, order_at, a_at, more_of_a)                                 \
+  template <class T, bool kBByRows, bool kAdds>                                               \
+  KG_INLINE void wgmma(Sums (&d)[n / kTile], uint64_t a, uint64_t b) {                        \
+    KG_EITHER_TYPE(n, a_at "," b_at "," adds_at ",1,1,0," order_at, "l"(a));                  \
+  }                                                                                           \
+  template <class T, bool kBByRows, bool kAdds>                                               \
+  KG_INLINE void wgmma(Sums (&d)[n / kTile], const Operand<T>& a, uint64_t b) {               \
+    KG_EITHER_TYPE(n, "{" a_at "," more_of_a "}," b_at "," adds_at ",1,1," order_at,          \
+                   "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]));           \
   }
 
-KG_WGMMA(32, "%16", "%17", "%18", "%19,%20,%21")
-KG_WGMMA(64, "%32", "%33", "%34", "%35,%36,%37")
-KG_WGMMA(128, "%64", "%65", "%66", "%67,%68,%69")
-KG_WGMMA(256, "%128", "%129", "%130", "%131,%132,%133")
+KG_WGMMA(32, "%16", "%17", "%18", "%19", "%20,%21,%22")
+KG_WGMMA(64, "%32", "%33", "%34", "%35", "%36,%37,%38")
+KG_WGMMA(128, "%64", "%65", "%66", "%67", "%68,%69,%70")
+KG_WGMMA(256, "%128", "%129", "%130", "%131", "%132,%133,%134")
 
 KG_INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 KG_INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
