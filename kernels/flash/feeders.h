@@ -1,6 +1,6 @@
-// Two ways for 8 waves to fill a warpgroup's Matrix with a tile of keys or values.
+// Two ways for a warpgroup to fill a Matrix with a tile of keys or values.
 //
-// prime() comes before the first tile, fill() starts on a tile, and after finish() and a barrier the tile is whole.
+// prime() comes before the first tile. After fill() and finish() the tile is ready to be published.
 // Keys past the end repeat the last one: their own slots may hold anything, and a weight of 0 does not cancel a NaN.
 #pragma once
 
@@ -10,58 +10,35 @@
 
 namespace flash {
 
-// A 16-bit cache is copied as it is. Eight lanes take one key, a strip at a time.
-template <class Tiling, class Format, class Work> struct Copier {
-  static constexpr int kKeys = Tiling::kKeys / Tiling::kWaves, kKeysAtOnce = 4, kStagedBytes = 0;
+KG_INLINE int wave_in_group() { return kg::wave_id() % kg::warpgroup::kWaves; }
 
-  const Work& work;
-  const void* cache;
-
-  KG_INLINE Copier(const Work& work, const void* cache, char*) : work(work), cache(cache) {}
-  KG_INLINE void prime(int) {}
-  KG_INLINE void finish() { kg::await_copies<0>(); }
-
-  template <class Matrix> KG_INLINE void fill(Matrix& tile, int first_key) {
-    const int column = kg::lane_id() % 8 * kChunk;
-#pragma unroll
-    for (int pass = 0; pass < kKeys; pass += kKeysAtOnce) {
-      const int key = kg::wave_id() * kKeys + pass + kg::lane_id() / 8;
-      const size_t row = work.cache_row(min(first_key + key, work.end_key - 1));
-      const uint16_t* from = static_cast<const uint16_t*>(cache) + row * Tiling::kHead + column;
-#pragma unroll
-      for (int strip = 0; strip < Tiling::kHead; strip += kUnit) {
-        kg::copy_16_bytes(tile.at(key, column) + strip * Tiling::kKeys, from + strip);
-      }
-    }
-    kg::commit_copies();
-  }
-};
-
-// Any other is expanded. A wave's share is 8 keys by 4 units, whose bytes it stages a tile ahead, and a lane's is a unit.
-// The Expanders of K and V take turns, so each awaits all copies but the other's.
-template <class Tiling, class Format, class Work> struct Expander {
+// Any cache but a 16-bit one is expanded. A share is 8 keys by 4 units, a unit a lane, and its bytes are staged a tile
+// ahead. The feeders of K and V take turns, so each awaits all copies but the other's.
+template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Format>> struct Feeder {
   static constexpr int kKeys = 8, kUnits = 4, kKeyBytes = kUnits * Format::kUnitBytes, kWords = Format::kUnitBytes / 4;
-  static constexpr int kAcross = Tiling::kHead / (kUnits * kUnit), kStagedBytes = Tiling::kWaves * kKeys * kKeyBytes;
-  static_assert(Tiling::kWaves / kAcross * kKeys == Tiling::kKeys && kKeyBytes % 16 == 0);
+  static constexpr int kAcross = Tiling::kHead / (kUnits * kUnit), kShares = 2;  // of a wave
+  static constexpr int kStagedBytes = kg::warpgroup::kWaves * kShares * kKeys * kKeyBytes;
+  static_assert(kStagedBytes == Tiling::kKeys * kAcross * kKeyBytes && kKeyBytes % 16 == 0);
 
   const Work& work;
   const char* cache;
   char* staged;
-  const int own_keys = kg::wave_id() / kAcross * kKeys, own_units = kg::wave_id() % kAcross * kUnits;
 
-  KG_INLINE Expander(const Work& work, const void* cache, char* staging)
-      : work(work), cache(static_cast<const char*>(cache)), staged(staging + kg::wave_id() * kKeys * kKeyBytes) {}
+  KG_INLINE Feeder(const Work& work, const void* cache, char* staging)
+      : work(work), cache(static_cast<const char*>(cache)), staged(staging + wave_in_group() * kShares * kKeys * kKeyBytes) {}
 
-  KG_INLINE void finish() {}
+  static KG_INLINE int key_of(int share, int key) { return (wave_in_group() * (kShares / kAcross) + share / kAcross) * kKeys + key; }
 
   KG_INLINE void prime(int first_key) {
-    if (first_key < work.end_key) {
-      const int key = kg::lane_id() / 4, byte = kg::lane_id() % 4 * 16;
-      const size_t row = work.cache_row(min(first_key + own_keys + key, work.end_key - 1));
-      const char* from = cache + row * (kAcross * kKeyBytes) + own_units * Format::kUnitBytes + byte;
+    const int key = kg::lane_id() / 4, byte = kg::lane_id() % 4 * 16;
+#pragma unroll
+    for (int share = 0; share < kShares && first_key < work.end_key; ++share) {
+      const size_t row = work.cache_row(min(first_key + key_of(share, key), work.end_key - 1));
+      const char* from = cache + (row * kAcross + share % kAcross) * kKeyBytes + byte;
+      char* to = staged + (share * kKeys + key) * kKeyBytes + byte;
 #pragma unroll
       for (int at = 0; at < kKeyBytes; at += 64) {
-        if (at + 64 <= kKeyBytes || at + byte < kKeyBytes) kg::copy_16_bytes(staged + key * kKeyBytes + byte + at, from + at);
+        if (at + 64 <= kKeyBytes || at + byte < kKeyBytes) kg::copy_16_bytes(to + at, from + at);
       }
     }
     kg::commit_copies();
@@ -70,26 +47,65 @@ template <class Tiling, class Format, class Work> struct Expander {
   // Adjacent lanes take adjacent keys, which keeps their loads and their stores in different banks.
   template <class Matrix> KG_INLINE void fill(Matrix& tile, int first_key) {
     const int key = kg::lane_id() % kKeys, unit = kg::lane_id() / kKeys;
-    uint32_t words[kWords];
+    uint32_t words[kShares][kWords];
     kg::await_copies<1>();
     kg::sync_wave();
 #pragma unroll
-    for (int w = 0; w < kWords; ++w) words[w] = kg::Words<1>::load(staged + key * kKeyBytes + (unit * kWords + w) * 4).word[0];
+    for (int at = 0; at < kShares * kWords; ++at) {
+      const char* own = staged + (at / kWords * kKeys + key) * kKeyBytes + unit * Format::kUnitBytes;
+      words[at / kWords][at % kWords] = kg::Words<1>::load(own + at % kWords * 4).word[0];
+    }
     kg::sync_wave();
+#ifndef LATE
     prime(first_key + Tiling::kKeys);
+#endif
 #pragma unroll
-    for (int i = 0; i < kUnit; i += kChunk) {
-      expand_chunk<Format>(InRegisters{words}, i).store(tile.at(own_keys + key, (own_units + unit) * kUnit + i));
+    for (int at = 0; at < kShares * kUnit; at += kChunk) {
+      const int share = at / kUnit, column = (share % kAcross * kUnits + unit) * kUnit + at % kUnit;
+      expand_chunk<Format>(InRegisters{words[share]}, at % kUnit).store(tile.at(key_of(share, key), column));
+    }
+#ifdef LATE
+    kg::warpgroup::publish();
+    prime(first_key + Tiling::kKeys);
+#endif
+  }
+
+  KG_INLINE void finish() {}
+};
+
+// A 16-bit cache is copied as it is. Eight lanes take one key, a strip at a time.
+template <class Tiling, class Format, class Work> struct Feeder<Tiling, Format, Work, true> {
+  static constexpr int kKeysAtOnce = kg::warpgroup::kThreads / 8, kPasses = Tiling::kKeys / kKeysAtOnce, kStagedBytes = 0;
+
+  const Work& work;
+  const uint16_t* cache;
+  const uint16_t* rows[kPasses];  // of the next tile, so that no copy waits for a block table
+
+  KG_INLINE Feeder(const Work& work, const void* cache, char*) : work(work), cache(static_cast<const uint16_t*>(cache)) {}
+
+  static KG_INLINE int key_of(int pass) { return pass * kKeysAtOnce + threadIdx.x % kg::warpgroup::kThreads / 8; }
+  static KG_INLINE int column() { return kg::lane_id() % 8 * kChunk; }
+
+  KG_INLINE void prime(int first_key) {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      rows[pass] = cache + size_t(work.cache_row(min(first_key + key_of(pass), work.end_key - 1))) * Tiling::kHead + column();
     }
   }
-};
 
-template <class Tiling, class Format, class Work, bool kCopied = kIsFp16<Format>> struct Feeder : Copier<Tiling, Format, Work> {
-  using Copier<Tiling, Format, Work>::Copier;
-};
+  template <class Matrix> KG_INLINE void fill(Matrix& tile, int first_key) {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+#pragma unroll
+      for (int strip = 0; strip < Tiling::kHead; strip += kUnit) {
+        kg::copy_16_bytes(tile.at(key_of(pass), column()) + strip * Tiling::kKeys, rows[pass] + strip);
+      }
+    }
+    kg::commit_copies();
+    prime(first_key + Tiling::kKeys);
+  }
 
-template <class Tiling, class Format, class Work> struct Feeder<Tiling, Format, Work, false> : Expander<Tiling, Format, Work> {
-  using Expander<Tiling, Format, Work>::Expander;
+  KG_INLINE void finish() { kg::await_copies<0>(); }
 };
 
 }  // namespace flash

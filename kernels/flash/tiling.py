@@ -38,7 +38,7 @@ class Tiling:
 @dataclass(frozen=True)
 class Warpgroups:
     head_size: int
-    threads = 256
+    threads = 384
 
     @property
     def rows(self) -> int:

@@ -55,7 +55,7 @@ template <class Format> __global__ void __launch_bounds__(kGatherThreads) gather
   }
 }
 
-template <int kQueries> __global__ void __launch_bounds__(Tiles::kThreads) native(Request request, const f16* workspace) {
+template <int kQueries> __global__ void __launch_bounds__(Tiles::kThreads, 1) native(Request request, const f16* workspace) {
   const size_t half = size_t(request.keys / kKeyBlock * kKeyBlock) * request.kv_heads * kHead;
   flash::attend<Tiles, fp16, fp16>(Chunk<kQueries>{request, workspace, workspace + half});
 }

@@ -1,6 +1,7 @@
 // What every kernel shares: a wave holds a few tiles of keys in registers, and scores one query at a time against them.
 //
 // In a product the rows are keys and the columns are heads, so most of the sum over the heads stays inside a lane.
+// Only a scale's sign is needed inside that sum, and its size multiplies the result.
 #pragma once
 
 #include <kernelgate/tile_fp8.h>
@@ -44,7 +45,7 @@ template <int kDepth, int kTiles> struct Keys {
   const Arguments& call;
   int first;
   kg::Fp8Rows rows[kTiles][kSteps];
-  float scales[kTiles][Sums::kRows];
+  float scales[kTiles][Sums::kRows], signs[kTiles][Sums::kRows];
 
   KG_INLINE Keys(const Arguments& call, int first) : call(call), first(first) {}
 
@@ -60,7 +61,10 @@ template <int kDepth, int kTiles> struct Keys {
         rows[t][s] = kg::load_rows(call.k + size_t(from) * kDepth + s * kg::kFp8Depth, kDepth, call.keys - from);
       }
 #pragma unroll
-      for (int slot = 0; slot < Sums::kRows; ++slot) scales[t][slot] = call.scale[min(key(t, slot), call.keys - 1)];
+      for (int slot = 0; slot < Sums::kRows; ++slot) {
+        scales[t][slot] = call.scale[min(key(t, slot), call.keys - 1)];
+        signs[t][slot] = scales[t][slot] < 0 ? -1 : 1;
+      }
     }
   }
 
@@ -76,7 +80,7 @@ template <int kDepth, int kTiles> struct Keys {
     for (int i = 0; i < kg::kSumsPerLane; ++i) {
       const float weight = weights[Sums::column(i)];
 #pragma unroll
-      for (int t = 0; t < kTiles; ++t) logits[t][Sums::slot(i)] += weight * fmaxf(0, scales[t][Sums::slot(i)] * dots[t].value[i]);
+      for (int t = 0; t < kTiles; ++t) logits[t][Sums::slot(i)] += weight * fmaxf(0, signs[t][Sums::slot(i)] * dots[t].value[i]);
     }
   }
 
@@ -90,7 +94,7 @@ template <int kDepth, int kTiles> struct Keys {
 #pragma unroll
       for (int at = 0; at < kTiles * Sums::kRows; ++at) {
         float& logit = logits[at / Sums::kRows][at % Sums::kRows];
-        logit = kg::across_row(logit, [](float a, float b) { return a + b; });
+        logit = kg::across_row(logit, [](float a, float b) { return a + b; }) * fabsf(scales[at / Sums::kRows][at % Sums::kRows]);
       }
     }
     float* out = call.out + size_t(query.index) * call.keys;

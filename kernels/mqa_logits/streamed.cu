@@ -17,9 +17,7 @@ constexpr int kDepth = 128, kSteps = kDepth / kTile, kHalves = kDepth / kg::kFp8
 constexpr int kQuad = 4, kProductColumns = kQuad * kTile;
 
 // A dot product may take its terms in any order. Word w of a lane's 16 bytes gives both its pairs of step w.
-KG_INLINE uint32_t pair(const kg::Words<4>& bytes, int step, int upper) {
-  return kg::widen_e4m3x2(bytes.word[step % 4] >> upper * 16).bits;
-}
+KG_INLINE uint32_t pair(uint32_t four, int upper) { return kg::widen_e4m3x2(four >> upper * 16).bits; }
 
 // A wave's 16 keys, as they come from memory. Keys past the end repeat the last one, and are never stored.
 struct RawKeys {
@@ -39,13 +37,18 @@ struct RawKeys {
   }
 };
 
+// Each key takes its scale's sign.
 struct WideKeys {
   kg::Operand<f16> steps[kSteps];
   float scales[Sums::kRows];
 
-  KG_INLINE explicit WideKeys(const RawKeys& raw) : scales{raw.scales[0], raw.scales[1]} {
+  KG_INLINE explicit WideKeys(const RawKeys& raw) : scales{fabsf(raw.scales[0]), fabsf(raw.scales[1])} {
 #pragma unroll
-    for (int at = 0; at < kSteps * 4; ++at) steps[at / 4].word[at % 4] = pair(raw.bytes[at % 2][at / 16], at / 4, at / 2 % 2);
+    for (int at = 0; at < kSteps * 4; ++at) {
+      const int step = at / 4, slot = at % 2;
+      const uint32_t four = raw.bytes[slot][step / 4].word[step % 4] ^ (raw.scales[slot] < 0 ? 0x80808080u : 0);
+      steps[step].word[at % 4] = pair(four, at / 2 % 2);
+    }
   }
 };
 
@@ -77,7 +80,7 @@ template <int kGroups, int kColumns, int kKeys> struct Streamed {
     for (int chunk = 0; chunk < 8; ++chunk) {
       kg::Words<4> wide;
 #pragma unroll
-      for (int l = 0; l < kQuad; ++l) wide.word[l] = pair(bytes[l], chunk / 2, chunk % 2);
+      for (int l = 0; l < kQuad; ++l) wide.word[l] = pair(bytes[l].word[chunk / 2], chunk % 2);
       wide.store(shared.heads.at(column, half * kg::kFp8Depth + chunk * 8));
     }
   }
@@ -103,16 +106,12 @@ template <int kGroups, int kColumns, int kKeys> struct Streamed {
       const float weights[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
       for (int i = 0; i < kg::kSumsPerLane; ++i) {
-#ifdef NOMUL
         parts[Sums::slot(i)][t] += weights[i / 4 * 2 + i % 2] * fmaxf(0, dots[t].value[i]);
-#else
-        parts[Sums::slot(i)][t] += weights[i / 4 * 2 + i % 2] * fmaxf(0, keys.scales[Sums::slot(i)] * dots[t].value[i]);
-#endif
       }
     }
   }
 
-  KG_INLINE void answer(WideKeys& keys, int group_key, int wave_key, int quad) const {
+  KG_INLINE void answer(WideKeys& keys, int group_key, int wave_key, int quad, float* out) const {
     const int query = quad * kQuad + kg::lane_id() % kQuad;
     const int2 range = shared.ranges[query];
     float parts[Sums::kRows][4] = {};
@@ -120,12 +119,11 @@ template <int kGroups, int kColumns, int kKeys> struct Streamed {
 #pragma unroll 1
       for (int product = quad * products; product < (quad + 1) * products; ++product) add_16_heads(parts, keys, product);
     }
-    float* out = call.out + size_t(first_query + query) * call.keys;
 #pragma unroll
     for (int slot = 0; slot < Sums::kRows; ++slot) {
       const int key = wave_key + Sums::slot_row(slot);
-      const float logit = (parts[slot][0] + parts[slot][1]) + (parts[slot][2] + parts[slot][3]);
-      if (query < queries && key < call.keys) out[key] = range.x <= key && key < range.y ? logit : -kg::infinity();
+      const float logit = ((parts[slot][0] + parts[slot][1]) + (parts[slot][2] + parts[slot][3])) * keys.scales[slot];
+      if (query < queries && key < call.keys) out[slot * 8] = range.x <= key && key < range.y ? logit : -kg::infinity();
     }
   }
 
@@ -138,7 +136,9 @@ template <int kGroups, int kColumns, int kKeys> struct Streamed {
     for (; first < end; first += kStride) {
       WideKeys keys(next);
       if (first + kStride < end) next = RawKeys(call, first + kStride + own);
-      for (int quad = 0; quad * kQuad < queries; ++quad) answer(keys, first, first + own, quad);
+      float* out = call.out + size_t(first_query + kg::lane_id() % kQuad) * call.keys + first + own + Sums::slot_row(0);
+#pragma unroll 1
+      for (int quad = 0; quad * kQuad < queries; ++quad, out += size_t(kQuad) * call.keys) answer(keys, first, first + own, quad, out);
     }
   }
 };
@@ -151,12 +151,9 @@ __global__ void __launch_bounds__(kGroups * warpgroup::kThreads, 4 / kGroups) st
   Streamed<kGroups, kColumns, kKeys>{call}.run();
 }
 
-template __global__ void streamed<2, 256, 128>(Arguments);
 template __global__ void streamed<2, 256, 256>(Arguments);
 template __global__ void streamed<2, 256, 512>(Arguments);
 template __global__ void streamed<2, 256, 1024>(Arguments);
 template __global__ void streamed<2, 256, 2048>(Arguments);
-template __global__ void streamed<2, 256, 4096>(Arguments);
-template __global__ void streamed<4, 256, 512>(Arguments);
 template __global__ void streamed<4, 512, 2048>(Arguments);
 template __global__ void streamed<4, 512, 4096>(Arguments);

@@ -1,4 +1,4 @@
-// The new route on sm_90: 64 keys a tile, on the two warpgroups of flash/hopper.h.
+// The new route on sm_90: 64 keys a tile, on the warpgroups of flash/hopper.h.
 #include "../flash/hopper.h"
 #include "paged.h"
 
@@ -19,7 +19,7 @@ template <int kHead> struct Rows : Work<kHead, Tiles<kHead>::kRows> {
 
 }  // namespace
 
-template <int kHead> __global__ void __launch_bounds__(Tiles<kHead>::kThreads) bc64(Arguments batch) {
+template <int kHead> __global__ void __launch_bounds__(Tiles<kHead>::kThreads, 1) bc64(Arguments batch) {
   const Rows<kHead> work(batch);
   if (work.rows > 0) flash::attend<Tiles<kHead>, fp16, fp16>(work);
 }

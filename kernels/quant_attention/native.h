@@ -12,7 +12,7 @@ template <int kHead, int kRows, class K> using NativeTiles = Tiling<kHead, kRows
 #endif
 
 template <int kHead, int kTokens, int kHeads, class K, class V, bool kSoftcap>
-__global__ void __launch_bounds__((NativeTiles<kHead, kTokens * kHeads, K>::kThreads)) native(Arguments call) {
+__global__ void __launch_bounds__((NativeTiles<kHead, kTokens * kHeads, K>::kThreads), 1) native(Arguments call) {
   using Tiles = NativeTiles<kHead, kTokens * kHeads, K>;
   flash::attend<Tiles, K, V>(Work<Tiles, kSoftcap>{call, kHeads});
 }

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Literal
 
 from kernelgate.evidence.rows import Mode, Row, Samples, Turn, Verdict
-from kernelgate.timing.statistics import ERROR_RATE, Estimate, paired, timer_step, verdict
+from kernelgate.timing.statistics import ERROR_RATE, Estimate, paired, t_quantile, timer_step, verdict
 
 Take = Callable[[], Mapping[str, Turn]]  # one turn of an arm, by row
 BASELINE, CANDIDATE, CONTROL = range(3)
@@ -39,6 +39,7 @@ def sample(
     progress: Callable[[str], None] = lambda _: None,
     clock: Callable[[], float] = time.monotonic,
 ) -> list[Row]:
+    t_quantile(1, policy.error_rate)  # its first call imports SciPy, which must not pause the arms or eat the budget
     takes, deadline = (baseline, candidate, baseline), clock() + policy.seconds
     turns: dict[str, tuple[list[Turn], ...]] = {}
     share, unspent = policy.error_rate / len(LOOKS), policy.error_rate

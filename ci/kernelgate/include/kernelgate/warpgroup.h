@@ -6,6 +6,12 @@
 //   start<steps>(sums, a, b)   begins sums = A · B, 16 deep a step. A is a Matrix's as_a(), or one Operand a step.
 //   start<steps, kAdd>(...)    begins sums += A · B
 //   await(sums)                until then the sums, and what was read from a Matrix, must be left alone
+//
+// Where warpgroups have roles of their own:
+//
+//   meet()                     a __syncthreads() that each may reach at another place in the code
+//   lower_registers<n>()       leaves each of its threads n, so that another can raise_registers<n>().
+//                              The kernel needs __launch_bounds__(threads, 1).
 #pragma once
 
 #if __CUDA_ARCH__ != 900
@@ -56,6 +62,9 @@ template <class T, int kRowCount, int kColumns> struct alignas(1024) Matrix {
 };
 
 KG_INLINE void publish() { ptx::fence_proxy_async(); }
+KG_INLINE void meet() { ptx::barrier_sync(); }
+template <int kCount> KG_INLINE void raise_registers() { ptx::setmaxnreg_inc<kCount>(); }
+template <int kCount> KG_INLINE void lower_registers() { ptx::setmaxnreg_dec<kCount>(); }
 
 enum Into { kReplace, kAdd };
 

@@ -1,4 +1,4 @@
-// sm_90a's wgmma, m64nNk16 with float sums, and the instructions that order it.
+// sm_90a's wgmma, m64nNk16 with float sums, and the other instructions of warpgroups.
 #pragma once
 
 namespace kg::ptx {
@@ -22,6 +22,9 @@ template <int kPending> KG_INLINE void wgmma_wait() { kg_ptx_wgmma_wait(kPending
 KG_INLINE void fence_proxy_async() { kg_ptx_fence_proxy_async(); }
 KG_INLINE uint32_t shared_address(const void* pointer) { return uint32_t(reinterpret_cast<uintptr_t>(pointer)); }
 template <class Registers> KG_INLINE void pin(Registers&) {}
+template <int kCount> KG_INLINE void setmaxnreg_inc() {}
+template <int kCount> KG_INLINE void setmaxnreg_dec() {}
+KG_INLINE void barrier_sync() { kg_sync_workgroup(0); }
 
 #else
 
@@ -70,6 +73,9 @@ template <int kPending> KG_INLINE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 KG_INLINE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+template <int kCount> KG_INLINE void setmaxnreg_inc() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount)); }
+template <int kCount> KG_INLINE void setmaxnreg_dec() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount)); }
+KG_INLINE void barrier_sync() { asm volatile("barrier.sync 1, %0;" ::"r"(blockDim.x) : "memory"); }
 
 // The compiler does not know that a wgmma outlasts its statement. No use of these registers is moved across a pin.
 template <int kTiles> KG_INLINE void pin(Sums (&d)[kTiles]) {
