@@ -108,7 +108,7 @@ suites:
       sm_90:
         build:
           sources: [generic.cu, streamed.cu]
-          kernels: [generic<64>, generic<128>, "streamed<2, 256, 256>", "streamed<2, 256, 512>", "streamed<2, 256, 1024>", "streamed<2, 256, 2048>", "streamed<4, 512, 2048>", "streamed<4, 512, 4096>"]
+          kernels: [generic<64>, generic<128>, "streamed<2, 256, 256>", "streamed<2, 256, 512>", "streamed<2, 256, 1024>", "streamed<2, 256, 2048>", "streamed<4, 512, 2048>", "streamed<4, 512, 4096>", "streamed<3, 512, 2048>", "streamed<3, 512, 4096>", "streamed<1, 256, 512>", "streamed<1, 256, 1024>"]
       gfx942:
         build: {sources: [generic.cu, fixed.cu], kernels: [generic<64>, generic<128>, fixed]}
         correctness:
@@ -141,7 +141,7 @@ suites:
         command: cd .. && python -m quant_attention.generate
         sources: [__init__.py, table.py, generate.py]
         files: [generated]
-      size: {base: without-native, ratio: 2.9}
+      size: {base: without-native, ratio: 3.5}
       lock: kernels.lock
     routes:
       f16: [cast<*>, flash_f16<*>]
@@ -169,7 +169,7 @@ suites:
           sources: [f16.cu, generated/*/*.cu]
           counts: {native<*>: 9}
           must_launch: [native<*>]
-          size: {ratio: 4}
+          size: {ratio: 5}
         equivalence:
           tests: [test_equivalence.py, test_all_quants.py]
           routes: {native: 9, f16: 6}

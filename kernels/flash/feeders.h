@@ -10,14 +10,12 @@
 
 namespace flash {
 
-KG_INLINE int wave_in_group() { return kg::wave_id() % kg::warpgroup::kWaves; }
-
 // Any cache but a 16-bit one is expanded. A share is 8 keys by 4 units, a unit a lane, and its bytes are staged a tile
 // ahead. The feeders of K and V take turns, so each awaits all copies but the other's.
 template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Format>> struct Feeder {
   static constexpr int kKeys = 8, kUnits = 4, kKeyBytes = kUnits * Format::kUnitBytes, kWords = Format::kUnitBytes / 4;
-  static constexpr int kAcross = Tiling::kHead / (kUnits * kUnit), kShares = 2;  // of a wave
-  static constexpr int kStagedBytes = kg::warpgroup::kWaves * kShares * kKeys * kKeyBytes;
+  static constexpr int kWaves = Tiling::kFeeders * kg::warpgroup::kWaves, kAcross = Tiling::kHead / (kUnits * kUnit), kShares = 8 / kWaves;
+  static constexpr int kStagedBytes = kWaves * kShares * kKeys * kKeyBytes;
   static_assert(kStagedBytes == Tiling::kKeys * kAcross * kKeyBytes && kKeyBytes % 16 == 0);
 
   const Work& work;
@@ -25,22 +23,39 @@ template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Forma
   char* staged;
 
   KG_INLINE Feeder(const Work& work, const void* cache, char* staging)
-      : work(work), cache(static_cast<const char*>(cache)), staged(staging + wave_in_group() * kShares * kKeys * kKeyBytes) {}
+      : work(work), cache(static_cast<const char*>(cache)), staged(staging + first_share() * kKeys * kKeyBytes) {}
 
-  static KG_INLINE int key_of(int share, int key) { return (wave_in_group() * (kShares / kAcross) + share / kAcross) * kKeys + key; }
+  static KG_INLINE unsigned first_share() { return threadIdx.x / kg::kWaveSize % kWaves * kShares; }
+  static KG_INLINE int key_of(int share, int key) { return (first_share() + share) / kAcross * kKeys + key; }
+  static KG_INLINE int part_of(int share) { return (first_share() + share) % kAcross; }
 
   KG_INLINE void prime(int first_key) {
+#ifdef QUADS
     const int key = kg::lane_id() / 4, byte = kg::lane_id() % 4 * 16;
 #pragma unroll
     for (int share = 0; share < kShares && first_key < work.end_key; ++share) {
       const size_t row = work.cache_row(min(first_key + key_of(share, key), work.end_key - 1));
-      const char* from = cache + (row * kAcross + share % kAcross) * kKeyBytes + byte;
+      const char* from = cache + (row * kAcross + part_of(share)) * kKeyBytes + byte;
       char* to = staged + (share * kKeys + key) * kKeyBytes + byte;
 #pragma unroll
       for (int at = 0; at < kKeyBytes; at += 64) {
         if (at + 64 <= kKeyBytes || at + byte < kKeyBytes) kg::copy_16_bytes(to + at, from + at);
       }
     }
+#else
+    constexpr int kLanes = kKeyBytes >= 256 ? 16 : 8;
+    const auto copy = [&](int share, int key, int byte) {
+      const size_t row = work.cache_row(min(first_key + key_of(share, key), work.end_key - 1));
+      const char* from = cache + (row * kAcross + part_of(share)) * kKeyBytes + byte;
+      if (byte < kKeyBytes) kg::copy_16_bytes(staged + (share * kKeys + key) * kKeyBytes + byte, from);
+    };
+#pragma unroll
+    for (int share = 0; share < kShares; ++share) {
+#pragma unroll
+      for (int key = 0; key < kKeys; key += kg::kWaveSize / kLanes) copy(share, key + kg::lane_id() / kLanes, kg::lane_id() % kLanes * 16);
+      copy(share, kg::lane_id() / 4, (kLanes + kg::lane_id() % 4) * 16);
+    }
+#endif
     kg::commit_copies();
   }
 
@@ -55,18 +70,20 @@ template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Forma
       const char* own = staged + (at / kWords * kKeys + key) * kKeyBytes + unit * Format::kUnitBytes;
       words[at / kWords][at % kWords] = kg::Words<1>::load(own + at % kWords * 4).word[0];
     }
+#ifdef EARLY
     kg::sync_wave();
-#ifndef LATE
-    prime(first_key + Tiling::kKeys);
+    if (first_key + Tiling::kKeys < work.end_key) prime(first_key + Tiling::kKeys);
+    else kg::commit_copies();
 #endif
 #pragma unroll
     for (int at = 0; at < kShares * kUnit; at += kChunk) {
-      const int share = at / kUnit, column = (share % kAcross * kUnits + unit) * kUnit + at % kUnit;
+      const int share = at / kUnit, column = (part_of(share) * kUnits + unit) * kUnit + at % kUnit;
       expand_chunk<Format>(InRegisters{words[share]}, at % kUnit).store(tile.at(key_of(share, key), column));
     }
-#ifdef LATE
-    kg::warpgroup::publish();
-    prime(first_key + Tiling::kKeys);
+#ifndef EARLY
+    kg::sync_wave();
+    if (first_key + Tiling::kKeys < work.end_key) prime(first_key + Tiling::kKeys);
+    else kg::commit_copies();
 #endif
   }
 

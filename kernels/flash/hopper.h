@@ -11,15 +11,17 @@
 #include "feeders.h"
 #include "flash.h"
 
-#ifndef SCHED
-#define SCHED 2
+#ifndef FEEDERS
+#define FEEDERS 2
 #endif
 
 // Its twin is Warpgroups in tiling.py.
 template <int kHeadSize, class Format> struct Warpgroups {
   static constexpr int kHead = kHeadSize, kColumns = 256, kParts = kHead / kColumns, kStages = 2 / kParts;
   static constexpr int kRows = 2 * kg::warpgroup::kRows / kParts, kKeys = kIsFp16<Format> ? 64 : 64 / kParts;
-  static constexpr int kThreads = 3 * kg::warpgroup::kThreads;
+  static constexpr int kFeeders = kIsFp16<Format> ? 1 : FEEDERS, kThreads = (2 + kFeeders) * kg::warpgroup::kThreads;
+  static constexpr int kRegisters = kKeys == 32 ? 192 : 208;  // of a thread that multiplies
+  static constexpr int kFeederRegisters = (512 - 2 * kRegisters) / kFeeders - (kFeeders == 1 ? 8 : 0);
 };
 
 namespace flash {
@@ -36,7 +38,7 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
   static constexpr int kKeys = Tiling::kKeys, kParts = Tiling::kParts, kStages = Tiling::kStages;
   static constexpr int kKeyTiles = kKeys / kTile, kColumnTiles = Tiling::kColumns / kTile;
   static constexpr int kStepTiles = 2, kSteps = kKeyTiles / kStepTiles;  // of the softmax: flash.h's 32 keys
-  static constexpr int kFeeder = 2, kRegisters = kKeys == 64 ? 208 : 192;  // of each thread of the others
+  static constexpr int kHalves = Tiling::kFeeders;
 
   struct Shared {
     warpgroup::Matrix<T, Tiling::kRows, kHead> rows;  // first the queries, then the output
@@ -48,12 +50,12 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
   const Work& work;
   Shared& shared = kg::shared_memory<Shared>();
   const int tiles = (work.end_key - work.first_key + kKeys - 1) / kKeys;
-  const int group = warpgroup::id(), place = wave_in_group() * 2 + group;
-  const int group_row = group / kParts * warpgroup::kRows, first_row = group_row + wave_in_group() * kTile;
+  const int group = warpgroup::id(), wave = kg::wave_id() % warpgroup::kWaves, place = wave * 2 + group;
+  const int group_row = group / kParts * warpgroup::kRows, first_row = group_row + wave * kTile;
   const int first_column = group % kParts * Tiling::kColumns;
   Mask<Work> mask{work, first_row};
   Softmax<kStepTiles> softmax{work.scale};
-  Sums scores[kKeyTiles] = {}, out[kColumnTiles] = {};
+  Sums scores[kKeyTiles] = {}, out[kHalves][kColumnTiles / kHalves] = {};
   kg::Operand<T> weights[kKeyTiles] = {};
   Rescale rescales[kSteps] = {};
 
@@ -65,9 +67,6 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
     Values values(work, work.v, shared.staging + Keys::kStagedBytes);
     const auto hand_over = [&] {
       keys.finish(), values.finish();
-#ifdef LATE
-      if (kIsFp16<Format>)
-#endif
       warpgroup::publish();
       warpgroup::meet();
     };
@@ -76,9 +75,9 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
 #pragma unroll 1
     for (unsigned tile = 0; tile < tiles; ++tile) {
       keys.fill(shared.keys[tile % kStages], key_of(tile));
-      if (kStages == 1 || SCHED == 2) hand_over();
+      hand_over();
       values.fill(shared.values[tile % kStages], key_of(tile));
-      if (kStages == 1 || SCHED != 2 || tile + 1 == tiles) hand_over();
+      if (kStages == 1 || tile + 1 == tiles) hand_over();
     }
     warpgroup::meet();
   }
@@ -112,13 +111,17 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
     for (int t = step * kStepTiles; t < (step + 1) * kStepTiles; ++t) softmax.weigh(scores[t], weights[t]);
   }
 
+  // The step before has been awaited.
   KG_INLINE void start_output(unsigned tile, int step) {
     if (rescales[step].is_needed) {
-      warpgroup::await(out);
-      rescales[step].apply(out);
+#pragma unroll
+      for (auto& half : out) rescales[step].apply(half);
     }
-    const auto some_values = shared.values[tile % kStages].as_b(step * kStepTiles * kTile, first_column);
-    warpgroup::start<kStepTiles, warpgroup::kAdd>(out, weights + step * kStepTiles, some_values);
+#pragma unroll
+    for (int half = 0; half < kHalves; ++half) {
+      const auto some_values = shared.values[tile % kStages].as_b(step * kStepTiles * kTile, first_column + half * 128);
+      warpgroup::start<kStepTiles, warpgroup::kAdd>(out[half], weights + step * kStepTiles, some_values);
+    }
   }
 
   KG_INLINE void hide(int tile) {
@@ -126,18 +129,28 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
     mask.apply(scores, key_of(tile));
   }
 
-  // A round has two turns, and the first warpgroup multiplies in the first. Round r reads K of tile r, and V of the tile
-  // before. The last round has no new K, and its scores are not used.
+  // Round r reads K of tile r, and V of the tile before. The last has no new K, and its scores are not used.
+  KG_INLINE void multiply(int round) {
+    if (round == 0) {
+      start_scores(0);
+      warpgroup::await(scores);
+      return;
+    }
+    start_output(round - 1, 0);
+    start_scores(min(round, tiles - 1));  // between the steps, so that the second waits for the first at no cost
+    warpgroup::await<1>(out[0], out[kHalves - 1]);
+    start_output(round - 1, 1);
+    warpgroup::await(out[0], out[kHalves - 1], scores);
+  }
+
+  // A round has two turns, and the first warpgroup multiplies in the first.
   KG_INLINE void take_turns() {
 #pragma unroll 1
     for (int turn = 0; turn < 2 * tiles + 2; ++turn) {
       const int round = turn / 2;
       if (turn % 2 == 0) warpgroup::meet();
       if (turn % 2 == group) {
-        start_scores(min(round, tiles - 1));
-#pragma unroll
-        for (int step = 0; step < kSteps && round > 0; ++step) start_output(round - 1, step);
-        warpgroup::await(out, scores);
+        multiply(round);
       } else if (const int tile = round - group; 0 <= tile && tile < tiles) {
         hide(tile);
 #pragma unroll
@@ -152,19 +165,16 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
       start_scores(tile);
       warpgroup::await(scores);
       shared.partial.offer(place, scores);
-      if constexpr (kParts == 2) warpgroup::meet();  // V and the partial scores are whole, and K has been read
+      warpgroup::meet();  // V and the partial scores are whole, and K has been read
       shared.partial.add_the_others(place, scores);
       hide(tile);
-#if SCHED == 3
 #pragma unroll
-      for (int step = 0; step < kSteps; ++step) weigh(step);
-#pragma unroll
-      for (int step = 0; step < kSteps; ++step) start_output(tile, step);
-#else
-#pragma unroll
-      for (int step = 0; step < kSteps; ++step) weigh(step), start_output(tile, step);
-#endif
-      warpgroup::await(out);
+      for (int step = 0; step < kSteps; ++step) {
+        weigh(step);
+        if (step > 0) warpgroup::await(out[0], out[kHalves - 1]);
+        start_output(tile, step);
+      }
+      warpgroup::await(out[0], out[kHalves - 1]);
     }
   }
 
@@ -176,7 +186,8 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
     for (int at = 0; at < kColumnTiles * kg::kSumsPerLane; at += 2) {
       const int c = at / kg::kSumsPerLane, i = at % kg::kSumsPerLane;
       const float share = shares[Sums::slot(i)];
-      const kg::Words<1> pair = {kg::pack<T>(out[c].value[i] * share, out[c].value[i + 1] * share)};
+      const Sums& sums = out[c / (kColumnTiles / kHalves)][c % (kColumnTiles / kHalves)];
+      const kg::Words<1> pair = {kg::pack<T>(sums.value[i] * share, sums.value[i + 1] * share)};
       pair.store(shared.rows.at(first_row + Sums::row(i), first_column + c * kTile + Sums::column(i)));
     }
     kg::sync_wave();
@@ -185,16 +196,15 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
     });
   }
 
-  // Each thread starts with 168 registers.
   KG_INLINE void run() {
-    if (group == kFeeder) {
-      warpgroup::lower_registers<3 * 168 - 2 * kRegisters>();
+    if (group >= 2) {
+      warpgroup::lower_registers<Tiling::kFeederRegisters>();
       feed();
     } else {
-      warpgroup::raise_registers<kRegisters>();
+      warpgroup::raise_registers<Tiling::kRegisters>();
       load_queries();
-      if constexpr (kParts == 1 && SCHED == 2) take_turns();
-      else split_columns();
+      if constexpr (kParts == 1) take_turns();
+      if constexpr (kParts == 2) split_columns();
       store_output();
     }
   }

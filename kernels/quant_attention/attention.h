@@ -1,4 +1,5 @@
 // What both routes share. A workgroup serves a tile of tokens by query heads of one KV head, such as 8x8.
+// On sm_90 a tile has all the heads of each token and may end within one, so that no row is idle.
 #pragma once
 
 #include "../flash/flash.h"
@@ -19,14 +20,14 @@ template <class Tiles, bool kSoftcap> struct Work {
   static constexpr int first_key = 0;
 
   const Arguments& call;
-  const int heads;  // of a tile: a power of two
+  const int heads;  // of each token in a tile
   const void *k = call.k, *v = call.v;
-  const int first_token = (gridDim.z - 1 - blockIdx.z) * (Tiles::kRows / heads);  // the longest rows start first
+  const unsigned first_row = (gridDim.z - 1 - blockIdx.z) * Tiles::kRows;  // the longest rows start first
   const int end_key = min(position(Tiles::kRows - 1) + 1, call.keys);
   const float scale = call.scale;
 
-  KG_INLINE int token(int row) const { return first_token + (row >> __popc(heads - 1)); }
-  KG_INLINE int head(int row) const { return blockIdx.x * heads + (row & (heads - 1)); }
+  KG_INLINE int token(int row) const { return (first_row + row) / heads; }
+  KG_INLINE int head(int row) const { return blockIdx.x * heads + (first_row + row) % heads; }
   KG_INLINE size_t offset(int row) const {
     return ((size_t(token(row)) * call.kv_heads + blockIdx.y) * call.group + head(row)) * Tiles::kHead;
   }

@@ -48,15 +48,16 @@ class Attention:
         if row is None:
             return self.through_f16()
         tile, (_, k, v) = row.tile(device.arch), self._inputs
-        size, rows = shape.head_size, tile.tokens * tile.heads
-        tiling = Warpgroups(size) if device.arch == "sm_90" else Tiling(device.arch, size, rows)
-        return self._attend(row.kernel(tile, shape.k_type), tiling, tile.heads, k, v, staged_bytes=self._k.shape[-1])
+        attend = partial(self._attend, row.kernel(tile, shape.k_type), k=k, v=v, staged_bytes=self._k.shape[-1])
+        if device.arch == "sm_90":
+            return attend(Warpgroups(shape.head_size, expands=True), shape.group)
+        return attend(Tiling(device.arch, shape.head_size, tile.tokens * tile.heads), tile.heads)
 
     def through_f16(self) -> Buffer:
         arch, shape = self._device.arch, self._shape
         k, v = (self._device.output(self._cache_shape, np.float16) for _ in "kv")
         self._cast(k.address, v.address)
-        heads = min(8, 1 << (shape.group - 1).bit_length())
+        heads = shape.group if arch == "sm_90" else min(8, 1 << (shape.group - 1).bit_length())
         tiling = Tiling(arch, shape.head_size, rows=64 if has_async_copies(arch) else 32)
         return self._attend(f"flash_f16<{shape.head_size}>", tiling, heads, k, v, heads)
 
@@ -97,6 +98,6 @@ class Attention:
         pointers = (buffer.address for buffer in (self._inputs[0], k, v, out))
         sizes = shape.queries, shape.keys, shape.kv_heads, shape.group
         call = Arguments(*pointers, *sizes, shape.head_size**-0.5, shape.softcap)
-        grid = -(-shape.group // heads), shape.kv_heads, -(-shape.queries // (tiling.rows // heads))
+        grid = -(-shape.group // heads), shape.kv_heads, -(-shape.queries * heads // tiling.rows)
         self._device.launch(kernel, grid, tiling.threads, call, *more, shared=tiling.shared_bytes(staged_bytes))
         return out

@@ -5,14 +5,16 @@
 
 #if __CUDA_ARCH__ == 900
 #include "../flash/hopper.h"
-// A tile is a warpgroup's. At head size 256 a workgroup has two, which expand the cache once for both.
+// At head size 256 a workgroup has two tiles of rows, and expands the cache once for both.
 template <int kHead, int kRows, class K> using NativeTiles = Warpgroups<kHead, K>;
+constexpr bool kPacksHeads = true;
 #else
 template <int kHead, int kRows, class K> using NativeTiles = Tiling<kHead, kRows>;
+constexpr bool kPacksHeads = false;
 #endif
 
 template <int kHead, int kTokens, int kHeads, class K, class V, bool kSoftcap>
 __global__ void __launch_bounds__((NativeTiles<kHead, kTokens * kHeads, K>::kThreads), 1) native(Arguments call) {
   using Tiles = NativeTiles<kHead, kTokens * kHeads, K>;
-  flash::attend<Tiles, K, V>(Work<Tiles, kSoftcap>{call, kHeads});
+  flash::attend<Tiles, K, V>(Work<Tiles, kSoftcap>{call, kPacksHeads && kHeads > 2 ? call.group : kHeads});
 }

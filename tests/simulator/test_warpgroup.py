@@ -29,8 +29,10 @@ def test_every_form_gives_the_bits_of_mma_sync(load, on_gpu, name, columns):
         assert np.array_equal(ours, tiles)
 
 
-@pytest.mark.parametrize(("mistake", "code"), [(1, "missing-fence"), (2, "missing-barrier"), (4, "missing-barrier")])
-def test_a_product_that_may_see_other_bytes_is_found(load, mistake, code):
+@pytest.mark.parametrize(
+    ("mistake", "code"), [(1, "missing-fence"), (2, "missing-barrier"), (4, "missing-barrier"), (5, "divergent-wave")]
+)
+def test_each_mistake_is_found(load, mistake, code):
     with pytest.raises(GateError, match=r"at warpgroup\.cu:\d+") as error:
         multiply(load("warpgroup.cu", "sm_90"), "f16", 32, mistake=mistake)
     assert error.value.code == code

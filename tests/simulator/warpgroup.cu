@@ -6,7 +6,7 @@ using kg::Sums;
 namespace warpgroup = kg::warpgroup;
 
 constexpr int kDepth = 128, kSteps = kDepth / kTile;
-enum Mistake { kNone, kNoPublish, kNoBarrier, kNoAwait, kOverwrites };
+enum Mistake { kNone, kNoPublish, kNoBarrier, kNoAwait, kOverwrites, kWaitsAlone };
 
 template <class T, int kN> struct Shared {
   warpgroup::Matrix<T, 64, kDepth> a;
@@ -42,6 +42,7 @@ __global__ void __launch_bounds__(256) product(float (*out)[64][kN], const T* a,
   __syncthreads();
   if (mistake == kOverwrites && threadIdx.x == 0) *shared.a.at(0, 0) = a[1];
   if (!works) return;
+  if (mistake == kWaitsAlone && first_row == 16) warpgroup::await(sums);
   if (mistake != kNoAwait) warpgroup::await(sums);
 
 #pragma unroll

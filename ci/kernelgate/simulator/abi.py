@@ -21,6 +21,7 @@ class Cause(IntEnum):
     TOO_MANY_OPEN = 10
     NO_MEMORY = 11
     UNPUBLISHED = 12
+    DIVERGENT_WARPGROUP = 13
 
 
 Dim3 = ctypes.c_uint * 3

@@ -69,6 +69,8 @@ def explain(
         case Cause.DIVERGENT_WAVE:
             code = "divergent-wave"
             what = f"is in a wave instruction that needs {who(second)}, which {whereabouts(second)}."
+        case Cause.DIVERGENT_WARPGROUP:
+            code, what = "divergent-wave", f"awaits products more often than {who(second)} of the same warpgroup."
         case Cause.MISALIGNED:
             code, what = "misaligned", f"uses {place}, which is not aligned to {finding.bytes} bytes."
         case Cause.DIVISION_BY_ZERO:

@@ -38,6 +38,7 @@ enum class Cause : int32_t {
   kTooManyOpen,
   kNoMemory,
   kUnpublished,
+  kDivergentWarpgroup,
 };
 
 struct Shadow;
@@ -127,5 +128,6 @@ void forget_copies(int thread);
 
 // warpgroup.cpp
 void forget_products(int thread);
+void require_whole_warpgroups(int threads);
 
 }  // namespace kg::sim

@@ -130,6 +130,7 @@ void run_workgroup() {
     for (int first = 0; first < thread_count; first += kWave) {
       run_wave(threads + first, thread_count - first < kWave ? thread_count - first : kWave);
     }
+    require_whole_warpgroups(thread_count);
   } while (release_barrier());
 }
 

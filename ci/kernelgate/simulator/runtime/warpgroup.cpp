@@ -58,7 +58,8 @@ struct Queue {
   static constexpr unsigned kCapacity = 64;
   Product products[kCapacity];
   unsigned started, made;
-  int groups, pending;
+  int groups, pending, waits;
+  uint32_t wait_site;
 
   Product& oldest() { return products[made % kCapacity]; }
   bool is_due() { return made != started && oldest().group < groups - pending; }
@@ -99,7 +100,19 @@ void make_due(void* const* slots) {
 
 }  // namespace
 
-void kg::sim::forget_products(int thread) { queues[thread].made = queues[thread].started; }
+void kg::sim::forget_products(int thread) {
+  queues[thread].made = queues[thread].started;
+  queues[thread].waits = 0;
+}
+
+// A GPU lets one wave wait alone, but PTX does not, and compute-sanitizer ends such a kernel.
+void kg::sim::require_whole_warpgroups(int threads) {
+  for (int id = 0; id < threads; id += kWave) {
+    const int first = id / (4 * kWave) * 4 * kWave, more = queues[id].waits > queues[first].waits ? id : first;
+    if (queues[id].waits == queues[first].waits) continue;
+    report({Cause::kDivergentWarpgroup, {more, queues[more].wait_site}, {id + first - more}});
+  }
+}
 
 void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_t b, bool b_by_rows, bool is_bf16, bool adds) {
   Queue& queue = queues[current->id];
@@ -114,8 +127,9 @@ void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_
 void kg_ptx_wgmma_commit() { ++queues[current->id].groups; }
 
 void kg_ptx_wgmma_wait(int pending) {
-  queues[current->id].pending = pending;
-  wave_instruction(kWholeWave, make_due, &queues[current->id], KG_CALLER);
+  Queue& queue = queues[current->id];
+  queue.pending = pending, queue.wait_site = KG_CALLER, ++queue.waits;
+  wave_instruction(kWholeWave, make_due, &queue, KG_CALLER);
 }
 
 void kg_ptx_fence_proxy_async() { clock.async_fence[current->id] = ++clock.now; }
