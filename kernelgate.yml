@@ -108,7 +108,7 @@ suites:
       sm_90:
         build:
           sources: [generic.cu, streamed.cu]
-          kernels: [generic<64>, generic<128>, "streamed<2, 256, 256>", "streamed<2, 256, 512>", "streamed<2, 256, 1024>", "streamed<2, 256, 2048>", "streamed<4, 512, 2048>", "streamed<4, 512, 4096>", "streamed<3, 512, 2048>", "streamed<3, 512, 4096>", "streamed<1, 256, 512>", "streamed<1, 256, 1024>"]
+          kernels: [generic<64>, generic<128>, "streamed<2, 256, 256>", "streamed<2, 256, 512>", "streamed<2, 256, 1024>", "streamed<2, 256, 2048>", "streamed<4, 512, 2048>", "streamed<4, 512, 4096>"]
       gfx942:
         build: {sources: [generic.cu, fixed.cu], kernels: [generic<64>, generic<128>, fixed]}
         correctness:

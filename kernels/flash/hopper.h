@@ -1,27 +1,21 @@
-// The loop of flash.h for sm_90, on three warpgroups. It gives the same bytes, and also takes BF16.
+// The loop of flash.h for sm_90, on four warpgroups. It gives the same bytes, and also takes BF16.
 //
-// One warpgroup feeds tiles of K and V into shared memory. Each of the others holds 64 rows by 256 columns of the
+// Two warpgroups feed tiles of K and V into shared memory. Each of the other two holds 64 rows by 256 columns of the
 // output, and its queries stay in shared memory, where its products read them.
 //
-//   head size  rows  keys a tile                K and V each have  the two warpgroups
-//   256        128   64                         two tiles          take turns: one multiplies while the other weighs
-//   512         64   64, or 32 if not 16-bit    one tile           split the columns, and add up their scores
+//   head size  rows  keys a tile              K and V each have  the two that multiply
+//   256        128   64                       two tiles          take turns: one multiplies while the other weighs
+//   512         64   64, or 32 if not 16-bit  one tile           split the columns, and add up their scores
 #pragma once
 
 #include "feeders.h"
 #include "flash.h"
 
-#ifndef FEEDERS
-#define FEEDERS 2
-#endif
-
 // Its twin is Warpgroups in tiling.py.
 template <int kHeadSize, class Format> struct Warpgroups {
   static constexpr int kHead = kHeadSize, kColumns = 256, kParts = kHead / kColumns, kStages = 2 / kParts;
   static constexpr int kRows = 2 * kg::warpgroup::kRows / kParts, kKeys = kIsFp16<Format> ? 64 : 64 / kParts;
-  static constexpr int kFeeders = kIsFp16<Format> ? 1 : FEEDERS, kThreads = (2 + kFeeders) * kg::warpgroup::kThreads;
-  static constexpr int kRegisters = kKeys == 32 ? 192 : 208;  // of a thread that multiplies
-  static constexpr int kFeederRegisters = (512 - 2 * kRegisters) / kFeeders - (kFeeders == 1 ? 8 : 0);
+  static constexpr int kThreads = 4 * kg::warpgroup::kThreads;
 };
 
 namespace flash {
@@ -38,11 +32,12 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
   static constexpr int kKeys = Tiling::kKeys, kParts = Tiling::kParts, kStages = Tiling::kStages;
   static constexpr int kKeyTiles = kKeys / kTile, kColumnTiles = Tiling::kColumns / kTile;
   static constexpr int kStepTiles = 2, kSteps = kKeyTiles / kStepTiles;  // of the softmax: flash.h's 32 keys
-  static constexpr int kHalves = Tiling::kFeeders;
+  // A thread starts with 128 registers. ptxas fits each instruction into those, so the output is two products.
+  static constexpr int kHalfTiles = kColumnTiles / 2, kRegisters = kKeys == 64 ? 208 : 192;
 
   struct Shared {
     warpgroup::Matrix<T, Tiling::kRows, kHead> rows;  // first the queries, then the output
-    warpgroup::Matrix<T, kKeys, kHead> keys[kStages], values[kStages];
+    warpgroup::Matrix<T, kStages * kKeys, kHead> keys, values;
     PartialScores<2 * warpgroup::kWaves, kParts, kKeyTiles> partial;
     char staging[larger(16, Keys::kStagedBytes + Values::kStagedBytes)];
   };
@@ -50,18 +45,19 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
   const Work& work;
   Shared& shared = kg::shared_memory<Shared>();
   const int tiles = (work.end_key - work.first_key + kKeys - 1) / kKeys;
-  const int group = warpgroup::id(), wave = kg::wave_id() % warpgroup::kWaves, place = wave * 2 + group;
+  const int group = warpgroup::id(), wave = kg::wave_id() % warpgroup::kWaves;
   const int group_row = group / kParts * warpgroup::kRows, first_row = group_row + wave * kTile;
   const int first_column = group % kParts * Tiling::kColumns;
   Mask<Work> mask{work, first_row};
   Softmax<kStepTiles> softmax{work.scale};
-  Sums scores[kKeyTiles] = {}, out[kHalves][kColumnTiles / kHalves] = {};
+  Sums scores[kKeyTiles] = {}, out[2][kHalfTiles] = {};
   kg::Operand<T> weights[kKeyTiles] = {};
   Rescale rescales[kSteps] = {};
 
   KG_INLINE int key_of(int tile) const { return work.first_key + tile * kKeys; }
+  static KG_INLINE unsigned row_of(unsigned tile) { return tile % kStages * kKeys; }
 
-  // The barriers here are those of take_turns() and split_columns().
+  // It meets the others where take_turns() and split_columns() do.
   KG_INLINE void feed() {
     Keys keys(work, work.k, shared.staging);
     Values values(work, work.v, shared.staging + Keys::kStagedBytes);
@@ -73,13 +69,13 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
     keys.prime(work.first_key);
     values.prime(work.first_key);
 #pragma unroll 1
-    for (unsigned tile = 0; tile < tiles; ++tile) {
-      keys.fill(shared.keys[tile % kStages], key_of(tile));
+    for (int tile = 0; tile < tiles; ++tile) {
+      keys.fill(shared.keys, row_of(tile), key_of(tile));
       hand_over();
-      values.fill(shared.values[tile % kStages], key_of(tile));
+      values.fill(shared.values, row_of(tile), key_of(tile));
       if (kStages == 1 || tile + 1 == tiles) hand_over();
     }
-    warpgroup::meet();
+    kg::await_copies<0>();
   }
 
   // Eight lanes take one of the wave's rows, a strip at a time.
@@ -100,9 +96,14 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
     warpgroup::publish();
   }
 
-  KG_INLINE void start_scores(unsigned tile) {
+  KG_INLINE void start_scores(int tile) {
     const auto queries = shared.rows.as_a(group_row, first_column);
-    warpgroup::start<kColumnTiles>(scores, queries, shared.keys[tile % kStages].as_b_transposed(0, first_column));
+    warpgroup::start<kColumnTiles>(scores, queries, shared.keys.as_b_transposed(row_of(tile), first_column));
+  }
+
+  KG_INLINE void hide(int tile) {
+    if constexpr (requires { work.adjust(scores); }) work.adjust(scores);
+    mask.apply(scores, key_of(tile));
   }
 
   KG_INLINE void weigh(int step) {
@@ -112,24 +113,16 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
   }
 
   // The step before has been awaited.
-  KG_INLINE void start_output(unsigned tile, int step) {
-    if (rescales[step].is_needed) {
+  KG_INLINE void start_output(int tile, int step) {
+    if (rescales[step].is_needed) rescales[step].apply(out[0]), rescales[step].apply(out[1]);
 #pragma unroll
-      for (auto& half : out) rescales[step].apply(half);
-    }
-#pragma unroll
-    for (int half = 0; half < kHalves; ++half) {
-      const auto some_values = shared.values[tile % kStages].as_b(step * kStepTiles * kTile, first_column + half * 128);
-      warpgroup::start<kStepTiles, warpgroup::kAdd>(out[half], weights + step * kStepTiles, some_values);
+    for (int half = 0; half < 2; ++half) {
+      const auto some = shared.values.as_b(row_of(tile) + step * kStepTiles * kTile, first_column + half * kHalfTiles * kTile);
+      warpgroup::start<kStepTiles, warpgroup::kAdd>(out[half], weights + step * kStepTiles, some);
     }
   }
 
-  KG_INLINE void hide(int tile) {
-    if constexpr (requires { work.adjust(scores); }) work.adjust(scores);
-    mask.apply(scores, key_of(tile));
-  }
-
-  // Round r reads K of tile r, and V of the tile before. The last has no new K, and its scores are not used.
+  // Round r reads K of tile r, and V of the tile before.
   KG_INLINE void multiply(int round) {
     if (round == 0) {
       start_scores(0);
@@ -137,29 +130,31 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
       return;
     }
     start_output(round - 1, 0);
-    start_scores(min(round, tiles - 1));  // between the steps, so that the second waits for the first at no cost
-    warpgroup::await<1>(out[0], out[kHalves - 1]);
+    start_scores(round);  // between the steps, so that the second waits for the first at no cost
+    warpgroup::await<1>(out[0], out[1]);
     start_output(round - 1, 1);
-    warpgroup::await(out[0], out[kHalves - 1], scores);
+    warpgroup::await(out[0], out[1], scores);
   }
 
   // A round has two turns, and the first warpgroup multiplies in the first.
   KG_INLINE void take_turns() {
 #pragma unroll 1
-    for (int turn = 0; turn < 2 * tiles + 2; ++turn) {
+    for (int turn = 0; turn <= 2 * tiles; ++turn) {
       const int round = turn / 2;
       if (turn % 2 == 0) warpgroup::meet();
       if (turn % 2 == group) {
-        multiply(round);
-      } else if (const int tile = round - group; 0 <= tile && tile < tiles) {
-        hide(tile);
-#pragma unroll
-        for (int step = 0; step < kSteps; ++step) weigh(step);
+        if (round < tiles) multiply(round);
+      } else if (round >= group) {
+        hide(round - group);
+        weigh(0), weigh(1);
       }
     }
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) start_output(tiles - 1, step), warpgroup::await(out[0], out[1]);
   }
 
   KG_INLINE void split_columns() {
+    const int place = wave * kParts + group;
     for (int tile = 0; tile < tiles; ++tile) {
       warpgroup::meet();  // K is whole, and the last V has been read
       start_scores(tile);
@@ -171,22 +166,21 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         weigh(step);
-        if (step > 0) warpgroup::await(out[0], out[kHalves - 1]);
+        if (step > 0) warpgroup::await(out[0], out[1]);
         start_output(tile, step);
       }
-      warpgroup::await(out[0], out[kHalves - 1]);
+      warpgroup::await(out[0], out[1]);
     }
   }
 
-  // Through shared memory, so that the stores are whole lines.
+  // In place of the wave's queries, whose last product lies before a barrier. From there the stores are whole lines.
   KG_INLINE void store_output() {
-    warpgroup::meet();  // every product has read its queries
     const float shares[] = {1 / softmax.row_total(0), 1 / softmax.row_total(1)};
 #pragma unroll
     for (int at = 0; at < kColumnTiles * kg::kSumsPerLane; at += 2) {
       const int c = at / kg::kSumsPerLane, i = at % kg::kSumsPerLane;
+      const Sums& sums = out[c / kHalfTiles][c % kHalfTiles];
       const float share = shares[Sums::slot(i)];
-      const Sums& sums = out[c / (kColumnTiles / kHalves)][c % (kColumnTiles / kHalves)];
       const kg::Words<1> pair = {kg::pack<T>(sums.value[i] * share, sums.value[i + 1] * share)};
       pair.store(shared.rows.at(first_row + Sums::row(i), first_column + c * kTile + Sums::column(i)));
     }
@@ -198,10 +192,10 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
 
   KG_INLINE void run() {
     if (group >= 2) {
-      warpgroup::lower_registers<Tiling::kFeederRegisters>();
+      warpgroup::lower_registers<256 - kRegisters>();
       feed();
     } else {
-      warpgroup::raise_registers<Tiling::kRegisters>();
+      warpgroup::raise_registers<kRegisters>();
       load_queries();
       if constexpr (kParts == 1) take_turns();
       if constexpr (kParts == 2) split_columns();

@@ -38,18 +38,14 @@ class Tiling:
 @dataclass(frozen=True)
 class Warpgroups:
     head_size: int
-    expands: bool = False  # a cache that is not 16-bit
-
-    @property
-    def threads(self) -> int:
-        return 512 if self.expands else 384
+    threads = 512
 
     @property
     def rows(self) -> int:
         return 128 if self.head_size == 256 else 64
 
     def shared_bytes(self, staged_row_bytes: int = 0) -> int:
-        keys = self.rows // 2 if self.expands else 64
+        keys = self.rows // 2 if staged_row_bytes else 64
         stages, partial_scores = (2, 16) if self.head_size == 256 else (1, 2 * self.rows * keys * 4)
         tiles = (self.rows + 2 * stages * keys) * self.head_size * 2
         return tiles + partial_scores + max(16, 2 * keys * staged_row_bytes)

@@ -14,10 +14,6 @@ VARIANTS = {
         "streamed<2, 256, 2048>",
         "streamed<4, 512, 2048>",
         "streamed<4, 512, 4096>",
-        "streamed<3, 512, 2048>",
-        "streamed<3, 512, 4096>",
-        "streamed<1, 256, 512>",
-        "streamed<1, 256, 1024>",
     ),
 }
 

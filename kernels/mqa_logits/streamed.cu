@@ -52,10 +52,8 @@ struct WideKeys {
   }
 };
 
-template <int kGroups, int kColumns, int kKeys, int kHeads> struct Streamed {
-  static constexpr int kThreads = kGroups * warpgroup::kThreads, kQueries = kColumns / kHeads;
-  static constexpr int kProducts = kHeads / kTile;  // for a quad of queries
-  static constexpr int kAtOnce = kGroups % 2 == 1 && kProducts > 1 ? 2 : 1;
+template <int kGroups, int kColumns, int kKeys> struct Streamed {
+  static constexpr int kThreads = kGroups * warpgroup::kThreads;
 
   // Its size has a twin in dispatch.py.
   struct Shared {
@@ -66,13 +64,14 @@ template <int kGroups, int kColumns, int kKeys, int kHeads> struct Streamed {
 
   const Arguments& call;
   Shared& shared = kg::shared_memory<Shared>();
-  const int first_query = blockIdx.x * kQueries, queries = min(kQueries, call.queries - first_query);
+  const int products = call.heads / kTile;  // for a quad of queries
+  const int first_query = blockIdx.x * (kColumns / call.heads), queries = min(kColumns / call.heads, call.queries - first_query);
 
   // Lane l holds columns 2l, 2l + 1, 2l + 8 and 2l + 9 of each tile. The tile takes the lane's part in numbering the heads.
   KG_INLINE void keep_column(int column, int half) {
     const int product = column / kProductColumns, tile = column / kTile % 4, lane = column / 2 % kQuad;
-    const int query = first_query + min(product / kProducts * kQuad + lane, queries - 1);
-    const size_t head = size_t(query) * kHeads + product % kProducts * kTile + (column & 9) + tile * 2;
+    const int query = first_query + min(product / products * kQuad + lane, queries - 1);
+    const size_t head = size_t(query) * call.heads + product % products * kTile + (column & 9) + tile * 2;
     kg::Words<4> bytes[kQuad];
 #pragma unroll
     for (int l = 0; l < kQuad; ++l) bytes[l] = kg::Words<4>::load(call.q + head * kDepth + half * kg::kFp8Depth + l * 16);
@@ -87,29 +86,27 @@ template <int kGroups, int kColumns, int kKeys, int kHeads> struct Streamed {
   }
 
   KG_INLINE void keep_queries() {
-    if (const int own = threadIdx.x; own < kQueries) {
+    if (const int own = threadIdx.x; own < kColumns / kTile) {
       shared.ranges[own] = own < queries ? make_int2(call.start[first_query + own], call.end[first_query + own]) : make_int2(0, 0);
     }
 #pragma unroll
-    for (int at = 0; at < kColumns * kHalves; at += kThreads) {
-      if (const int own = at + threadIdx.x; own < kColumns * kHalves) keep_column(own % kColumns, own / kColumns);
-    }
+    for (int at = 0; at < kColumns * kHalves; at += kThreads) keep_column((at + threadIdx.x) % kColumns, (at + threadIdx.x) / kColumns);
     warpgroup::publish();
     __syncthreads();
   }
 
   // The terms are added in the order of logits.h, so the two agree to the bit.
-  KG_INLINE void add_heads(float (&parts)[Sums::kRows][4], WideKeys& keys, int product) const {
-    Sums dots[4 * kAtOnce];
+  KG_INLINE void add_16_heads(float (&parts)[Sums::kRows][4], WideKeys& keys, int product) const {
+    Sums dots[4];
     warpgroup::start<kSteps>(dots, keys.steps, shared.heads.as_b_transposed(product * kProductColumns, 0));
     warpgroup::await(dots);
 #pragma unroll
-    for (int t = 0; t < 4 * kAtOnce; ++t) {
+    for (int t = 0; t < 4; ++t) {
       const float4 four = shared.weights[(product * 4 + t) * kQuad + kg::lane_id() % kQuad];
       const float weights[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
       for (int i = 0; i < kg::kSumsPerLane; ++i) {
-        parts[Sums::slot(i)][t % 4] += weights[i / 4 * 2 + i % 2] * fmaxf(0, dots[t].value[i]);
+        parts[Sums::slot(i)][t] += weights[i / 4 * 2 + i % 2] * fmaxf(0, dots[t].value[i]);
       }
     }
   }
@@ -120,7 +117,7 @@ template <int kGroups, int kColumns, int kKeys, int kHeads> struct Streamed {
     float parts[Sums::kRows][4] = {};
     if (kg::any_lane(max(range.x, group_key) < min(range.y, group_key + warpgroup::kRows))) {
 #pragma unroll 1
-      for (int product = 0; product < kProducts; product += kAtOnce) add_heads(parts, keys, quad * kProducts + product);
+      for (int product = quad * products; product < (quad + 1) * products; ++product) add_16_heads(parts, keys, product);
     }
 #pragma unroll
     for (int slot = 0; slot < Sums::kRows; ++slot) {
@@ -150,10 +147,8 @@ template <int kGroups, int kColumns, int kKeys, int kHeads> struct Streamed {
 
 // Sixteen waves share a multiprocessor, which leaves each lane 128 registers.
 template <int kGroups, int kColumns, int kKeys>
-__global__ void __launch_bounds__(kGroups * warpgroup::kThreads, (kGroups % 2 ? 3 : 4) / kGroups) streamed(Arguments call) {
-  if (call.heads == 16) Streamed<kGroups, kColumns, kKeys, 16>{call}.run();
-  if (call.heads == 32) Streamed<kGroups, kColumns, kKeys, 32>{call}.run();
-  if (call.heads == 64) Streamed<kGroups, kColumns, kKeys, 64>{call}.run();
+__global__ void __launch_bounds__(kGroups * warpgroup::kThreads, 4 / kGroups) streamed(Arguments call) {
+  Streamed<kGroups, kColumns, kKeys>{call}.run();
 }
 
 template __global__ void streamed<2, 256, 256>(Arguments);
@@ -162,7 +157,3 @@ template __global__ void streamed<2, 256, 1024>(Arguments);
 template __global__ void streamed<2, 256, 2048>(Arguments);
 template __global__ void streamed<4, 512, 2048>(Arguments);
 template __global__ void streamed<4, 512, 4096>(Arguments);
-template __global__ void streamed<3, 512, 2048>(Arguments);
-template __global__ void streamed<3, 512, 4096>(Arguments);
-template __global__ void streamed<1, 256, 512>(Arguments);
-template __global__ void streamed<1, 256, 1024>(Arguments);

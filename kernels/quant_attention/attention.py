@@ -50,7 +50,7 @@ class Attention:
         tile, (_, k, v) = row.tile(device.arch), self._inputs
         attend = partial(self._attend, row.kernel(tile, shape.k_type), k=k, v=v, staged_bytes=self._k.shape[-1])
         if device.arch == "sm_90":
-            return attend(Warpgroups(shape.head_size, expands=True), shape.group)
+            return attend(Warpgroups(shape.head_size), shape.group)
         return attend(Tiling(device.arch, shape.head_size, tile.tokens * tile.heads), tile.heads)
 
     def through_f16(self) -> Buffer:

@@ -45,10 +45,14 @@ template <class T, int kRowCount, int kColumns> struct alignas(1024) Matrix {
   static_assert(sizeof(T) == 2 && kRowCount % 8 == 0 && kColumns % kStripColumns == 0);
   T strips[kColumns / kStripColumns][kRowCount][kStripColumns];
 
-  // Elements are adjacent up to the next multiple of 8.
-  KG_INLINE T* at(unsigned row, unsigned column) {
-    return &strips[column / kStripColumns][row][column % kStripColumns ^ row % 8 * 8];
+  // In bytes. Within a strip, moving from column 0 to column c flips the bits of 2c.
+  static KG_INLINE unsigned offset(unsigned row, unsigned column) {
+    return ((column / kStripColumns * kRowCount + row) * kStripRowBytes + row % 8 * 16) ^ column % kStripColumns * 2;
   }
+
+  // Elements are adjacent up to the next multiple of 8 columns.
+  KG_INLINE T* at(unsigned row, unsigned column) { return at(offset(row, column)); }
+  KG_INLINE T* at(unsigned offset) { return reinterpret_cast<T*>(reinterpret_cast<char*>(strips) + offset); }
 
   // Each starts at a row that is a multiple of 8, and a column that is a multiple of 64.
   KG_INLINE auto as_a(int row, int column) const { return view<false>(row, column); }             // [m][k]
