@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import jsonschema
@@ -7,6 +8,7 @@ import yaml
 
 from kernelgate.config.json_schema import json_schema
 from kernelgate.config.project import load
+from kernelgate.processes import git
 from kernelgate.scaffold.survey import kernels_in
 from tests.projects import REPOSITORY, Folder
 
@@ -71,6 +73,37 @@ def test_a_kernel_may_have_its_launcher_and_usual_headers(tmp_path):
     assert project.run("gfx1201").summary["tests"]["passed"] == 3
 
 
+def test_headers_in_other_folders_are_found(tmp_path):
+    project = Folder(tmp_path)
+    project.write("src/a.hip", '#include "ops/b.h"\n#include "near.h"\n__global__ void a(int* x) { *x = kB; }')
+    project.write("include/ops/b.h", "#include <c.h>\nconstexpr int kB = kC;")
+    project.write("third/c.h", "constexpr int kC = 1;")
+    project.write("src/near.h", "")
+    project.kernelgate("init")
+    assert "include: [include, third]" in project.read("kernelgate.yml")
+    assert project.run("gfx1201").code == 0
+
+
+def test_cmake_gets_the_back_end_of_each_arch_and_the_workflows_the_default_branch(tmp_path):
+    project = Folder(tmp_path)
+    names = ("A_CUDA", "A_HIP", "A_CUDA_GRAPHS", "A_NO_CUDA")
+    project.write("CMakeLists.txt", "".join(f'option({name} "use (it)" OFF)\n' for name in names))
+    project.commit()
+    git(tmp_path, "branch", "-M", "master")
+    project.kernelgate("init", "--arch", "sm_90", "--arch", "gfx942")
+    said = re.findall(r"-DA_\S+", project.read("kernelgate.yml"))
+    assert said == ['-DA_CUDA="${CMAKE_CUDA_ARCHITECTURES:+ON}"', '-DA_HIP="${GPU_TARGETS:+ON}"']
+    assert "branches: [master]" in project.read(".github/workflows/kernelgate.yml")
+
+
+def test_a_python_package_that_cmake_builds_keeps_its_pytest_files(tmp_path):
+    project = Folder(tmp_path)
+    for name in ("CMakeLists.txt", "setup.py", "csrc/a.cu", "tests/test_a.py"):
+        project.write(name, "")
+    assert "has build, correctness, on sm_90" in project.kernelgate("init").stdout
+    assert "python -m pytest" in project.read("kernelgate.yml")
+
+
 def test_a_pytest_project_runs_as_written(tmp_path):
     project = Folder(tmp_path)
     project.write("tests/test_a.py", "def test_a(): pass")
@@ -98,7 +131,8 @@ def test_it_writes_over_nothing(tmp_path):
     for name in ("noxfile.py", ".github/workflows/kernelgate.yml"):
         project.write(name, "# mine")
     before = {file: file.read_bytes() for file in project.root.rglob("*") if file.is_file()}
-    said = project.kernelgate("init").stdout
+    said = project.kernelgate("init", "--arch", "sm_80").stdout
+    assert "To add sm_80" in said
     assert {file: file.read_bytes() for file in before} == before
     assert (said.count("Kept"), said.count("Wrote"), "Add to noxfile.py" in said) == (3, 1, True)
 

@@ -28,7 +28,11 @@ def init(
         print("Add to noxfile.py: from kernelgate.sessions import register; register()")
     if warning := find_site(project).warning:
         print(terminal.plain(warning))
-    print(f"Have git ignore evidence/, and run: nox -s {project.archs[-1].name}")
+    for name in (name for name in arch or () if not project.suites(name)):
+        print(f'To add {name}, name it in {FILE_NAME}: under "archs", and in those of a suite.')
+    for name, suite in project.document.suites.items():
+        print(f"The {suite.kind} suite {name} has {', '.join(suite.stages)}, on {', '.join(suite.archs)}.")
+    print(f"Read {FILE_NAME}, and run: nox -s {project.archs[-1].name}")
 
 
 def schema() -> None:

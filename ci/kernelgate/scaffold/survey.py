@@ -13,6 +13,8 @@ from kernelgate.processes import git
 
 _DEFAULT_ARCHS = {"amd": ["gfx942", "gfx1201"], "nvidia": ["sm_90"]}
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_INCLUDE = re.compile(r'(?m)^\s*#\s*include\s*["<]([^">\n]+)')
+_NEGATIONS = {"NO", "DISABLE", "WITHOUT", "SKIP"}
 _QUALIFIERS = r'(?:(?:extern\s*"C"|static|void|__launch_bounds__\s*\([^)]*\))\s*)*'
 _KERNEL = re.compile(
     rf"""(?P<open> (?:namespace\s* (?P<space>[\w:]*) \s*)? \{{ )
@@ -39,7 +41,8 @@ class Survey:
 
     @property
     def kind(self) -> Literal["cmake", "kernels", "pytest"]:
-        if Path("CMakeLists.txt") in self.files:
+        is_extension = self._is_package and self.tests and not self.has_ctest  # pip drives its CMake
+        if Path("CMakeLists.txt") in self.files and not is_extension:
             return "cmake"
         launches_them = self._any_says(self.tests, r"kernelgate\.testing|device\.launch")
         if self.gpu_sources and (launches_them or not self.tests):
@@ -83,10 +86,34 @@ class Survey:
     def requirements(self) -> list[str]:
         """For pip."""
         own = ["-rrequirements.txt"] * (Path("requirements.txt") in self.files)
-        is_package = Path("setup.py") in self.files or self._any_says([Path("pyproject.toml")], r"(?m)^\[project\]")
-        return (
-            [*own, *["-e."] * is_package, *self.packages] if self.kind == "pytest" else own * (self.kind == "kernels")
-        )
+        if self.kind == "pytest":
+            return [*own, *["-e."] * self._is_package, *self.packages]
+        return own * (self.kind == "kernels")
+
+    @property
+    def branch(self) -> str:
+        """The repository's default one."""
+        remote = git(self.folder, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
+        local = git(self.folder, "branch", "--list", "--format=%(refname:short)", "main", "master")
+        return (remote or local or "main").removeprefix("origin/").split()[0]
+
+    def switches(self, backend: str) -> list[str]:
+        """CMake's options that turn on a back end which is off by default, such as GGML_CUDA."""
+        option = re.compile(rf'(?i:option)\s*\(\s*((?:\w+_)?(?:{backend}))\s+"[^"]*"\s*(?i:OFF)?\s*\)')
+        names = (name for file in self._cmake_files for name in option.findall(self._text(file)))
+        return [name for name in dict.fromkeys(names) if not _NEGATIONS.intersection(name.split("_"))]
+
+    @property
+    def include(self) -> list[Path]:
+        """The folders in which the sources' headers lie, where that is not beside them."""
+        headers = [file for file in self.files if file.suffix in (".h", ".hpp", ".cuh")]
+        named = {
+            Path(name)
+            for file in (*self.gpu_sources, *headers)
+            for name in _INCLUDE.findall(self._text(file))
+            if not (self.folder / file.parent / name).exists()
+        }
+        return sorted({top for file in headers for top in file.parents if file.relative_to(top) in named})
 
     @property
     def has_ctest(self) -> bool:
@@ -101,6 +128,10 @@ class Survey:
     @property
     def kernels(self) -> list[str]:
         return [name for file in self.gpu_sources for name in kernels_in(self._text(file))]
+
+    @property
+    def _is_package(self) -> bool:
+        return Path("setup.py") in self.files or self._any_says([Path("pyproject.toml")], r"(?m)^\[project\]")
 
     @cached_property
     def _cmake_files(self) -> list[Path]:
