@@ -66,7 +66,7 @@ def test_what_changed(folder):
         (["old.cu", "old.cubin"], "old.cu holds no kernel: found no CUDA or HIP code", 3),
         (["old.ptx"], "old.ptx holds no kernel: found only PTX for sm_90a", 0),
         (["absent.so"], "absent.so cannot be read: No such file or directory", 0),
-        (["."], "cannot be read: Is a directory", 0),
+        (["."], ". is a folder. Name the binaries in it", 0),
         (["old.cubin", "--arch", "sm_90", "--arch", "sm_89"], "no machine code for sm_89: found kernels for sm_90a", 3),
         (["old.cubin", "--kernel", "gemm*"], "no kernel is named like gemm*", 0),
         (["old.cubin", "--against", "old.cu"], "--against: old.cu holds no kernel", 3),

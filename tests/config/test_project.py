@@ -29,6 +29,8 @@ def refusal(tiny, monkeypatch):
         ("sm_70, sm_90", "sm_75, sm_90", 10, '"sm_75" is not declared'),
         ("toolchain: clang", "toolchain: nvcc", 2, "Valid: clang, hipcc."),
         ("[scale.cu]", "scale.cu", 12, "valid list; found 'scale.cu'"),
+        ("[scale.cu]", "[*.cu]", 12, "Quote a value that starts with *"),
+        ("[scale.cu]", "[scale.cu]\n      forbidden: [a<1, true>]", 13, '"true>" is a part of a name that YAML split'),
         ("[scale.cu]", "[]", 12, "at least 1 item"),
         ("[scale.cu]", "[scales.cu]", 12, 'does not exist. Did you mean "scale.cu"?'),
         ("[scale.cu]", "[scale.cu, ./scale.cu]", 12, 'both build "scale"'),
@@ -81,6 +83,19 @@ def test_it_is_found_from_a_folder_below(tiny, monkeypatch):
     (tiny.root / "below").mkdir()
     monkeypatch.chdir(tiny.root / "below")
     assert load().root == tiny.root
+
+
+def test_where_there_is_none_the_next_step_is_named(tiny, refusal):
+    misnamed = (tiny.root / "kernelgate.yml").rename(tiny.root / "kernelgate.yaml")
+    assert "Rename kernelgate.yaml" in refusal()
+    misnamed.unlink()
+    assert "`kernelgate init` writes one" in refusal()
+
+
+def test_a_suite_of_other_archs_is_no_typing_mistake():
+    project = load(REPOSITORY / "kernelgate.yml")
+    with pytest.raises(UsageError, match='"long_prefill" runs on sm_70, sm_90, and not on gfx1201'):
+        project.chosen([project.arch("gfx1201")], ["long_prefill"])
 
 
 def test_an_arch_appears_once_it_has_a_suite(tiny):

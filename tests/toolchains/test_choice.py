@@ -57,6 +57,12 @@ def test_a_compile_error_shows_the_compilers_words(arch, name, tmp_path):
         built(toolchains.choose(ARCHS[arch], name), arch, tmp_path, tmp_path / "bad.cu")
 
 
+def test_nvrtc_says_what_to_do_with_host_code(tmp_path):
+    (tmp_path / "host.cu").write_text("void launch() {}")
+    with pytest.raises(GateError, match="Move the host code to another file"):
+        built(toolchains.choose(ARCHS["sm_70"], "nvrtc"), "sm_70", tmp_path, tmp_path / "host.cu")
+
+
 @pytest.mark.parametrize("route", ["shared_k", "bc64"])
 def test_every_paged_prefill_kernel_for_gfx1201_holds_wmma(route, tmp_path):
     wmma_f32_16x16x16_bf16 = 0xCC414000  # its first word, less the destination register

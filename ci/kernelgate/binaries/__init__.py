@@ -32,6 +32,8 @@ _ASTRAY = (
 
 def read_code(path: Path) -> list[Code]:
     """All the GPU code in a file, which may be none."""
+    if path.is_dir():
+        raise GateError("unreadable-binary", f"{path} is a folder. Name the binaries in it, as in {path / '*.so'}.")
     try:
         with path.open("rb") as file:
             return list(containers.read(Span.of(file)))

@@ -1,7 +1,9 @@
 """Reading kernelgate.yml, so that every mistake comes with its file and line."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from kernelgate.errors import UsageError, unknown_name
 from kernelgate.evidence.cell import Stage
 
 FILE_NAME = "kernelgate.yml"
+_REST_OF_A_NAME = re.compile(r"[\w:]+>+\*?$")
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Project:
         ]
         where = ", ".join(arch.name for arch in archs)
         for unknown in set(suites) - (valid := {each.suite for each in found}):
+            if entry := self.document.suites.get(unknown):
+                raise UsageError(f'the suite "{unknown}" runs on {", ".join(entry.archs)}, and not on {where}.')
             raise UsageError(unknown_name(f"{where} suite", unknown, valid))
         found = [each for each in found if not suites or each.suite in suites]
         for unknown in set(names) - (valid := {each.name for each in found}):
@@ -69,6 +74,9 @@ class Project:
         return [each for each in found if not names or each.name in names]
 
     def arch(self, name: str) -> Arch:
+        if name in ARCHS and name not in self.document.archs:
+            found = f"{self.file.name} has {', '.join(arch.name for arch in self.archs)}, and not {name}"
+            raise UsageError(f'{found}. Add it to the top-level "archs", and to those of a suite.')
         if name not in self.document.archs:
             raise UsageError(unknown_name("arch", name, [arch.name for arch in self.archs]))
         if not self.suites(name):
@@ -103,7 +111,15 @@ def find_file(start: Path) -> Path:
     for folder in (start, *start.parents):
         if (folder / FILE_NAME).is_file():
             return folder / FILE_NAME
-    raise UsageError(f"no {FILE_NAME} in {start} or above it. Write one, or name it with --config.")
+    near = start / "kernelgate.yaml"
+    advice = f"Rename {near.name}" if near.exists() else "`kernelgate init` writes one"
+    raise UsageError(f"no {FILE_NAME} in {start} or above it. {advice}, or name another with --config.")
+
+
+def load_if_any(file: Path | None) -> Project | None:
+    with suppress(UsageError):
+        file = file or find_file(Path.cwd())
+    return load(file) if file else None
 
 
 def load(file: Path | None = None) -> Project:
@@ -116,11 +132,12 @@ def load(file: Path | None = None) -> Project:
         raise UsageError(f"{shown}: cannot be read: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UsageError(f"{shown}:{line}: not valid YAML: {error.problem}.") from None
+        advice = " Quote a value that starts with *." if "alias" in f"{error.context} {error.problem}" else ""
+        raise UsageError(f"{shown}:{line}: not valid YAML: {error.problem}.{advice}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UsageError(f"{shown}: not valid YAML: {str(error).splitlines()[0]}.") from None
 
-    _refuse(shown, tree, _repeated_keys(tree, (), set()))
+    _refuse(shown, tree, _misread(tree, (), set()))
     try:
         document = Document.model_validate(given)
     except ValidationError as error:
@@ -154,8 +171,8 @@ def _explain(error: ValidationError) -> Mistakes:
             yield place, f"{wanted}; found {detail['input']!r:.80}."
 
 
-def _repeated_keys(node: yaml.Node | None, place: Place, visited: set[int]) -> Mistakes:
-    """YAML would keep the last of two equal keys, and silently drop a suite or a stage."""
+def _misread(node: yaml.Node | None, place: Place, visited: set[int]) -> Mistakes:
+    """What YAML takes otherwise than it was meant, so that a suite, a stage or a gate would silently be lost."""
     if id(node) in visited:
         return
     visited.add(id(node))
@@ -164,7 +181,11 @@ def _repeated_keys(node: yaml.Node | None, place: Place, visited: set[int]) -> M
         if step in seen:
             yield (*place, step), "this key is given twice."
         seen.add(step)
-        yield from _repeated_keys(child, (*place, step), visited)
+        yield from _misread(child, (*place, step), visited)
+    if isinstance(node, yaml.SequenceNode) and node.flow_style:
+        bare = [item.value for item in node.value if isinstance(item, yaml.ScalarNode) and not item.style]
+        for rest in [text for text in bare if _REST_OF_A_NAME.match(text)][:1]:
+            yield place, f'"{rest}" is a part of a name that YAML split at its comma. Quote it, as in "gemm<64, 8>".'
 
 
 def _children(node: yaml.Node | None) -> list[tuple[str | int, int, yaml.Node]]:

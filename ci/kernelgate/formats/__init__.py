@@ -54,4 +54,4 @@ def first_mistake(error: ValidationError) -> str:
     first = error.errors()[0]
     if first["loc"] == ("format",) and type(first["input"]) is int:
         return f"it has format {first['input']!r}, which a newer kernelgate may read"
-    return f"{'.'.join(map(str, first['loc'])) or 'its content'}: {first['msg']}"
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")

@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 
 from kernelgate.config.archs import Arch
-from kernelgate.errors import MachineFault
+from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.manifest import Compiler
 from kernelgate.toolchains.base import BARE, Unit
 
@@ -23,7 +23,13 @@ class Nvrtc:
         options = [f"-arch={unit.arch.target}", "-std=c++20", f"--pre-include={unit.device_header}"]
         options += [f"-I{unit.source.parent}", *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
         outputs = unit.output(folder, ".cubin"), unit.output(folder, ".ptx")
-        unit.run([sys.executable, "-I", _DRIVER, self.library, unit.source, *outputs, *options])
+        try:
+            unit.run([sys.executable, "-I", _DRIVER, self.library, unit.source, *outputs, *options])
+        except GateError as error:
+            if "host functions are not allowed" not in str(error):
+                raise
+            advice = 'NVRTC builds device code only. Move the host code to another file, or use "kind: wrapped".'
+            raise GateError(error.code, f"{error}\n{advice}") from None
 
 
 def locate(arch: Arch) -> Nvrtc:
