@@ -22,6 +22,27 @@ def test_a_tag_runs_one_stage_of_every_arch(tiny, nox):
     assert nox("-t", "build").code == 0
     made = sorted(str(folder.relative_to(tiny.root / "evidence")) for folder in tiny.root.glob("evidence/*/*/*/"))
     assert made == [f"{arch}/tiny/build-built" for arch in ("gfx1201", "sm_70", "sm_90")]
+    assert reported(tiny) == [(arch, "build") for arch in ("gfx1201", "sm_70", "sm_90")]
+
+
+def reported(project):
+    return [
+        (each["arch"], each["stage"]) for each in json.loads(project.read("evidence/report/summary.json"))["stages"]
+    ]
+
+
+def test_a_batch_shares_the_report_but_no_verdict_and_the_next_starts_afresh(tiny):
+    def build(arch, batch):
+        return tiny.run(arch, "--stage", "build", "--batch", batch)
+
+    tiny.edit("kernelgate.yml", "    path: .", "    path: .\n    per_arch: {sm_70: {build: {forbidden: [scale*]}}}")
+    assert build("sm_70", "first").code == 1
+    runs = [build("gfx1201", "first") for _ in range(2)]
+    assert [(run.code, len(run.summary["stages"])) for run in runs] == [(0, 1), (0, 1)]
+    assert reported(tiny) == [("sm_70", "build"), ("gfx1201", "build")]
+    assert "# kernelgate: failed" in tiny.read("evidence/report/report.md")
+    build("gfx1201", "second")
+    assert reported(tiny) == [("gfx1201", "build")]
 
 
 def test_words_after_the_dashes_reach_the_command_and_nothing_is_installed(tiny, nox):

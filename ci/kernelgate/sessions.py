@@ -1,6 +1,7 @@
 """Nox sessions made from kernelgate.yml. This module needs only nox, pydantic and PyYAML."""
 
 import os
+import secrets
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,15 +10,13 @@ from pathlib import Path
 import nox
 
 from kernelgate import installation, processes
-from kernelgate.config.archs import Vendor
+from kernelgate.config.archs import all_extras
 from kernelgate.config.project import FILE_NAME, Project, load
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.digests import digest
 
 __all__ = ["register"]
-
-_EXTRAS = {Vendor.AMD: ("amd", "clang"), Vendor.NVIDIA: ("nvidia", "nvrtc", "clang", "inventory"), Vendor.CPU: ()}
 
 
 def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequence[str] = ()) -> None:
@@ -38,11 +37,12 @@ def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequen
         shared.install(session)
 
     shared.add("lock-kernels", "Update the lock files.", ["lock"], [], default=False)
+    batch = f"--batch={secrets.token_hex(4)}"  # so that `nox -s a b` leaves one report of both
     for arch in project.archs:
-        shared.add(arch.name, f"All stages for {arch.name}.", ["run", arch.name], [], default=True)
+        shared.add(arch.name, f"All stages for {arch.name}.", ["run", arch.name, batch], [], default=True)
         for stage in Stage:
             if any(stage in project.stages(arch.name, suite) for suite in project.suites(arch.name)):
-                words = ["run", arch.name, "--stage", stage.value]
+                words = ["run", arch.name, "--stage", stage.value, batch]
                 shared.add(
                     f"{arch.name}-{stage}", f"The {stage} stage for {arch.name}.", words, [stage.value], default=False
                 )
@@ -60,8 +60,7 @@ class _Environment:
         if session.venv_backend == "none":  # --no-venv: a prepared runner, perhaps offline
             return
         self.python = str(Path(session.bin, "python").absolute())
-        extras = sorted({extra for arch in self.project.archs for extra in _EXTRAS[arch.vendor]})
-        words, version = _source(f"[{','.join(extras)}]" if extras else "")
+        words, version = installation.pip_words(all_extras(self.project.archs)), installation.version()
         # Asking pip whether there is anything to do takes longer than most stages.
         stamp, wanted = Path(session.bin).with_name("kernelgate.stamp"), digest(words, version, list(self.requirements))
         if not stamp.exists() or stamp.read_text() != wanted:
@@ -80,10 +79,3 @@ class _Environment:
 
         run.__doc__ = description
         nox.session(name=name, python=False, requires=["install"], tags=tags, default=default)(run)
-
-
-def _source(extras: str) -> tuple[list[str], str]:
-    """What pip needs to install this very kernelgate, and a text that changes when it must be installed again."""
-    if checkout := installation.checkout():
-        return ["-e", f"{checkout}{extras}"], (checkout / "pyproject.toml").read_text()
-    return [installation.requirement(extras)], installation.record()

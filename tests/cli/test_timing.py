@@ -39,9 +39,21 @@ def test_ab_of_printed_and_written_rows(folder):
     assert ab(folder, "cat old.csv", "cat old.csv").code == 0
 
 
+@pytest.mark.parametrize(("typed", "code"), [("0.5", 1), ("50%", 1), ("150%", 0), ("5", 2), ("0%", 2), ("five", 2)])
+def test_a_threshold_is_a_share_or_says_that_it_is_a_percentage(folder, typed, code):
+    folder.write("fast.csv", "name,value,unit\ntime,10,ms\ntime,10.01,ms\ntime,10.02,ms")
+    folder.write("slow.csv", "name,value,unit\ntime,20,ms\ntime,20.01,ms\ntime,20.02,ms")
+    assert folder.kernelgate("compare", "fast.csv", "slow.csv", "--threshold", typed).code == code
+
+
+def test_an_empty_command_is_not_timed(folder):
+    run = ab(folder, "true", " ")
+    assert (run.code, "it is empty" in run.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(("words", "runs"), [(["--samples", "4"], 5), (["--cold", "--samples", "1"], 1)])
 def test_ab_of_wall_time(folder, words, runs):
-    run = ab(folder, "true", "echo >> runs; cat new.csv", "--wall", "--threshold", "1e30", *words)
+    run = ab(folder, "true", "echo >> runs; cat new.csv", "--wall", "--threshold", "1e30%", *words)
     [row] = run.summary["rows"]
     assert (run.code, row["name"], len(folder.read("runs")), row["interval"] is None) == (
         0,

@@ -51,6 +51,7 @@ def test_the_stages_run_in_the_image_and_every_file_is_the_callers(run, host, tm
     host.write("build.sh", 'test -x /home/runner/run.sh && touch made-inside "$KERNELGATE_BUILD/program"')
     assert run() == 0
     assert [each["status"] for each in json.loads(capfd.readouterr().out)["stages"]] == ["passed"]
+    assert " --container" in (tmp_path / "out/report/report.md").read_text().partition("Reproduce")[2]
     made = set(tmp_path.rglob("*")) - before
     assert {host.root / "made-inside", tmp_path / "out/report/report.md"} <= made
     assert {path.stat().st_uid for path in made} == {caller}

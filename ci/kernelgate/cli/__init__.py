@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -24,25 +25,22 @@ from kernelgate.cli import (
 )
 from kernelgate.errors import KernelgateError, MachineFault
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (
-    init.init,
-    run.run,
-    run.plan,
-    lock.lock,
-    collect.collect,
-    inventory.inventory,
-    timing.ab,
-    timing.compare,
-    timing.calibrate,
-    audit.audit,
-    dispatch.dispatch,
-    doctor.doctor,
-    init.schema,
-):
-    app.command()(command)
-app.add_typer(workflows.workflows, name="workflows")
-app.add_typer(runner.runner, name="runner")
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "In a project": [init.init, run.run, lock.lock, run.plan, doctor.doctor, init.schema],
+    "On any files or commands": [collect.collect, inventory.inventory, timing.ab, timing.compare, timing.calibrate],
+    "With GitHub": [audit.audit, dispatch.dispatch],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(workflows.workflows, name="workflows", rich_help_panel="With GitHub")
+app.add_typer(runner.runner, name="runner", rich_help_panel="With GitHub")
 
 
 def _show_version(asked: bool) -> None:
@@ -73,5 +71,6 @@ def main() -> None:
         print(terminal.plain(f"kernelgate: {error}"), file=sys.stderr)
         sys.exit(error.exit_code)
     except OSError as error:
-        print(terminal.plain(f"kernelgate: {error}"), file=sys.stderr)
+        cause = f"{error.filename2 or error.filename}: {error.strerror}." if error.filename else error
+        print(terminal.plain(f"kernelgate: {cause}"), file=sys.stderr)
         sys.exit(MachineFault.exit_code)

@@ -1,15 +1,13 @@
 """`kernelgate collect`."""
 
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from kernelgate import report
-from kernelgate.cli import options, terminal
+from kernelgate.cli import options
+from kernelgate.cli.publish import check_folder, publish
 from kernelgate.collect import collection as collector
-from kernelgate.github import job
-from kernelgate.report.outline import outline
 
 
 def collect(
@@ -25,18 +23,5 @@ def collect(
     json: options.Json = False,
 ) -> None:
     """Merge results into junit.xml, summary.json, report.md and report.html."""
-    report.check_folder(out)
+    check_folder(out)
     publish(collector.collect(paths, contributed or (), plan), out, json=json)
-
-
-def publish(collection: collector.Collection, folder: Path, *, json: bool) -> NoReturn:
-    page = outline(collection)
-    report.write_reports(folder, collection, page)
-    job.add_step_summary(page)
-    screen = terminal.console(stderr=json)
-    for line in job.annotations(collection.problems):
-        print(line, file=screen.file)
-    terminal.show(screen, collection, folder / report.MARKDOWN)
-    if json:
-        print((folder / report.SUMMARY).read_text(encoding="utf-8"), end="")
-    raise typer.Exit(collection.exit_code)

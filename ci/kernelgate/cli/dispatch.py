@@ -4,7 +4,6 @@ import json as jsonlib
 import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +11,8 @@ import typer
 
 from kernelgate import report
 from kernelgate.cli import options, remote, terminal
-from kernelgate.config.project import Project, find_file, load
+from kernelgate.cli.publish import check_folder
+from kernelgate.config.project import Project, load_if_any
 from kernelgate.errors import MachineFault, UsageError
 from kernelgate.evidence.files import write_text
 from kernelgate.processes import git
@@ -36,7 +36,8 @@ def dispatch(
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help=f"Default: {_RUNS}/ID.")] = None,
     minutes: Annotated[
-        float | None, typer.Option(callback=options.positive, help="Stop waiting after this long. The run goes on.")
+        float | None,
+        typer.Option(callback=options.positive, metavar="N", help="Stop waiting after this long. The run goes on."),
     ] = None,
     repository: remote.Repository = None,
     api_url: remote.ApiUrl = None,
@@ -50,7 +51,7 @@ def dispatch(
     from kernelgate.github.verdict import judge
 
     if out:
-        report.check_folder(out)
+        check_folder(out)
     if attach is not None:
         if archs or suite or against or ref:
             raise UsageError("--run follows a run as it is. Leave out the archs, --suite, --against and --ref.")
@@ -60,7 +61,7 @@ def dispatch(
     if attach is None:
         if not (ref := (ref or here or "").removeprefix("refs/heads/")):
             raise UsageError("no branch is checked out here. Name one with --ref.")
-        if project := _project(config):
+        if project := load_if_any(config):
             _check(project, archs or [], suite or [], ref, is_checked_out=ref == here)
         inputs = {"archs": " ".join(archs or ()), "suites": " ".join(suite or ()), "against": against or ""}
         run_id = runs.start(api, ref, {name: value for name, value in inputs.items() if value})
@@ -88,12 +89,6 @@ def _named_run(text: str, repository: str | None) -> tuple[str | None, int]:
     if (named := _RUN.fullmatch(text)) is None:
         raise UsageError(f'--run "{text}" is neither the number of a run nor the address of its page.')
     return named["repository"] or repository, int(named["id"])
-
-
-def _project(config: Path | None) -> Project | None:
-    with suppress(UsageError):
-        config = config or find_file(Path.cwd())
-    return load(config) if config else None
 
 
 def _check(project: Project, archs: list[str], suites: list[str], ref: str, *, is_checked_out: bool) -> None:

@@ -25,7 +25,21 @@ def positive(value: float | None) -> float | None:
     return value
 
 
-Require = Annotated[Level, typer.Option(callback=_not_built, help="The least level at which cases must run.")]
-Threshold = Annotated[
-    float, typer.Option(callback=positive, metavar="SHARE", help="The change that matters: 0.05 is 5 percent.")
+def _share(typed: object) -> float | None:
+    text = str(typed)
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        raise typer.BadParameter(f'found "{text}", expected a share such as 5% or 0.05') from None
+    if number >= 1 and not text.endswith("%"):  # as a share, it would let almost any slowdown pass
+        raise typer.BadParameter(f"{text} would mean {number:.0%}. Write {text}%, or a share such as 0.05")
+    return positive(number / 100 if text.endswith("%") else number)
+
+
+Require = Annotated[
+    Level,
+    typer.Option(
+        callback=_not_built, metavar="LEVEL", help="The least at which cases must run: simulated, stand-in or hardware."
+    ),
 ]
+Threshold = Annotated[float, typer.Option(parser=_share, metavar="SHARE", help="The change that matters: 5% or 0.05.")]

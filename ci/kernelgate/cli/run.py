@@ -9,19 +9,21 @@ from typing import Annotated
 import typer
 
 from kernelgate.cli import options, terminal
-from kernelgate.cli.collect import publish
+from kernelgate.cli.publish import check_folder, publish, withdraw
 from kernelgate.collect.collection import Collection
 from kernelgate.config.project import load
 from kernelgate.errors import UsageError, unknown_name
 from kernelgate.evidence.cell import Level, Shard, Stage
 from kernelgate.evidence.files import write_text
-from kernelgate.report import check_folder
+
+_STAGES = ", ".join(Stage)
 
 
 def run(
     arch: Annotated[str, typer.Argument(help="An arch of kernelgate.yml, such as gfx1201.", show_default=False)],
     stage: Annotated[
-        list[Stage] | None, typer.Option(help="Only this stage, after those it needs. Repeatable.")
+        list[Stage] | None,
+        typer.Option("--stage", metavar="STAGE", help=f"Only this, after those it needs: {_STAGES}. Repeatable."),
     ] = None,
     suite: options.Suites = None,
     variant: options.Variants = None,
@@ -31,16 +33,21 @@ def run(
         str | None, typer.Option(metavar="REF", help="Also compare outputs and times with a commit.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: evidence, beside kernelgate.yml.")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Of the tests' inputs. Default: a fresh one.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Of the tests' inputs. Default: a fresh one.")
+    ] = None,
     selection: Annotated[
         str | None, typer.Option("-k", metavar="FILTER", help="Only these cases. Such a run proves nothing to others.")
     ] = None,
     container: Annotated[bool, typer.Option("--container", help="Run in the arch's image, with its GPU.")] = False,
     config: options.Config = None,
     json: options.Json = False,
+    batch: Annotated[str | None, typer.Option(hidden=True)] = None,  # the same for all sessions of one nox command
+    enclosed: Annotated[bool, typer.Option("--enclosed", hidden=True)] = False,  # what --container becomes inside
 ) -> None:
     """Take an arch through build, correctness, equivalence and throughput, and write the report."""
     from kernelgate.stages import pipeline
+    from kernelgate.stages.batch import join
     from kernelgate.stages.request import Request
 
     project, part = load(config), _shard(shard, stage)
@@ -59,23 +66,31 @@ def run(
         selection=selection or None,
         against=against,
         shard=part,
+        is_in_container=enclosed,
     )
-    check_folder(request.out / "report")
+    reports = request.out / "report"
+    check_folder(reports)
+    withdraw(reports)
+    if out is None and not request.out.exists():
+        write_text(request.out / ".gitignore", "*\n")
     if container:
         from kernelgate.runner.enclosed import run_in_container
 
         raise typer.Exit(run_in_container(request, sys.argv[1:]))
     with terminal.progress() as progress:
-        collection = Collection(list(pipeline.run(request, progress)))
-    publish(collection, request.out / "report", json=json)
+        own = list(pipeline.run(request, progress))
+    earlier = join(request, batch, own) if batch else []
+    publish(Collection(own), reports, json=json, written=Collection([*earlier, *own]) if earlier else None)
 
 
 def plan(
     archs: Annotated[list[str] | None, typer.Argument(help="Default: every arch that has a suite.")] = None,
-    stage: Annotated[list[Stage] | None, typer.Option(help="Only this stage. Repeatable.")] = None,
+    stage: Annotated[
+        list[Stage] | None, typer.Option("--stage", metavar="STAGE", help=f"Only this: {_STAGES}. Repeatable.")
+    ] = None,
     suite: options.Suites = None,
     require: options.Require = Level.SIMULATED,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Default: standard output.")] = None,
     config: options.Config = None,
 ) -> None:
     """Write what should run in this checkout, for `collect --plan`."""

@@ -87,7 +87,7 @@ def values(
     arch: Annotated[str, typer.Argument(help="An arch of kernelgate.yml.", show_default=False)],
     repository: remote.Repository = None,
     secret: Annotated[str, typer.Option(metavar="NAME", help="The secret with GitHub's credentials.")] = "kernelgate",
-    gpus: Annotated[int, typer.Option(min=1, help="How many GPUs a runner gets.")] = 1,
+    gpus: Annotated[int, typer.Option(min=1, metavar="N", help="How many GPUs a runner gets.")] = 1,
     node: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A label of the arch's nodes. Repeatable.")
     ] = None,

@@ -74,6 +74,8 @@ def show(screen: Console, collection: Collection, report: Path) -> None:
         screen.print(
             f"{totals.passed:,} passed, {totals.failed + totals.errors:,} failed, {totals.skipped:,} skipped; {timed}"
         )
+    if any("kernelgate's extra" in problem.message for problem in collection.problems):
+        screen.print("`kernelgate doctor` prints the pip command for the extras that are missing.")
     report = report.absolute()
     screen.print(
         plain(f"Report: {report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report}"),

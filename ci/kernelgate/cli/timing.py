@@ -23,23 +23,33 @@ _NOT_INTERLEAVED = (
     "these runs were not interleaved, so whatever changed on the machine between them looks like a result."
 )
 
-Seconds = Annotated[float, typer.Option(callback=options.positive, help="No round of samples starts after this long.")]
+Seconds = Annotated[
+    float, typer.Option(callback=options.positive, metavar="N", help="No round of samples starts after this long.")
+]
+
+
+def _not_blank(command: str) -> str:
+    if not command.strip():
+        raise typer.BadParameter("it is empty, and expected a shell command. Is a variable unset?")
+    return command
 
 
 def ab(
-    baseline: Annotated[str, typer.Option(metavar="CMD", help="A shell command.")],
-    candidate: Annotated[str, typer.Option(metavar="CMD", help="The command to compare with it.")],
+    baseline: Annotated[str, typer.Option(callback=_not_blank, metavar="CMD", help="A shell command.")],
+    candidate: Annotated[str, typer.Option(callback=_not_blank, metavar="CMD", help="The command to compare with it.")],
     threshold: options.Threshold = HOST_THRESHOLD,
     seconds: Seconds = 30,
     samples: Annotated[
-        int | None, typer.Option(min=1, help="Exactly this many runs an arm, with no early stop.")
+        int | None, typer.Option(min=1, metavar="N", help="Exactly this many runs an arm, with no early stop.")
     ] = None,
     cold: Annotated[bool, typer.Option("--cold", help="No warm-up run, for commands that take minutes.")] = False,
     file: Annotated[Path | None, typer.Option(metavar="PATH", help="A benchmark file that each run writes.")] = None,
     wall: Annotated[
         bool, typer.Option("--wall", help="Use wall time, even if the commands print benchmark rows.")
     ] = False,
-    timeout: Annotated[float, typer.Option(callback=options.positive, help="Seconds that one run may take.")] = 3600,
+    timeout: Annotated[
+        float, typer.Option(callback=options.positive, metavar="SECONDS", help="The limit for one run.")
+    ] = 3600,
     json: options.Json = False,
 ) -> None:
     """Time two commands against each other, interleaved, until the verdict is clear."""
@@ -75,7 +85,7 @@ def compare(
 
 def calibrate(
     host: Annotated[bool, typer.Option("--host", help="Calibrate the host, even where there is a GPU.")] = False,
-    comparisons: Annotated[int, typer.Option(min=1, help="Of each kind.")] = 20,
+    comparisons: Annotated[int, typer.Option(min=1, metavar="N", help="How many of each kind.")] = 20,
     seconds: Seconds = 2,
     json: options.Json = False,
 ) -> None:

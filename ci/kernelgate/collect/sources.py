@@ -15,6 +15,7 @@ from typing import IO
 from kernelgate.errors import GateError
 from kernelgate.evidence.cell import Problem
 from kernelgate.formats import unreadable
+from kernelgate.formats.stage_folder import BATCH
 
 MAX_FILE_BYTES = 256 << 20
 MAX_UNZIPPED_BYTES = 2 << 30  # of one zip, with the zips inside it
@@ -130,4 +131,4 @@ class Walk:
 
 
 def _is_litter(name: str) -> bool:
-    return name in ("__MACOSX", ".git", ".nox", ".venv", ".DS_Store") or name.startswith("._")
+    return name in ("__MACOSX", ".git", ".nox", ".venv", ".DS_Store", ".gitignore", BATCH) or name.startswith("._")

@@ -1,5 +1,6 @@
 """The archs that kernelgate knows. A new one is one line in the table."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -14,6 +15,22 @@ class Vendor(StrEnum):
 
 # In order of preference: an installed vendor compiler, then the one that pip can install.
 TOOLCHAINS = {Vendor.AMD: ("hipcc", "clang"), Vendor.NVIDIA: ("nvcc", "nvrtc"), Vendor.CPU: ()}
+
+
+@dataclass(frozen=True)
+class Extras:
+    """The extras of pyproject.toml that a vendor's archs need, by purpose."""
+
+    to_compile: tuple[str, ...] = ()  # clang also builds the simulator
+    to_list_kernels: tuple[str, ...] = ()
+    to_drive: tuple[str, ...] = ()
+
+
+EXTRAS = {
+    Vendor.AMD: Extras(to_compile=("clang",), to_drive=("amd",)),
+    Vendor.NVIDIA: Extras(to_compile=("clang", "nvrtc"), to_list_kernels=("inventory",), to_drive=("nvidia",)),
+    Vendor.CPU: Extras(),
+}
 
 
 @dataclass(frozen=True)
@@ -58,3 +75,8 @@ ARCHS = {
         Arch("cpu", Vendor.CPU, 1, 0),
     )
 }
+
+
+def all_extras(archs: Iterable[Arch]) -> list[str]:
+    needs = (EXTRAS[arch.vendor] for arch in archs)
+    return sorted({name for each in needs for name in (*each.to_compile, *each.to_list_kernels, *each.to_drive)})

@@ -17,6 +17,7 @@ from kernelgate.formats.benchmarks.samples import SamplesFile
 from kernelgate.formats.text import decode
 
 MANIFEST, JUNIT, SAMPLES, LOG = "manifest.json", "junit.xml", "samples.json", "log.txt"
+BATCH = ".batch"  # above the archs: the stage folders that share the report
 
 
 def write(folder: Path, evidence: Evidence, log: str) -> None:

@@ -38,7 +38,7 @@ def run_in_container(request: Request, words: Sequence[str]) -> int:
         raise UsageError(f"--container needs archs.{arch.name}.image in {request.project.file}.")
     hiding = "" if arch.vendor is Vendor.CPU else os.environ.get(VENDORS[arch.vendor].HIDING_VARIABLE)
     cards = [] if hiding in ("", "-1") else choose_cards(arch, find_cards())
-    words = [word for word in words if word != "--container"]
+    words = ["--enclosed" if word == "--container" else word for word in words]
     words += [f"--config={request.project.file}", f"--out={request.out}"]  # of two equal options, the last counts
     if hiding is None and any(card.arch == arch.name for card in cards):
         words += [f"--require={Level.HARDWARE}"]  # an engine that drops the GPU is no reason to simulate

@@ -30,6 +30,7 @@ class Request:
     selection: str | None
     against: str | None
     shard: Shard | None = None
+    is_in_container: bool = False
 
     def selection_of(self, stage: Stage) -> str | None:
         """A stage that is only needed runs in full."""
@@ -51,7 +52,9 @@ class Request:
             words += ["--require", self.require] if self.require is not Level.SIMULATED else []
         if self.against and cell.stage in self.stages & {Stage.EQUIVALENCE, Stage.THROUGHPUT}:
             words += ["--against", self.against]
-        if self.project.file.name == FILE_NAME and (self.project.root / "noxfile.py").is_file():
+        words += ["--container"] if self.is_in_container else []
+        noxfile = self.project.root / "noxfile.py"
+        if self.project.file.name == FILE_NAME and noxfile.is_file() and b"kernelgate" in noxfile.read_bytes():
             return shlex.join(["nox", "-s", f"{cell.arch}-{cell.stage}", "--", *words])
         config = os.path.relpath(self.project.file)
         return shlex.join(["kernelgate", "run", cell.arch, "--config", config, "--stage", cell.stage, *words])

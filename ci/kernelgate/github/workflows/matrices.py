@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from kernelgate.config.archs import Vendor
+from kernelgate.config.archs import EXTRAS
 from kernelgate.config.schema import CompiledEntry
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
@@ -16,9 +16,6 @@ SETUP_MINUTES = 15  # to check out, install and move artifacts
 _HOSTED_MINUTES = 360  # the longest job that GitHub runs on its own machines
 _SELF_HOSTED_MINUTES = 5 * 24 * 60
 _MOST_ROWS = 256
-_TO_LIST_KERNELS = {Vendor.NVIDIA: ("inventory",)}
-_TO_COMPILE = {Vendor.AMD: ("clang",), Vendor.NVIDIA: ("clang", "nvrtc")}
-_TO_DRIVE = {Vendor.AMD: ("amd",), Vendor.NVIDIA: ("nvidia",)}
 
 
 def on_builders(work: Sequence[Work]) -> list[Row]:
@@ -34,7 +31,7 @@ def on_gpus(work: Sequence[Work]) -> list[Row]:
     """A job for each arch, suite and shard, on the arch's runner."""
     return _within_limit(
         [
-            _row([each], each.runner, _TO_DRIVE.get(each.arch.vendor, ()))
+            _row([each], each.runner, EXTRAS[each.arch.vendor].to_drive)
             | {"stages": " ".join(each.stages), "shard": str(shard), "shards": str(each.entry.shards)}
             for each in work
             for shard in range(1, each.entry.shards + 1)
@@ -46,7 +43,7 @@ def timed(work: Sequence[Work]) -> list[Row]:
     """One job for each arch, whose suites then take turns on the card. It may have to build another commit."""
     rows = []
     for group in _by_arch(work):
-        extras = [*_TO_DRIVE.get(group[0].arch.vendor, ()), *(extra for each in group for extra in _to_build(each))]
+        extras = [*EXTRAS[group[0].arch.vendor].to_drive, *(extra for each in group for extra in _to_build(each))]
         compared = [each for each in (Stage.EQUIVALENCE, Stage.THROUGHPUT) if any(each in w.stages for w in group)]
         rows.append(_row(group, group[0].runner, extras) | {"stages": " ".join(compared)})
     return rows
@@ -79,8 +76,8 @@ def _row(work: Sequence[Work], labels: Sequence[str], extras: Iterable[str]) -> 
 
 
 def _to_build(work: Work) -> Sequence[str]:
-    compilers = _TO_COMPILE[work.arch.vendor] if isinstance(work.entry, CompiledEntry) else ()
-    return (*compilers, *_TO_LIST_KERNELS.get(work.arch.vendor, ()))
+    extras = EXTRAS[work.arch.vendor]
+    return (*(extras.to_compile if isinstance(work.entry, CompiledEntry) else ()), *extras.to_list_kernels)
 
 
 def _seconds(work: Work) -> float:
