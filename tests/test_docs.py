@@ -29,6 +29,11 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
+def test_the_readme_leads_to_every_page():
+    manual = (REPOSITORY / "README.md").read_text().partition("## Manual")[2]
+    assert {page.name for page in REPOSITORY.glob("docs/*.md")} == set(re.findall(r"docs/([\w-]+\.md)", manual))
+
+
 def test_one_page_lists_the_whole_api():
     listed = set(re.findall(r"(\w+)`", (REPOSITORY / "docs/api.md").read_text()))
     assert {name for module in (sessions, testing, timing) for name in module.__all__} <= listed

@@ -15,8 +15,8 @@ def judge_cases(cases: Sequence[Case], declared: CaseStage, cell: Cell, selectio
             message = f'{case.name} was skipped ({case.message or "no reason"}). Run it, or declare it under "skips".'
             yield Problem(code="undeclared-skip", message=message)
     if len(skipped) == len(cases):
-        filtered = f' The filter "-k {selection}" selected nothing.' if selection and not cases else ""
-        yield Problem(code="no-cases", message=f"no case ran.{filtered}")
+        filtered = f' The filter "-k {selection}" selected nothing. Check it, or name its suite with --suite.'
+        yield Problem(code="no-cases", message=f"no case ran.{filtered if selection and not cases else ''}")
 
 
 def declared_skip(case: Case, declared: CaseStage, arch: str) -> Skip | None:
