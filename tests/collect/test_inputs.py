@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
@@ -43,6 +43,7 @@ groups = st.lists(
 )
 
 
+@settings(max_examples=20)  # each writes two whole reports
 @given(st.lists(groups, min_size=1, max_size=5), st.data())
 def test_no_order_or_grouping_changes_a_byte_or_loses_a_case(files, data):
     texts = ["".join(junit_writer.render("made", each)) for each in files] + [
