@@ -43,6 +43,8 @@ def test_a_batch_shares_the_report_but_no_verdict_and_the_next_starts_afresh(tin
     assert "# kernelgate: failed" in tiny.read("evidence/report/report.md")
     build("gfx1201", "second")
     assert reported(tiny) == [("gfx1201", "build")]
+    (tiny.root / "evidence/gfx1201/tiny/build-built/manifest.json").unlink()  # as a killed run leaves it
+    assert (build("sm_70", "second").codes[0], reported(tiny)) == ("forbidden-kernel", [("sm_70", "build")])
 
 
 def test_words_after_the_dashes_reach_the_command_and_nothing_is_installed(tiny, nox):

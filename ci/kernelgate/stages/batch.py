@@ -17,6 +17,7 @@ def join(request: Request, batch: str, own: Sequence[Evidence]) -> list[Evidence
     noted, *earlier = notes.read_text(encoding="utf-8", errors="replace").split("\n") if notes.exists() else [""]
     folders = (request.folder(each.manifest.cell, has_result=each.manifest.has_result) for each in own)
     added = [str(folder.relative_to(request.out)) for folder in folders]
-    kept = [name for name in earlier if noted == batch and name not in added and (request.out / name).exists()]
+    whole = (name for name in earlier if (request.out / name / stage_folder.MANIFEST).exists())
+    kept = [name for name in whole if noted == batch and name not in added]
     write_text(notes, "\n".join([batch, *kept, *added]))
     return [stage_folder.read_folder(request.out / name) for name in kept]
