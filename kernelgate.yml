@@ -141,7 +141,7 @@ suites:
         command: cd .. && python -m quant_attention.generate
         sources: [__init__.py, table.py, generate.py]
         files: [generated]
-      size: {base: without-native, ratio: 3.5}
+      size: {base: without-native, ratio: 2.9}
       lock: kernels.lock
     routes:
       f16: [cast<*>, flash_f16<*>]
@@ -161,7 +161,7 @@ suites:
       warm_ups: 3
       samples: 10
       threshold: 0.03
-      budget_seconds: 120
+      budget_seconds: 200
     variants:
       all-quants:
         stages: [build, equivalence]
@@ -169,7 +169,7 @@ suites:
           sources: [f16.cu, generated/*/*.cu]
           counts: {native<*>: 9}
           must_launch: [native<*>]
-          size: {ratio: 5}
+          size: {ratio: 4}
         equivalence:
           tests: [test_equivalence.py, test_all_quants.py]
           routes: {native: 9, f16: 6}

@@ -31,6 +31,7 @@ def refusal(tiny, monkeypatch):
         ("[scale.cu]", "scale.cu", 12, "valid list; found 'scale.cu'"),
         ("[scale.cu]", "[*.cu]", 12, "Quote a value that starts with *"),
         ("[scale.cu]", "[scale.cu]\n      forbidden: [a<1, true>]", 13, '"true>" is a part of a name that YAML split'),
+        ("budget_seconds: 0.001", "threshold: 5", 27, "5 would mean 500%. Write 5%"),
         ("[scale.cu]", "[]", 12, "at least 1 item"),
         ("[scale.cu]", "[scales.cu]", 12, 'does not exist. Did you mean "scale.cu"?'),
         ("[scale.cu]", "[scale.cu, ./scale.cu]", 12, 'both build "scale"'),

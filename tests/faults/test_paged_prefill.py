@@ -27,8 +27,13 @@ FAULTS = [
     ),
     Fault(
         "copy that is not awaited",
-        ("bc64.cu", "await_copies<kRing - 2>", "await_copies<kRing - 1>"),
-        *("correctness", ONE_CASE, "unwritten-shared", "bc64.cu:", "sm_90"),
+        ("../flash/feeders.h", "await_copies<0>", "await_copies<1>"),
+        *("correctness", ONE_CASE, "unwritten-shared", "hopper.h:", "sm_90"),
+    ),
+    Fault(
+        "tile that is not published",
+        ("../flash/hopper.h", "warpgroup::publish();\n      warpgroup::meet();", "warpgroup::meet();"),
+        *("correctness", ONE_CASE, "missing-fence", "feeders.h:", "sm_90"),
     ),
     Fault(
         "out-of-bounds write",
@@ -43,7 +48,7 @@ FAULTS = [
     Fault(
         "ignored block table",
         (
-            "attention.h",
+            "paged.h",
             "batch.block_table[blockIdx.z * batch.table_stride + (key >> batch.page_shift)]",
             "key >> batch.page_shift",
         ),

@@ -12,7 +12,7 @@ from tests.projects import Folder
 def llama(tmp_path, needs):
     needs(shutil.which("llama-server") and shutil.which("curl"), "llama.cpp and curl")
     project = Folder.copy("examples/llama_cpp", tmp_path / "llama")
-    project.edit("kernelgate.yml", "--tokens 4\n", "--tokens 4\n      threshold: 1.0e+30\n")  # whatever the clock says
+    project.edit("kernelgate.yml", "--tokens 4\n", "--tokens 4\n      threshold: 1e30%\n")  # whatever the clock says
     return project
 
 

@@ -22,6 +22,11 @@ def row(low, high=None, *, route="new", kernels=("b",), **work):
     )
 
 
+def against(peer, low, high=None, route=None):
+    own = row(low, high)
+    return own.model_copy(update={"peer": peer, "baseline": own.baseline.model_copy(update={"route": route})})
+
+
 def floor(**figures):
     return {"floors": [{"row": "r", "device": "H100"} | figures]}
 
@@ -60,6 +65,12 @@ def accepted(**more):
         ([row(0.1)], floor(tflops=2), ["floor"]),
         ([row(0.1, route=None)], floor(speedup=2), ["floor"]),
         ([row(0.1)], floor(speedup=2, row="gone"), ["missing-row"]),
+        ([row(1), against("x", 2), against("y", 0.5, 2)], {}, []),
+        ([row(1), against("x", 2, route="old")], {}, ["slower"]),
+        ([row(0.5), against("x", 0.9)], floor(speedup=2), []),
+        ([row(1), against("x", 0.5), against("y", 0.9)], floor(speedup=2, peer="x"), []),
+        ([row(1), against("x", 0.5), against("y", 0.9)], floor(speedup=2, peer="*"), ["floor"]),
+        ([row(0.5)], floor(speedup=2, peer="*"), ["missing-row"]),
     ],
 )
 def test_rows(rows, declared, expected):

@@ -18,7 +18,7 @@ def project(tmp_path, wheel):
     no_kernels = "    per_arch: {gfx1201: {build: {counts: {'*': 0}}}}\n"
     folder.edit("kernelgate.yml", "    archs: [cpu]\n", "    archs: [cpu, gfx1201]\n" + no_kernels)
     # No verdict may hang on this machine's speed.
-    lenient = "      threshold: 100\n      allow_inconclusive: true\n      budget_seconds: 2\n"
+    lenient = "      threshold: 10000%\n      allow_inconclusive: true\n      budget_seconds: 2\n"
     folder.edit("kernelgate.yml", "    throughput:\n", "    throughput:\n" + lenient)
     folder.append("kernelgate.yml", f"github:\n  source: {wheel.name}\n  tests: kernelgate audit --strict\n")
     assert folder.kernelgate("workflows").code == 0

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from kernelgate.evidence.cell import Level
+from kernelgate.evidence.rows import read_threshold
 
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: kernelgate.yml, here or in a folder above.")
@@ -25,15 +26,11 @@ def positive(value: float | None) -> float | None:
     return value
 
 
-def _share(typed: object) -> float | None:
-    text = str(typed)
+def _share(typed: object) -> float:
     try:
-        number = float(text.removesuffix("%"))
-    except ValueError:
-        raise typer.BadParameter(f'found "{text}", expected a share such as 5% or 0.05') from None
-    if number >= 1 and not text.endswith("%"):  # as a share, it would let almost any slowdown pass
-        raise typer.BadParameter(f"{text} would mean {number:.0%}. Write {text}%, or a share such as 0.05")
-    return positive(number / 100 if text.endswith("%") else number)
+        return read_threshold(typed)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 Require = Annotated[

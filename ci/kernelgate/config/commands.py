@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from kernelgate.config.section import Count, Name, Positive, Section, Text, Value
-from kernelgate.config.stages import CaseStage, TimedStage, mode_among
+from kernelgate.config.stages import CaseStage, Threshold, TimedStage, mode_among
 from kernelgate.evidence.counts import Counts
 from kernelgate.evidence.rows import HOST_THRESHOLD, Mode
 
@@ -81,7 +81,7 @@ class ComparedCommands(ArmsCommands):
 
 
 class TimedCommands(ArmsCommands, TimedStage):
-    threshold: Positive = HOST_THRESHOLD
+    threshold: Threshold = HOST_THRESHOLD
     mode: Annotated[Mode, mode_among(Mode.HOT, Mode.COLD)] = Mode.HOT  # we cannot flush another program's caches
     file: Text | None = None
     wall: bool = False

@@ -164,6 +164,8 @@ def _explain(error: ValidationError) -> Mistakes:
         place = tuple(step for step in detail["loc"] if step not in ("[key]", *(f"<{kind}>" for kind in KINDS)))
         if detail["type"] == "wrong_name":
             yield (*place, *filter(None, [detail["ctx"]["key"]])), detail["msg"]
+        elif detail["type"] == "threshold":
+            yield place, f"{detail['msg']}."
         elif detail["type"] == "missing":
             yield place[:-1], f'the key "{place[-1]}" is missing.'
         else:

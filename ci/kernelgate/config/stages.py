@@ -2,12 +2,22 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 
 from kernelgate.config.section import Count, Positive, Section, Text, Texts, wrong_name
 from kernelgate.evidence.counts import Counts
-from kernelgate.evidence.rows import DEVICE_THRESHOLD, Mode
+from kernelgate.evidence.rows import DEVICE_THRESHOLD, Mode, read_threshold
+
+
+def _share(given: object) -> float:
+    try:
+        return read_threshold(given)
+    except ValueError as error:
+        raise PydanticCustomError("threshold", "{text}", {"text": str(error)}) from None
+
+
+Threshold = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["number", "string"]})]
 
 
 class Waiver(Section):
@@ -70,7 +80,7 @@ class CaseStage(Section):
 
 
 class TimedStage(CaseStage):
-    threshold: Positive = DEVICE_THRESHOLD
+    threshold: Threshold = DEVICE_THRESHOLD
     mode: Annotated[Mode, mode_among(*Mode)] = Mode.FLUSHED
     budget_seconds: Positive = 600
     allow_inconclusive: bool = False

@@ -1,5 +1,6 @@
 """One row of a throughput table: what was sampled, and what that shows."""
 
+import math
 from collections.abc import Iterable
 from enum import StrEnum
 from statistics import geometric_mean, median
@@ -14,6 +15,20 @@ DEVICE_THRESHOLD, HOST_THRESHOLD = 0.01, 0.05
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Interval = tuple[Positive, Positive]
 Seconds = Annotated[tuple[Positive, ...], Field(min_length=1)]
+
+
+def read_threshold(given: object) -> float:
+    """From 5% or 0.05. A bare 5 is refused, because as a share it would let almost any slowdown pass."""
+    text = str(given)
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise ValueError(f'found "{text}", expected a positive share such as 5% or 0.05')
+    if number >= 1 and not text.endswith("%"):
+        raise ValueError(f"{text} would mean {number:.0%}. Write {text}%, or a share such as 0.05")
+    return number / 100 if text.endswith("%") else number
 
 
 class Mode(StrEnum):

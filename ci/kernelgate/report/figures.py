@@ -1,5 +1,6 @@
 """The few numbers that stand for a stage."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -48,7 +49,7 @@ def plural(number: int, noun: str) -> str:
 def key_figure(evidence: Evidence) -> str:
     manifest = evidence.manifest
     if manifest.status is Status.MACHINE_FAULT:
-        return manifest.problems[-1].message.partition(": ")[0]
+        return re.split(r"[:.] ", manifest.problems[-1].message)[0]
     if manifest.problems:
         return ", ".join(dict.fromkeys(problem.code for problem in manifest.problems))
     if manifest.status is Status.NOT_RUN:

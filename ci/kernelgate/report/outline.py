@@ -48,7 +48,9 @@ def outline(collection: Collection) -> Page:
 def _facts(collection: Collection) -> Iterator[str]:
     totals, manifests = collection.totals, [each.manifest for each in collection.evidence]
     failed = totals.failed + totals.errors
-    yield f"{plural(totals.total, 'case')}: {totals.passed:,} passed, {failed:,} failed, {totals.skipped:,} skipped."
+    if totals.total or not manifests or any(each.cell.stage is not Stage.BUILD for each in manifests):
+        results = f"{totals.passed:,} passed, {failed:,} failed, {totals.skipped:,} skipped"
+        yield f"{plural(totals.total, 'case')}: {results}."
     for commit, dirty in sorted(
         {(each.origin.commit, bool(each.origin.dirty)) for each in manifests if each.origin.commit}
     ):

@@ -140,7 +140,7 @@ class SuiteRun:
 
     def _why_not_timed(self, level: Level, reach: Reach) -> str | None:
         if level is not Level.HARDWARE:
-            return f"it needs a {self._request.arch.name} GPU, and {reach.lack}"
+            return f"it needs a GPU of {self._request.arch.name}, and {reach.lack}"
         for proof in (self._settled[stage].manifest for stage in NEEDS[Stage.THROUGHPUT] if stage in self._settled):
             if proof.status is not Status.PASSED:
                 return f"{proof.cell.stage} did not pass"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from kernelgate.devices import current
-from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Row, Work
+from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Row, Work, read_threshold
 from kernelgate.timing import pairs
 from kernelgate.timing.sampling import Policy
 from kernelgate.timing.statistics import ERROR_RATE
@@ -17,7 +17,7 @@ def ab(
     *,
     on: Literal["gpu", "host"] = "gpu",
     check: Callable[[Any], object] | None = None,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
     hot: bool = False,
     seconds: float = pairs.BUDGET_SECONDS,
     warm_ups: int | None = None,
@@ -37,17 +37,17 @@ def ab(
     if on not in ("gpu", "host"):
         raise ValueError(f'on is "gpu" or "host", not {on!r}')
     for name, value in {
-        "threshold": threshold,
         "seconds": seconds,
         "samples": samples,
         "comparisons": comparisons,
     }.items():
         if value is not None and not value > 0:
             raise ValueError(f"{name} must be positive, not {value}")
+    usual = DEVICE_THRESHOLD if on == "gpu" else HOST_THRESHOLD
     policy = Policy(
         unit="block",
         mode=Mode.HOT if hot or on == "host" else Mode.FLUSHED,
-        threshold=threshold or (DEVICE_THRESHOLD if on == "gpu" else HOST_THRESHOLD),
+        threshold=usual if threshold is None else read_threshold(threshold),
         seconds=seconds,
         rounds=math.ceil(samples / 2) if samples else None,
         error_rate=ERROR_RATE / comparisons,

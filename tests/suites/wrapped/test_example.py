@@ -13,7 +13,7 @@ PYTEST = 'python -m pytest -q test_crc32.py --junitxml "$KERNELGATE_RESULTS/juni
 def crc32(tmp_path):
     project = Folder.copy("examples/crc32", tmp_path / "a folder's name")
     project.edit("kernelgate.yml", "7-megabytes: seq 1000000", "short: seq 10")
-    project.append("kernelgate.yml", "#\n      threshold: 1.0e+30")  # so that no test depends on the clock
+    project.append("kernelgate.yml", "#\n      threshold: 1e30%")  # so that no test depends on the clock
     return project
 
 
