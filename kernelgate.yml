@@ -37,6 +37,9 @@ suites:
       tests: [test_throughput.py]
       optional_peers: [torch]
       full_routes: {shared_k: 6, bc64: 6}
+      floors:
+        - {row: d*, device: H200, speedup: 2, tflops: 250}
+        - {row: d*, device: H200, peer: "*", speedup: 1.1}
     per_arch:
       sm_90:
         build: {sources: [shared_k.cu, bc64_hopper.cu]}
@@ -73,6 +76,9 @@ suites:
       warm_ups: 30
       samples: 100
       budget_seconds: 1  # one round: these rows have no baseline, so there is no verdict to wait for
+      floors:
+        - {row: q8192-*, device: H200, tflops: 500}
+        - {row: q8192-*, device: H200, peer: "*", speedup: 1.5}
 
   mqa_logits:
     path: kernels/mqa_logits
@@ -104,6 +110,9 @@ suites:
       budget_seconds: 90
       accepted:
         - {row: "*-single", ratio: 1.1, reason: the table may pick that very variant or one that ties with it}
+      floors:
+        - {row: m2048-n16384-h32-d128, device: H200, speedup: 1.8, tflops: 500}
+        - {row: m2048-n16384-h32-d128, device: H200, peer: "*", speedup: 2}
     per_arch:
       sm_90:
         build:
@@ -161,7 +170,10 @@ suites:
       warm_ups: 3
       samples: 10
       threshold: 0.03
-      budget_seconds: 200
+      budget_seconds: 120
+      floors:
+        - {row: d*, device: H200, speedup: 1.05}
+        - {row: d*, device: H200, peer: "*", speedup: 0.9}
     variants:
       all-quants:
         stages: [build, equivalence]
