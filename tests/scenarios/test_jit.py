@@ -73,6 +73,16 @@ def test_tensors_and_callables_go_through_every_stage(project):
     assert "torch==" in project.read("evidence/report/report.md")
 
 
+def test_peers_with_a_route_and_without(project):
+    peers = 'Peer("einsum", lambda: torch.einsum("ij->i", X), check), Peer("sum", lambda: X.sum(1), check, "plain")'
+    project.edit("test_speed.py", "candidate=ON", f"candidate=ON, peers=lambda: [{peers}]")
+    project.edit("test_speed.py", "import assert_close", "import Peer, assert_close")
+    project.edit("kernelgate.yml", "allow_inconclusive: true", "allow_inconclusive: true, threshold: 1e30%")
+    run = project.run("cpu")
+    timed = {each["name"].split("/")[-2] for each in run.summary["benchmarks"]}
+    assert (run.code, timed) == (0, {"sums", "sums against einsum", "sums against sum"})
+
+
 def test_a_silent_fallback_is_red(project):
     project.edit("sums.py", 'get("FAST")', 'get("FASTER")')
     assert project.run("cpu").codes == ["wrong-route"] * 2

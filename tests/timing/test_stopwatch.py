@@ -1,5 +1,7 @@
 """The stopwatch on a model of a GPU with two streams, a cache and a slow host. All times are in its own clock."""
 
+from itertools import chain, repeat
+
 import pytest
 
 from kernelgate.config.archs import ARCHS
@@ -83,6 +85,15 @@ def test_work_on_another_stream_is_an_error(gpu, timed, side, said):
     watch.require_all_timed(lambda: gpu.kernel(500 * US), "it", lambda: gpu.now)
     with pytest.raises(GateError, match=f"it escapes the timer: .*{said}"):
         watch.require_all_timed(work, "it", lambda: gpu.now)
+
+
+@pytest.mark.parametrize("calls_before", range(1, 7))
+@pytest.mark.parametrize("factor", [0.8, 1.25])
+def test_a_clock_that_steps_is_no_escape(gpu, calls_before, factor):
+    """An H200 took 18.6 ms for a kernel, and 21.2 ms once it had reached its power cap."""
+    seconds = chain([0.02] * calls_before, repeat(0.02 * factor))
+    watch = Stopwatch(gpu, Mode.FLUSHED, 0)
+    assert watch.require_all_timed(lambda: gpu.queue(next(seconds)), "it", lambda: gpu.now) is None
 
 
 @pytest.fixture

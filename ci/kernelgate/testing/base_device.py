@@ -122,7 +122,8 @@ class BaseDevice(ABC):
         elif peers:
             found, lacking = _available(peers)
             own = self._contender(work, candidate, amounts)
-            rows = [self._against(peer, own, assignment.peers, len(found)) for peer in found]
+            with candidate._applied():
+                rows = [self._against(peer, own, assignment.peers, len(found)) for peer in found]
             if rows:
                 check(own.result)
             named = [each.model_copy(update={"name": name}) for each in rows]

@@ -120,7 +120,9 @@ class Device(BaseDevice):
             return result
 
         kernels = tuple(sorted({launch.kernel.name for launch in launches}))
-        return Contender(arm.name if arm else "", replay, amounts, arm.route if arm else None, kernels)
+        return Contender(
+            arm.name if arm else "", replay, amounts, arm.route if arm else None, kernels, is_foreign=False
+        )
 
     def _sample(self, contender: Contender) -> tuple[list[float], Conditions]:
         return time_on_gpu(self._backend, self._gpu, contender, self._assignment.job.timing)

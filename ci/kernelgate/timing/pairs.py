@@ -22,6 +22,7 @@ class Contender:
     work: Work
     route: str | None = None
     kernels: tuple[str, ...] = ()
+    is_foreign: bool = True  # it launches its own kernels, perhaps on a stream that the timer does not see
     peak_bytes: int | None = None
     result: Any = None  # of its last call
 
@@ -43,7 +44,7 @@ def on_host(pair: Pair, policy: Policy, warm_ups: int | None = None) -> Row:
 def on_gpu(backend: BaseBackend, gpu: Gpu, pair: Pair, policy: Policy, warm_ups: int | None = None) -> Row:
     """Each has been called before, since a first call may compile or allocate."""
     with stopwatch(backend, policy.mode) as watch:
-        for each in pair:
+        for each in (each for each in pair if each.is_foreign):
             watch.require_all_timed(each, f'arm "{each.name}"')
         before = read_conditions(backend.arch, gpu, own_processes=1)
         row = _compare(pair, watch.sample, policy, warm_ups)

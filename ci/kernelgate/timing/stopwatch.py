@@ -69,8 +69,9 @@ class Stopwatch:
 
     def require_all_timed(self, work: Work, name: str, clock: Callable[[], float] = time.perf_counter) -> None:
         """Events see one stream. Once the work is queued, the whole device must be idle within the time they gave."""
-        timed = median(self.sample(work) for _ in range(3))
-        tail = min(self._seconds_until_idle(work, clock) for _ in range(3))
+        # In turns, because a GPU that reaches its power cap slows by over a tenth from one call to the next.
+        times, tails = zip(*((self.sample(work), self._seconds_until_idle(work, clock)) for _ in range(3)), strict=True)
+        timed, tail = median(times), min(tails)
         if tail > 1.1 * timed + _SYNC_SECONDS:
             found = f"the timer saw {timed * 1e6:.1f} µs, but the device was busy for {tail * 1e6:.1f} µs"
         elif timed < min(self.sample(lambda: None) for _ in range(3)) + _SHORTEST_KERNEL_SECONDS:
