@@ -1,0 +1,36 @@
+"""What users may have stored opens whole. The files in format_1, some from an H200, are never written again."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from kernelgate.formats import lock_file, stage_folder
+from kernelgate.testing import TuningTable
+
+STORED = Path(__file__).with_name("format_1")
+
+
+def kept(record):
+    return record.model_dump(mode="json", exclude_unset=True)
+
+
+@pytest.mark.parametrize(("stage", "cases"), [("equivalence", 6), ("throughput", 4)])
+def test_evidence(stage, cases):
+    evidence, samples = stage_folder.read_folder(STORED / stage), STORED / stage / "samples.json"
+    assert kept(evidence.manifest) == json.loads((STORED / stage / "manifest.json").read_text())
+    assert list(map(kept, evidence.rows)) == (json.loads(samples.read_text())["rows"] if samples.exists() else [])
+    assert len(evidence.cases) == cases
+
+
+def test_a_lock_file():
+    stored, read = (
+        yaml.safe_load((STORED / "kernels.lock").read_text())["archs"],
+        lock_file.read(STORED / "kernels.lock"),
+    )
+    assert json.loads(json.dumps(read, default=kept)) == stored
+
+
+def test_a_tuned_table():
+    assert kept(TuningTable.read(STORED / "table.json")) == json.loads((STORED / "table.json").read_text())
