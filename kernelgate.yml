@@ -37,12 +37,21 @@ suites:
       tests: [test_throughput.py]
       optional_peers: [torch]
       full_routes: {shared_k: 6, bc64: 6}
-      floors:
-        - {row: d*, device: H200, speedup: 2, tflops: 250}
-        - {row: d*, device: H200, peer: "*", speedup: 1.1}
     per_arch:
       sm_90:
         build: {sources: [shared_k.cu, bc64_hopper.cu]}
+        throughput:
+          floors:  # 10% under the figures of docs/speed.md
+            - {row: d512-t2048, device: H200, tflops: 371, speedup: 3.26}
+            - {row: d512-t2048, device: H200, peer: "*", speedup: 2.65}
+            - {row: d512-t8192, device: H200, tflops: 424, speedup: 3.49}
+            - {row: d512-t8192, device: H200, peer: "*", speedup: 2.4}
+            - {row: d512-mixed, device: H200, tflops: 364, speedup: 3.44}
+            - {row: d256-t2048, device: H200, tflops: 325, speedup: 2.86}
+            - {row: d256-t2048, device: H200, peer: "*", speedup: 1.61}
+            - {row: d256-t8192, device: H200, tflops: 419, speedup: 3.41}
+            - {row: d256-t8192, device: H200, peer: "*", speedup: 1.7}
+            - {row: d256-mixed, device: H200, tflops: 299, speedup: 2.97}
 
   long_prefill:
     path: kernels/long_prefill
@@ -75,10 +84,20 @@ suites:
       full_routes: {native: 4}
       warm_ups: 30
       samples: 100
-      budget_seconds: 1  # one round: these rows have no baseline, so there is no verdict to wait for
-      floors:
-        - {row: q8192-*, device: H200, tflops: 500}
-        - {row: q8192-*, device: H200, peer: "*", speedup: 1.5}
+      budget_seconds: 1  # one round: the fallback is a peer, and the arm by itself has no verdict to wait for
+    per_arch:
+      sm_90:
+        throughput:
+          floors:  # 10% under the figures of docs/speed.md
+            - {row: q8192-kv128000, device: H200, tflops: 540}
+            - {row: q8192-kv128000, device: H200, peer: the fallback, speedup: 2.27}
+            - {row: q8192-kv128000, device: H200, peer: SDPA*, speedup: 2.08}
+            - {row: q8192-kv128032, device: H200, tflops: 540}
+            - {row: q8192-kv128032, device: H200, peer: the fallback, speedup: 2.27}
+            - {row: q8192-kv128032, device: H200, peer: SDPA*, speedup: 2.05}
+            - {row: q8192-kv262144, device: H200, tflops: 535}
+            - {row: q8192-kv262144, device: H200, peer: the fallback, speedup: 2.34}
+            - {row: q8192-kv262144, device: H200, peer: SDPA*, speedup: 2.07}
 
   mqa_logits:
     path: kernels/mqa_logits
@@ -110,14 +129,24 @@ suites:
       budget_seconds: 90
       accepted:
         - {row: "*-single", ratio: 1.1, reason: the table may pick that very variant or one that ties with it}
-      floors:
-        - {row: m2048-n16384-h32-d128, device: H200, speedup: 1.8, tflops: 500}
-        - {row: m2048-n16384-h32-d128, device: H200, peer: "*", speedup: 2}
     per_arch:
       sm_90:
         build:
           sources: [generic.cu, streamed.cu]
-          kernels: [generic<64>, generic<128>, "streamed<2, 256, 256>", "streamed<2, 256, 512>", "streamed<2, 256, 1024>", "streamed<2, 256, 2048>", "streamed<4, 512, 2048>", "streamed<4, 512, 4096>"]
+          kernels: [generic<64>, generic<128>, "streamed<2, 256, 256>", "streamed<2, 256, 512>",
+                    "streamed<2, 256, 1024>", "streamed<2, 256, 2048>", "streamed<4, 512, 2048>", "streamed<4, 512, 4096>"]
+        throughput:
+          floors:  # 10% under the figures of docs/speed.md
+            - {row: m64-n4096-h32-d128, device: H200, tflops: 186, speedup: 2.52}
+            - {row: m64-n4096-h32-d128, device: H200, peer: "*", speedup: 2.1}
+            - {row: m256-n16384-h32-d128, device: H200, tflops: 520, speedup: 2.37}
+            - {row: m256-n16384-h32-d128, device: H200, peer: "*", speedup: 2.81}
+            - {row: m2048-n16384-h32-d128, device: H200, tflops: 553, speedup: 2.31}
+            - {row: m2048-n16384-h32-d128, device: H200, peer: "*", speedup: 3.01}
+            - {row: m2048-n32768-h64-d128, device: H200, tflops: 619, speedup: 2}
+            - {row: m2048-n32768-h64-d128, device: H200, peer: "*", speedup: 4.22}
+            - {row: "m*-d128", device: H200, speedup: 1.69}
+            - {row: "m*-d128", device: H200, peer: "*", speedup: 2.1}
       gfx942:
         build: {sources: [generic.cu, fixed.cu], kernels: [generic<64>, generic<128>, fixed]}
         correctness:
@@ -171,9 +200,6 @@ suites:
       samples: 10
       threshold: 0.03
       budget_seconds: 120
-      floors:
-        - {row: d*, device: H200, speedup: 1.05}
-        - {row: d*, device: H200, peer: "*", speedup: 0.9}
     variants:
       all-quants:
         stages: [build, equivalence]
@@ -189,6 +215,27 @@ suites:
         stages: [build]
         build: {sources: [f16.cu], kernels_file: null, counts: {native<*>: 0}, must_launch: null, size: null}
     per_arch:
+      sm_90:
+        throughput:
+          floors:  # 10% under the figures of docs/speed.md
+            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, tflops: 87, speedup: 1.36}
+            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, peer: "*", speedup: 1.11}
+            - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, tflops: 411, speedup: 1.9}
+            - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, peer: "*", speedup: 1.41}
+            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, tflops: 551, speedup: 1.88}
+            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.85}
+            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, tflops: 527, speedup: 1.8}
+            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.79}
+            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, tflops: 559, speedup: 1.86}
+            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.82}
+            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, tflops: 532, speedup: 1.79}
+            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.71}
+            - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, tflops: 283, speedup: 1.16}
+            - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.59}
+            - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, tflops: 259, speedup: 1.06}
+            - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.45}
+            - {row: "d*", device: H200, speedup: 1.06}
+            - {row: "d*", device: H200, peer: "*", speedup: 1}
       gfx*:  # the same sources must give no native kernel here
         stages: [build, correctness]
         variants: null

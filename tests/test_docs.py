@@ -5,6 +5,7 @@ import re
 import pytest
 
 from kernelgate import sessions, testing, timing
+from kernelgate.config.project import load
 from tests.projects import REPOSITORY
 
 PAGES = [
@@ -42,3 +43,14 @@ def test_one_page_lists_the_whole_api():
 @pytest.mark.parametrize("name", ["saxpy.hip", "test_saxpy.py"])
 def test_the_tutorial_makes_the_example(name):
     assert (REPOSITORY / "examples/saxpy" / name).read_text() in (REPOSITORY / "docs/tutorial.md").read_text()
+
+
+@pytest.mark.parametrize("suite", ["paged_prefill", "long_prefill", "mqa_logits", "quant_attention"])
+def test_each_figure_of_speed_has_a_floor_a_tenth_under_it(suite):
+    section = (REPOSITORY / "docs/speed.md").read_text().partition(f"## {suite}\n")[2].partition("\n## ")[0]
+    rows = re.findall(r"(?m)^\| `(\S+?)`.*?\|.*?\| (\d*) \|.*?\| ([\d.]+)× \| ([\d.]*)", section)
+    figures = [(name, 0.9 * float(figure)) for name, *cells in rows for figure in cells if figure]
+    floors = load(REPOSITORY / "kernelgate.yml").variants("sm_90", suite)["default"].entry.throughput.floors
+    declared = [(floor.row, least) for floor in floors for least in (floor.tflops, floor.speedup) if least]
+    assert figures
+    assert declared == [(name, pytest.approx(least, rel=0.01)) for name, least in figures]

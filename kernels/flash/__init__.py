@@ -1,1 +1,1 @@
-"""The FP16 attention that long_prefill and quant_attention share: its loop, its tiling and its reference."""
+"""The attention that three suites share: its loops, their tilings, its reference and its peers."""

@@ -12,7 +12,8 @@ namespace flash {
 
 constexpr int kFeederWaves = 8;
 
-KG_INLINE unsigned feeder_wave() { return kg::shuffle(kg::wave_id() % kFeederWaves, 0); }  // known to be uniform
+// From one lane, so that what follows from it stays in uniform registers. A feeder has few others.
+KG_INLINE unsigned feeder_wave() { return kg::shuffle(kg::wave_id() % kFeederWaves, 0); }
 
 // Any cache but a 16-bit one is expanded. A wave has 8 keys by 4 units, a unit a lane, and stages their bytes a tile ahead.
 // The feeders of K and V take turns, so each awaits all copies but the other's. The keys must be evenly spaced.
@@ -41,7 +42,9 @@ template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Forma
       kg::copy_16_bytes(staged + first * kKeyBytes + (key * kKeyBytes + byte), from, key < left - first);
     };
 #pragma unroll
-    for (int first = 0; first < kKeys; first += kg::kWaveSize / kLanes) copy(first, kg::lane_id() / kLanes, kg::lane_id() % kLanes * 16);
+    for (int first = 0; first < kKeys; first += kg::kWaveSize / kLanes) {
+      copy(first, kg::lane_id() / kLanes, kg::lane_id() % kLanes * 16);
+    }
     if (const unsigned byte = (kLanes + kg::lane_id() % 4) * 16; byte < kKeyBytes) copy(0, kg::lane_id() / 4, byte);
     kg::commit_copies();
   }
@@ -56,7 +59,8 @@ template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Forma
     for (int w = 0; w < kWords; ++w) words[w] = kg::Words<1>::load(staged + key * kKeyBytes + (unit * kWords + w) * 4).word[0];
     kg::sync_wave();
     prime(first_key + Tiling::kKeys);
-    const unsigned own = tiles.offset(own_keys + key, (own_part * kUnits + unit) * kUnit) + first_row * kg::warpgroup::kStripRowBytes;
+    const unsigned own =
+        tiles.offset(own_keys + key, (own_part * kUnits + unit) * kUnit) + first_row * kg::warpgroup::kStripRowBytes;
 #pragma unroll
     for (int i = 0; i < kUnit; i += kChunk) expand_chunk<Format>(InRegisters{words}, i).store(tiles.at(own ^ 2 * i));
   }
@@ -89,7 +93,8 @@ template <class Tiling, class Format, class Work> struct Feeder<Tiling, Format, 
     for (int pass = 0; pass < kPasses; ++pass) {
 #pragma unroll
       for (int strip = 0; strip < Tiling::kHead; strip += kUnit) {
-        kg::copy_16_bytes(tiles.at(first_row + key_of(pass), column()) + strip * Tiling::kStages * Tiling::kKeys, rows[pass] + strip);
+        auto* to = tiles.at(first_row + key_of(pass), column()) + strip * Tiling::kStages * Tiling::kKeys;
+        kg::copy_16_bytes(to, rows[pass] + strip);
       }
     }
     kg::commit_copies();

@@ -34,6 +34,7 @@ struct InMemory {
   KG_INLINE TwoBytes at(int offset) const { return {halves[offset / 2], false}; }
 };
 
+// Or BF16: a cache of the queries' own type is copied as it is.
 struct fp16 {
   static constexpr int kUnitBytes = 2 * kUnit;
 };

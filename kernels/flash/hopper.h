@@ -31,7 +31,8 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
 
   static constexpr int kKeys = Tiling::kKeys, kParts = Tiling::kParts, kStages = Tiling::kStages;
   static constexpr int kKeyTiles = kKeys / kTile, kColumnTiles = Tiling::kColumns / kTile;
-  static constexpr int kStepTiles = 2, kSteps = kKeyTiles / kStepTiles;  // of the softmax: flash.h's 32 keys
+  // The softmax takes the steps that it takes in flash.h, or its shifts and so the bytes would differ.
+  static constexpr int kStepKeys = 32, kStepTiles = kStepKeys / kTile, kSteps = kKeys / kStepKeys;
   // A thread starts with 128 registers. ptxas fits each instruction into those, so the output is two products.
   static constexpr int kHalfTiles = kColumnTiles / 2, kRegisters = kKeys == 64 ? 208 : 192;
 
@@ -83,7 +84,9 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
 #pragma unroll 1
     for (int row = first_row + kg::lane_id() / 8; row < first_row + kTile; row += 4) {
 #pragma unroll
-      for (int strip = 0; strip < Tiling::kColumns; strip += kUnit) step(row, first_column + strip + kg::lane_id() % 8 * kChunk);
+      for (int strip = 0; strip < Tiling::kColumns; strip += kUnit) {
+        step(row, first_column + strip + kg::lane_id() % 8 * kChunk);
+      }
     }
   }
 
@@ -117,7 +120,7 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
     if (rescales[step].is_needed) rescales[step].apply(out[0]), rescales[step].apply(out[1]);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const auto some = shared.values.as_b(row_of(tile) + step * kStepTiles * kTile, first_column + half * kHalfTiles * kTile);
+      const auto some = shared.values.as_b(row_of(tile) + step * kStepKeys, first_column + half * kHalfTiles * kTile);
       warpgroup::start<kStepTiles, warpgroup::kAdd>(out[half], weights + step * kStepTiles, some);
     }
   }
@@ -136,7 +139,7 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
     warpgroup::await(out[0], out[1], scores);
   }
 
-  // A round has two turns, and the first warpgroup multiplies in the first.
+  // A round has two turns, and the first warpgroup multiplies in the first. Both take the last V together.
   KG_INLINE void take_turns() {
 #pragma unroll 1
     for (int turn = 0; turn <= 2 * tiles; ++turn) {

@@ -1,4 +1,4 @@
-"""PyTorch's attention on dense, unpaged, unquantised inputs. Nothing else here needs PyTorch."""
+"""PyTorch's attention on dense, unpaged, unquantised inputs, in the ways that serve sm_90."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

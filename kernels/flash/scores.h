@@ -18,7 +18,8 @@ template <int kPlaces, int kParts, int kKeyTiles> struct PartialScores {
   template <class Step> KG_INLINE void for_each_quad(int place, Step step) {
 #pragma unroll
     for (int quad = 0; quad < kQuads; ++quad) {
-      step(quads[(place * kQuads + quad) * kg::kWaveSize + kg::lane_id()], quad * 4 / kg::kSumsPerLane, quad * 4 % kg::kSumsPerLane);
+      float4& own = quads[(place * kQuads + quad) * kg::kWaveSize + kg::lane_id()];
+      step(own, quad * 4 / kg::kSumsPerLane, quad * 4 % kg::kSumsPerLane);
     }
   }
 

@@ -25,9 +25,10 @@ def test_speed(device, rng, keys):
 
     def peers():
         yield Peer("the fallback", partial(engine.prefill, [chunk], may_be_native=False), check, route="general")
-        from flash.peers import Dense, on_gpu
+        if device.arch == "sm_90":
+            from flash.peers import Dense, on_gpu
 
-        yield from Dense(*map(on_gpu, (chunk.q, *cache.dense(chunk)))).peers(ends, expected)
+            yield from Dense(*map(on_gpu, (chunk.q, *cache.dense(chunk)))).peers(ends, expected)
 
     native = Arm("native", route="native")
     device.time(

@@ -93,8 +93,8 @@ template <int kDepth, int kTiles> struct Keys {
       }
 #pragma unroll
       for (int at = 0; at < kTiles * Sums::kRows; ++at) {
-        float& logit = logits[at / Sums::kRows][at % Sums::kRows];
-        logit = kg::across_row(logit, [](float a, float b) { return a + b; }) * fabsf(scales[at / Sums::kRows][at % Sums::kRows]);
+        const int t = at / Sums::kRows, slot = at % Sums::kRows;
+        logits[t][slot] = kg::across_row(logits[t][slot], [](float a, float b) { return a + b; }) * fabsf(scales[t][slot]);
       }
     }
     float* out = call.out + size_t(query.index) * call.keys;

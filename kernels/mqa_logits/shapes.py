@@ -4,8 +4,8 @@ from itertools import product
 
 from .dispatch import Shape
 
-# Tiles have 16 keys, waves 32 to 64, and workgroups 128 to 256 keys and 8 to 64 queries.
-SMALL = (Shape(1, 1, 16), Shape(9, 129, 32), Shape(5, 256, 64), Shape(65, 47, 16))
+# Tiles have 16 keys, and waves 16 to 64. The smaller workgroups have 128 to 256 keys, and all have 4 to 64 queries.
+SMALL = (Shape(1, 1, 16), Shape(9, 257, 32), Shape(5, 256, 64), Shape(65, 47, 16))
 GENERIC_ONLY = (Shape(3, 70, 48), Shape(2, 2049, 16, depth=64), Shape(2, 33, 128))
 
 HEADLINE = Shape(2048, 16_384, 32)

@@ -3,7 +3,7 @@
 // Each warpgroup takes 64 keys at a time from global memory into its registers, so none ever waits for another.
 // A product is those keys by 16 heads of four queries, in an order that gives each lane all the heads of one query.
 //
-// The FP8 wgmma would be twice as fast, but it keeps only 14 bits of its sums, and the logits' bound needs more.
+// The FP8 wgmma has twice the rate, but is reported to keep only 14 bits of its sums: too few for the logits' bound.
 #include <kernelgate/warpgroup.h>
 
 #include "logits.h"
@@ -59,15 +59,16 @@ template <int kGroups, int kColumns, int kKeys> struct Streamed {
   struct Shared {
     warpgroup::Matrix<f16, kColumns, kDepth> heads;
     float4 weights[kColumns / 4];  // [product][tile][query]: those of the lane's four columns in that tile
-    int2 ranges[kColumns / kTile];
+    int2 ranges[kColumns / kTile];  // as many as there can be queries
   };
 
   const Arguments& call;
   Shared& shared = kg::shared_memory<Shared>();
   const int products = call.heads / kTile;  // for a quad of queries
-  const int first_query = blockIdx.x * (kColumns / call.heads), queries = min(kColumns / call.heads, call.queries - first_query);
+  const int first_query = blockIdx.x * (kColumns / call.heads);
+  const int queries = min(kColumns / call.heads, call.queries - first_query);
 
-  // Lane l holds columns 2l, 2l + 1, 2l + 8 and 2l + 9 of each tile. The tile takes the lane's part in numbering the heads.
+  // In each tile t, lane l holds columns 2l + {0, 1, 8, 9}. They are given heads 2t + {0, 1, 8, 9} of query l.
   KG_INLINE void keep_column(int column, int half) {
     const int product = column / kProductColumns, tile = column / kTile % 4, lane = column / 2 % kQuad;
     const int query = first_query + min(product / products * kQuad + lane, queries - 1);
@@ -87,10 +88,13 @@ template <int kGroups, int kColumns, int kKeys> struct Streamed {
 
   KG_INLINE void keep_queries() {
     if (const int own = threadIdx.x; own < kColumns / kTile) {
-      shared.ranges[own] = own < queries ? make_int2(call.start[first_query + own], call.end[first_query + own]) : make_int2(0, 0);
+      shared.ranges[own] =
+          own < queries ? make_int2(call.start[first_query + own], call.end[first_query + own]) : make_int2(0, 0);
     }
 #pragma unroll
-    for (int at = 0; at < kColumns * kHalves; at += kThreads) keep_column((at + threadIdx.x) % kColumns, (at + threadIdx.x) / kColumns);
+    for (int at = 0; at < kColumns * kHalves; at += kThreads) {
+      keep_column((at + threadIdx.x) % kColumns, (at + threadIdx.x) / kColumns);
+    }
     warpgroup::publish();
     __syncthreads();
   }
@@ -138,7 +142,9 @@ template <int kGroups, int kColumns, int kKeys> struct Streamed {
       if (first + kStride < end) next = RawKeys(call, first + kStride + own);
       float* out = call.out + size_t(first_query + kg::lane_id() % kQuad) * call.keys + first + own + Sums::slot_row(0);
 #pragma unroll 1
-      for (int quad = 0; quad * kQuad < queries; ++quad, out += size_t(kQuad) * call.keys) answer(keys, first, first + own, quad, out);
+      for (int quad = 0; quad * kQuad < queries; ++quad, out += size_t(kQuad) * call.keys) {
+        answer(keys, first, first + own, quad, out);
+      }
     }
   }
 };

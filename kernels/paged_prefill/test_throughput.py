@@ -27,4 +27,6 @@ def test_speed(device, rng, shape):
         return Dense(*map(on_gpu, batch.dense()), shape.layer.window).peers(last, expected)
 
     time = partial(device.time, check=check, baseline=OFF, candidate=ON, flops=batch.flops)
-    time(shape.name, Prefill(device, batch), peers=peers if len(shape.requests) == 1 else None)
+    time(
+        shape.name, Prefill(device, batch), peers=peers if len(shape.requests) == 1 and device.arch == "sm_90" else None
+    )

@@ -1,11 +1,11 @@
-"""The shapes that the stages run. Tiles have 16 or 32 keys, and the small shapes end before, on and after that."""
+"""The shapes that the stages run. Tiles have 32 to 128 rows and 16 to 64 keys; the small shapes cross each edge."""
 
 from .dispatch import Shape
 
 NATIVE = (
     Shape(256, 2, "q4_0", "q4_0", queries=17, keys=17),
-    Shape(256, 2, "q8_0", "q8_0", queries=33, keys=129, kv_heads=2),
-    Shape(256, 6, "q4_0", "q4_0", queries=9, keys=128, kv_heads=2),
+    Shape(256, 2, "q8_0", "q8_0", queries=65, keys=129, kv_heads=2),
+    Shape(256, 6, "q4_0", "q4_0", queries=22, keys=128, kv_heads=2),
     Shape(256, 12, "q8_0", "q8_0", queries=5, keys=63),
     Shape(512, 8, "q4_0", "q4_0", queries=8, keys=65),
     Shape(512, 5, "q8_0", "q8_0", queries=13, keys=32, kv_heads=2),

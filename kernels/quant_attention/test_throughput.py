@@ -21,6 +21,11 @@ def test_speed(device, rng, shape):
 
     time = partial(device.time, check=check, baseline=OFF, flops=shape.flops)
     if shape in FULL:
-        time(str(shape), attention, candidate=ON, peers=partial(attention.peers, last))
+        time(
+            str(shape),
+            attention,
+            candidate=ON,
+            peers=partial(attention.peers, last) if device.arch == "sm_90" else None,
+        )
     else:
         time(f"f16-{shape}", attention, candidate=ON_BUT_DECLINED)

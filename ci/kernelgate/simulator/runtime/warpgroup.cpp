@@ -9,7 +9,7 @@ using namespace kg::sim;
 
 namespace {
 
-constexpr int kDepth = 16, kRows = 16, kMostColumns = 256;
+constexpr int kDepth = 16, kRows = 16, kMostColumns = 256, kGroupWaves = 4;
 
 // A matrix descriptor. A line is a row of A or a column of B.
 struct View {
@@ -49,7 +49,7 @@ struct Product {
   float value(uint16_t bits) const { return is_bf16 ? __builtin_bit_cast(float, uint32_t(bits) << 16) : kg_from_f16(bits); }
 
   template <class TakeA, class TakeB> void read(TakeA take_a, TakeB take_b) const {
-    if (a.descriptor) a.read(current->id / kWave % 4 * kRows, kRows, site, take_a);
+    if (a.descriptor) a.read(current->id / kWave % kGroupWaves * kRows, kRows, site, take_a);
     b.read(0, columns, site, take_b);
   }
 };
@@ -105,12 +105,14 @@ void kg::sim::forget_products(int thread) {
   queues[thread].waits = 0;
 }
 
-// A GPU lets one wave wait alone, but PTX does not, and compute-sanitizer ends such a kernel.
+// An H200 lets one wave wait alone, but compute-sanitizer's synccheck ends such a kernel.
 void kg::sim::require_whole_warpgroups(int threads) {
+  const auto require_no_more = [](int one, int other) {
+    if (queues[one].waits > queues[other].waits) report({Cause::kDivergentWarpgroup, {one, queues[one].wait_site}, {other}});
+  };
   for (int id = 0; id < threads; id += kWave) {
-    const int first = id / (4 * kWave) * 4 * kWave, more = queues[id].waits > queues[first].waits ? id : first;
-    if (queues[id].waits == queues[first].waits) continue;
-    report({Cause::kDivergentWarpgroup, {more, queues[more].wait_site}, {id + first - more}});
+    const int first = id - id % (kGroupWaves * kWave);
+    require_no_more(id, first), require_no_more(first, id);
   }
 }
 
