@@ -114,3 +114,10 @@ def test_this_repository_declares_its_eight_archs():
 def test_only_a_star_is_special_in_a_pattern():
     assert matches("test_a[d512]", ["other", "test_a[d*]"])
     assert not matches("test_ad", ["test_a[d512]", "test_a?", "test_a"])
+
+
+@pytest.mark.parametrize(("written", "share"), [("7%", 0.07), ("0.07", 0.07), ("100%", 1), ("250%", 2.5)])
+def test_a_threshold_keeps_its_meaning_in_a_variant(tiny, written, share):
+    tiny.edit("kernelgate.yml", "budget_seconds: 0.001", f"threshold: {written}")
+    [variant] = load(tiny.root / "kernelgate.yml").variants("sm_90", "tiny").values()
+    assert variant.entry.throughput.threshold == share

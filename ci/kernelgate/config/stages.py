@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 
 from kernelgate.config.section import Count, Positive, Section, Text, Texts, wrong_name
@@ -17,7 +17,14 @@ def _share(given: object) -> float:
         raise PydanticCustomError("threshold", "{text}", {"text": str(error)}) from None
 
 
-Threshold = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["number", "string"]})]
+def _as_written(share: float) -> float | str:
+    """An entry is read again once its overlays are laid over it, and a bare number from 1 up would be refused."""
+    return share if share < 1 else f"{share * 100}%"
+
+
+Threshold = Annotated[
+    float, BeforeValidator(_share), PlainSerializer(_as_written), WithJsonSchema({"type": ["number", "string"]})
+]
 
 
 class Waiver(Section):
