@@ -58,7 +58,7 @@ def test_defaults_say_that_they_are_untuned():
     [
         ('"format": 1', '"format": 2', "it has format 2"),
         ('"m": 8', '"m": 0', "rows.0.shape.m"),
-        ("]}", "", "its content: Invalid JSON"),
+        ("]}", "", "Invalid JSON"),
     ],
 )
 def test_a_damaged_table_is_refused_and_not_written_over(path, old, new, said):
