@@ -65,18 +65,20 @@ def test_the_manifest_says_what_the_evidence_rests_on(tiny):
     assert (again["seed"], again["origin"]["dirty"], again["digest"] == manifest["digest"]) == (9, True, False)
 
 
-@pytest.mark.parametrize(
-    ("edited", "comment", "rerun"),
-    [("../unrelated.py", "#", []), ("cases.py", "#", ["correctness"]), ("scale.cu", "//", ["build", "correctness"])],
-)
-def test_a_needed_stage_runs_again_only_when_its_evidence_is_stale(tiny_on_hip, edited, comment, rerun):
+def test_a_needed_stage_runs_again_only_when_its_evidence_is_stale(tiny_on_hip):
     folders = {"build": "build-built", "correctness": "correctness-hardware"}
     tiny_on_hip.write("../unrelated.py", "")
     tiny_on_hip.run("gfx1201")
-    before = {stage: finished(tiny_on_hip, folder) for stage, folder in folders.items()}
-    tiny_on_hip.append(edited, f"{comment} edited")
-    assert tiny_on_hip.run("gfx1201", "--stage", "throughput").code == 0
-    assert [stage for stage, folder in folders.items() if finished(tiny_on_hip, folder) != before[stage]] == rerun
+
+    def rerun_after(edited, comment):
+        before = {stage: finished(tiny_on_hip, folder) for stage, folder in folders.items()}
+        tiny_on_hip.append(edited, f"{comment} edited")
+        assert tiny_on_hip.run("gfx1201", "--stage", "throughput").code == 0
+        return [stage for stage, folder in folders.items() if finished(tiny_on_hip, folder) != before[stage]]
+
+    assert rerun_after("../unrelated.py", "#") == []
+    assert rerun_after("cases.py", "#") == ["correctness"]
+    assert rerun_after("scale.cu", "//") == ["build", "correctness"]
 
 
 def test_some_cases_prove_nothing_to_throughput(tiny_on_hip):

@@ -18,8 +18,16 @@ from kernelgate.suites.protocol import Outcome, Progress
 _POLL_SECONDS = 0.02
 _START_SECONDS = 120  # the least time allowed outside a case: for imports, collection and opening the GPU
 _LOG_TAIL = 4000
+# `python -m pytest`, with our imports hidden from the garbage collector. Going through them, above all at the exit,
+# would take a quarter of a short process, and a timed stage starts dozens.
+_LAUNCHER = """import gc, runpy
+gc.disable()
+import pytest, kernelgate.testing
+gc.freeze()
+gc.enable()
+runpy.run_module("pytest", run_name="__main__", alter_sys=True)"""
 # Only the suite's own folder decides what runs: no ini file, installed plugin or variable can drop or repeat a case.
-_PYTEST = ["-P", "-m", "pytest", "-p", "kernelgate.testing.plugin", "-p", "no:cacheprovider", "-c", os.devnull]
+_PYTEST = ["-P", "-c", _LAUNCHER, "-p", "kernelgate.testing.plugin", "-p", "no:cacheprovider", "-c", os.devnull]
 _PYTEST += ["-p", "no:unraisableexception"]  # whose garbage collections would add a tenth to each timed process
 _OPTIONS = ["--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors", "--capture=sys", "--tb=short", "-q"]
 _ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": None, "PYTEST_PLUGINS": None}
