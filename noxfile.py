@@ -30,6 +30,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def timed(session: nox.Session) -> None:
+    """The tests that go through the throughput stage, which starts a process for every turn."""
+    install(session, "tests")
+    session.run("python", "-m", "pytest", "-n", "auto", "tests/timed", *session.posargs)
+
+
+@nox.session(default=False)
 def faults(session: nox.Session) -> None:
     """Plant faults in a copy of a suite, and see each go red at the right stage."""
     install(session, "tests")

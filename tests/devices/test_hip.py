@@ -1,7 +1,6 @@
 """The HIP back end: through hip-python to the real runtime with no GPU, and to a stand-in for the rest."""
 
 import ctypes.util
-import json
 from pathlib import Path
 
 import pytest
@@ -10,8 +9,6 @@ from kernelgate.config.archs import ARCHS
 from kernelgate.devices import amd_sysfs, hip
 from kernelgate.errors import MachineFault
 from tests.projects import Folder
-
-PASSED = ("passed", "hardware")
 
 
 def test_the_real_runtime_finds_no_gpu_and_the_simulator_takes_over(tiny, needs):
@@ -23,25 +20,6 @@ def test_the_real_runtime_finds_no_gpu_and_the_simulator_takes_over(tiny, needs)
     assert run.code == 0
     assert run.stages["correctness"] == ("passed", "simulated")
     assert "the HIP runtime finds no GPU" in tiny.manifest("throughput-not-run")["not_measured"][0]
-
-
-def test_all_four_stages(tiny_on_hip):
-    tiny_on_hip.edit("kernelgate.yml", "budget_seconds: 0.001\n      allow_inconclusive: true", "")
-    run = tiny_on_hip.run("gfx1201", "--require", "hardware")
-    assert run.stages == {
-        "build": ("passed", "built"),
-        "correctness": PASSED,
-        "equivalence": PASSED,
-        "throughput": PASSED,
-    }
-    assert [each["seconds"] for each in run.summary["benchmarks"]] == [0.002, 0.001]
-    device = tiny_on_hip.manifest("throughput-hardware")["device"]
-    assert (device["arch"], device["name"], device["driver"]) == ("gfx1201", "Stand-in Radeon", "HIP 6.3.42134")
-    [row] = json.loads(tiny_on_hip.read("evidence/*/*/throughput-hardware/samples.json"))["rows"]
-    assert (row["baseline"]["route"], row["candidate"]["route"]) == ("plain", "fast")
-    assert (row["verdict"], row["unit"], len(row["candidate"]["rounds"]), row["ratio"]) == ("faster", "process", 6, 0.5)
-    shown = "| 2 ms (plain) | 1 ms (fast) | 0.500 | 0.500 to 0.500 | 0.00% | ✅ faster | 1.0 TFLOP/s |"
-    assert shown in tiny_on_hip.read("evidence/report/report.md")
 
 
 @pytest.mark.parametrize("call", ["hipGetDeviceCount", "hipSetDevice", "hipMemcpyDtoH"])

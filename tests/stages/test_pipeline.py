@@ -9,10 +9,6 @@ from tests.projects import Folder
 BUILD = "evidence/gfx1201/tiny/build-built"
 
 
-def finished(project, stage):
-    return project.manifest(stage)["finished"]
-
-
 def without_compilers(project):
     """A ziglang that has no compiler in it comes first on the path."""
     project.write("../stubs/ziglang/__init__.py", "")
@@ -65,41 +61,6 @@ def test_the_manifest_says_what_the_evidence_rests_on(tiny):
     assert (again["seed"], again["origin"]["dirty"], again["digest"] == manifest["digest"]) == (9, True, False)
 
 
-def test_a_needed_stage_runs_again_only_when_its_evidence_is_stale(tiny_on_hip):
-    folders = {"build": "build-built", "correctness": "correctness-hardware"}
-    tiny_on_hip.write("../unrelated.py", "")
-    tiny_on_hip.run("gfx1201")
-
-    def rerun_after(edited, comment):
-        before = {stage: finished(tiny_on_hip, folder) for stage, folder in folders.items()}
-        tiny_on_hip.append(edited, f"{comment} edited")
-        assert tiny_on_hip.run("gfx1201", "--stage", "throughput").code == 0
-        return [stage for stage, folder in folders.items() if finished(tiny_on_hip, folder) != before[stage]]
-
-    assert rerun_after("../unrelated.py", "#") == []
-    assert rerun_after("cases.py", "#") == ["correctness"]
-    assert rerun_after("scale.cu", "//") == ["build", "correctness"]
-
-
-def test_some_cases_prove_nothing_to_throughput(tiny_on_hip):
-    assert tiny_on_hip.run("gfx1201", "-k", "fast or arms or speed").codes == ["unproven"]
-    assert tiny_on_hip.run("gfx1201", "--stage", "throughput", "-k", "speed").code == 0
-    assert tiny_on_hip.manifest("correctness-hardware")["selection"] is None
-
-
-def test_timing_the_fallback_goes_red(tiny_on_hip):
-    tiny_on_hip.edit("throughput.py", "candidate=ON", "candidate=type(ON)('on', 'fast', {'FATS': '1'})")
-    run = tiny_on_hip.run("gfx1201")
-    assert (run.codes, run.summary["benchmarks"]) == (["wrong-route"], [])
-
-
-def test_simulated_evidence_never_replaces_a_hardware_result(tiny_on_hip):
-    tiny_on_hip.run("gfx1201")
-    before = [finished(tiny_on_hip, stage) for stage in ("correctness-hardware", "throughput-hardware")]
-    assert Folder(tiny_on_hip.root).run("gfx1201").stages["correctness"] == ("passed", "simulated")
-    assert [finished(tiny_on_hip, stage) for stage in ("correctness-hardware", "throughput-hardware")] == before
-
-
 def test_a_build_travels_to_a_machine_with_no_compiler(tiny, tmp_path):
     assert tiny.run("gfx1201", "--stage", "build").code == 0
     other = Folder(tiny.root.rename(tmp_path / "elsewhere"))
@@ -130,13 +91,6 @@ def test_damaged_evidence_is_made_again(tiny):
     tiny.write(f"{BUILD}/manifest.json", '{"format": ')
     assert tiny.run("gfx1201", "--stage", "equivalence").code == 0
     assert tiny.manifest("build-built")["status"] == "passed"
-
-
-def test_what_the_simulator_cannot_run_still_builds_and_runs_on_a_gpu(tiny_on_hip):
-    tiny_on_hip.edit("scale.cu", "if (i < count)", "__builtin_amdgcn_s_sleep(1);\nif (i < count)")
-    assert tiny_on_hip.run("gfx1201").code == 0
-    simulated = Folder(tiny_on_hip.root).run("gfx1201", "--stage", "correctness")
-    assert (simulated.code, simulated.codes) == (1, ["unsupported"])
 
 
 def test_declared_skips_and_undeclared_stages_are_listed_as_not_measured(tiny):
