@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import socket
 import subprocess
 import sys
 import tarfile
@@ -54,7 +55,7 @@ def started():
         subprocess.run([*podman, "import", "-q", path, "-", IMAGE], input=_image(), env=env, check=True)
         with subprocess.Popen([*podman, "system", "service", "--time=0", address], env=env) as service:
             try:
-                while not Path(folder, "socket").exists():
+                while not _listens(f"{folder}/socket"):
                     assert service.poll() is None, "podman did not start"
                     time.sleep(0.02)
                 with closing(docker.APIClient(address)) as api:
@@ -64,6 +65,12 @@ def started():
                 if os.geteuid():  # only podman can delete what its users own, and it keeps a process for them
                     for words in (["rmi", "--all", "--force"], ["system", "migrate"]):
                         subprocess.run([*podman, *words], env=env, check=True)
+
+
+def _listens(path):
+    """The file is there a moment before podman accepts connections."""
+    with socket.socket(socket.AF_UNIX) as client:
+        return client.connect_ex(path) == 0
 
 
 def _borrowed():
