@@ -50,7 +50,7 @@ def faults(session: nox.Session) -> None:
 def scenarios(session: nox.Session) -> None:
     """The tutorial outside the checkout, and the real PyTorch and llama.cpp. Needs llama-server on PATH."""
     install(session, "scenarios")
-    session.run("python", "-m", "pytest", "-n", "auto", "tests/scenarios", *session.posargs)
+    session.run("python", "-m", "pytest", "-n", "auto", "--dist", "worksteal", "tests/scenarios", *session.posargs)
 
 
 @nox.session(default=False)
@@ -59,7 +59,7 @@ def workflows(session: nox.Session) -> None:
     install(session, "workflows")
     session.run("python", "-m", "kernelgate", "workflows", "--check")
     session.run("python", "-m", "kernelgate", "audit", "--strict")
-    session.run("python", "-m", "pytest", "-n", "auto", "tests/workflows", *session.posargs)
+    session.run("python", "-m", "pytest", "-n", "auto", "--dist", "worksteal", "tests/workflows", *session.posargs)
 
 
 @nox.session(default=False)

@@ -67,20 +67,16 @@ def project(tmp_path):
     return folder
 
 
-def test_tensors_and_callables_go_through_every_stage(project):
-    run = project.run("cpu")
-    assert (run.code, run.stages["throughput"], len(run.summary["benchmarks"])) == (0, ("passed", "hardware"), 2)
-    assert "torch==" in project.read("evidence/report/report.md")
-
-
-def test_peers_with_a_route_and_without(project):
+def test_tensors_callables_and_peers_go_through_every_stage(project):
     peers = 'Peer("einsum", lambda: torch.einsum("ij->i", X), check), Peer("sum", lambda: X.sum(1), check, "plain")'
     project.edit("test_speed.py", "candidate=ON", f"candidate=ON, peers=lambda: [{peers}]")
     project.edit("test_speed.py", "import assert_close", "import Peer, assert_close")
     project.edit("kernelgate.yml", "allow_inconclusive: true", "allow_inconclusive: true, threshold: 1e30%")
     run = project.run("cpu")
-    timed = {each["name"].split("/")[-2] for each in run.summary["benchmarks"]}
-    assert (run.code, timed) == (0, {"sums", "sums against einsum", "sums against sum"})
+    assert (run.code, run.stages["throughput"]) == (0, ("passed", "hardware"))
+    timed = [each["name"].split("/")[-2] for each in run.summary["benchmarks"]]
+    assert (set(timed), timed.count("sums")) == ({"sums", "sums against einsum", "sums against sum"}, 2)
+    assert "torch==" in project.read("evidence/report/report.md")
 
 
 def test_a_silent_fallback_is_red(project):
