@@ -1,7 +1,7 @@
 // What every kernel shares: a wave holds a few tiles of keys in registers, and scores one query at a time against them.
 //
 // In a product the rows are keys and the columns are heads, so most of the sum over the heads stays inside a lane.
-// Only a scale's sign is needed inside that sum, and its size multiplies the result.
+// Only a scale's sign is needed inside that sum, and the scale multiplies the result.
 #pragma once
 
 #include <kernelgate/tile_fp8.h>
@@ -20,6 +20,9 @@ struct Arguments {
   float* out;              // [query][key]
   int queries, keys, heads;
 };
+
+// Times the scale, this is max(0, scale * dot).
+KG_INLINE float kept(float dot, float scale) { return scale < 0 ? fminf(0, dot) : fmaxf(0, dot); }
 
 struct Query {
   int index, start, end;
@@ -45,7 +48,7 @@ template <int kDepth, int kTiles> struct Keys {
   const Arguments& call;
   int first;
   kg::Fp8Rows rows[kTiles][kSteps];
-  float scales[kTiles][Sums::kRows], signs[kTiles][Sums::kRows];
+  float scales[kTiles][Sums::kRows];
 
   KG_INLINE Keys(const Arguments& call, int first) : call(call), first(first) {}
 
@@ -61,10 +64,7 @@ template <int kDepth, int kTiles> struct Keys {
         rows[t][s] = kg::load_rows(call.k + size_t(from) * kDepth + s * kg::kFp8Depth, kDepth, call.keys - from);
       }
 #pragma unroll
-      for (int slot = 0; slot < Sums::kRows; ++slot) {
-        scales[t][slot] = call.scale[min(key(t, slot), call.keys - 1)];
-        signs[t][slot] = scales[t][slot] < 0 ? -1 : 1;
-      }
+      for (int slot = 0; slot < Sums::kRows; ++slot) scales[t][slot] = call.scale[min(key(t, slot), call.keys - 1)];
     }
   }
 
@@ -80,7 +80,7 @@ template <int kDepth, int kTiles> struct Keys {
     for (int i = 0; i < kg::kSumsPerLane; ++i) {
       const float weight = weights[Sums::column(i)];
 #pragma unroll
-      for (int t = 0; t < kTiles; ++t) logits[t][Sums::slot(i)] += weight * fmaxf(0, signs[t][Sums::slot(i)] * dots[t].value[i]);
+      for (int t = 0; t < kTiles; ++t) logits[t][Sums::slot(i)] += weight * kept(dots[t].value[i], scales[t][Sums::slot(i)]);
     }
   }
 
@@ -94,7 +94,7 @@ template <int kDepth, int kTiles> struct Keys {
 #pragma unroll
       for (int at = 0; at < kTiles * Sums::kRows; ++at) {
         const int t = at / Sums::kRows, slot = at % Sums::kRows;
-        logits[t][slot] = kg::across_row(logits[t][slot], [](float a, float b) { return a + b; }) * fabsf(scales[t][slot]);
+        logits[t][slot] = kg::across_row(logits[t][slot], [](float a, float b) { return a + b; }) * scales[t][slot];
       }
     }
     float* out = call.out + size_t(query.index) * call.keys;

@@ -101,6 +101,17 @@ KG_INLINE f16x2 widen_e4m3x2(uint16_t both) {
 #endif
 }
 
+// The lower or the upper two of four. On NVIDIA, a shift would cost an instruction of its own.
+KG_INLINE f16x2 widen_e4m3x2(uint32_t four, bool upper) {
+#if __CUDA_ARCH__ >= 890 && !defined(KG_SIMULATED)
+  uint16_t halves[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(four));
+  return widen_e4m3x2(upper ? halves[1] : halves[0]);
+#else
+  return widen_e4m3x2(four >> upper * 16);
+#endif
+}
+
 KG_INLINE float to_float(e4m3 value) { return to_float(f16{uint16_t(widen_e4m3x2(value.bits).bits)}); }
 
 }  // namespace kg

@@ -47,7 +47,7 @@ KG_INLINE Fp8Rows load_rows(const e4m3* at, int stride, int rows = kTile) {
   for (int half = 0; half < 2; ++half) {
     const Words<4> raw = Words<4>::load(at + min(Sums::slot_row(half), rows - 1) * stride + lane_id() % 4 * 16);
 #pragma unroll
-    for (int w = 0; w < 8; ++w) wide.word[half][w] = widen_e4m3x2(raw.word[w / 2] >> w % 2 * 16).bits;
+    for (int w = 0; w < 8; ++w) wide.word[half][w] = widen_e4m3x2(raw.word[w / 2], w % 2).bits;
   }
   return wide;
 }
