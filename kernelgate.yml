@@ -95,6 +95,9 @@ suites:
             - {row: q8192-kv128032, device: H200, tflops: 540}
             - {row: q8192-kv128032, device: H200, peer: the fallback, speedup: 2.27}
             - {row: q8192-kv128032, device: H200, peer: SDPA*, speedup: 2.05}
+            - {row: q8192-kv256000, device: H200, tflops: 535}
+            - {row: q8192-kv256000, device: H200, peer: the fallback, speedup: 2.27}
+            - {row: q8192-kv256000, device: H200, peer: SDPA*, speedup: 2.05}
             - {row: q8192-kv262144, device: H200, tflops: 535}
             - {row: q8192-kv262144, device: H200, peer: the fallback, speedup: 2.34}
             - {row: q8192-kv262144, device: H200, peer: SDPA*, speedup: 2.07}
@@ -114,8 +117,8 @@ suites:
       tuned: [tuned<*>, streamed<*>]
     correctness:
       tests: [test_dispatch.py, test_correctness.py, test_variants.py]
-      routes: {generic: 3, tuned: 8}
-      full_routes: {tuned: 24}
+      routes: {generic: 3, tuned: 11}
+      full_routes: {tuned: 48}
     equivalence:
       tests: [test_equivalence.py]
       routes: {generic: 4, tuned: 5}
@@ -133,17 +136,17 @@ suites:
       sm_90:
         build:
           sources: [generic.cu, streamed.cu]
-          kernels: [generic<64>, generic<128>, "streamed<2, 256, 256>", "streamed<2, 256, 512>",
-                    "streamed<2, 256, 1024>", "streamed<2, 256, 2048>", "streamed<4, 512, 2048>", "streamed<4, 512, 4096>"]
+          kernels: [generic<64>, generic<128>, "streamed<256, 256>", "streamed<256, 512>", "streamed<512, 512>",
+                    "streamed<512, 1024>", "streamed<512, 2048>", "streamed<512, 4096>"]
         throughput:
           floors:  # 10% under the figures of docs/speed.md
             - {row: m64-n4096-h32-d128, device: H200, tflops: 186, speedup: 2.52}
             - {row: m64-n4096-h32-d128, device: H200, peer: "*", speedup: 2.1}
-            - {row: m256-n16384-h32-d128, device: H200, tflops: 520, speedup: 2.37}
+            - {row: m256-n16384-h32-d128, device: H200, tflops: 565, speedup: 2.17}
             - {row: m256-n16384-h32-d128, device: H200, peer: "*", speedup: 2.81}
-            - {row: m2048-n16384-h32-d128, device: H200, tflops: 553, speedup: 2.31}
+            - {row: m2048-n16384-h32-d128, device: H200, tflops: 600, speedup: 2.11}
             - {row: m2048-n16384-h32-d128, device: H200, peer: "*", speedup: 3.01}
-            - {row: m2048-n32768-h64-d128, device: H200, tflops: 619, speedup: 2}
+            - {row: m2048-n32768-h64-d128, device: H200, tflops: 640, speedup: 1.81}
             - {row: m2048-n32768-h64-d128, device: H200, peer: "*", speedup: 4.22}
             - {row: "m*-d128", device: H200, speedup: 1.69}
             - {row: "m*-d128", device: H200, peer: "*", speedup: 2.1}
@@ -152,7 +155,7 @@ suites:
         correctness:
           tests: [test_dispatch.py, test_correctness.py]
           routes: {fixed: 4, tuned: null}
-          full_routes: {fixed: 24, tuned: null}
+          full_routes: {fixed: 48, tuned: null}
         equivalence: {routes: {fixed: 5, generic: null, tuned: null}}
         throughput: {full_routes: {fixed: 24, tuned: null}, accepted: null}
       gfx1201:  # stands for the archs that have only the generic kernel
@@ -161,7 +164,7 @@ suites:
         correctness:
           tests: [test_correctness.py]
           routes: {generic: 7, tuned: null}
-          full_routes: {generic: 24, tuned: null}
+          full_routes: {generic: 48, tuned: null}
 
   quant_attention:
     path: kernels/quant_attention

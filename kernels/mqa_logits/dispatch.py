@@ -70,8 +70,8 @@ def workgroup(kernel: str, heads: int) -> Workgroup:
     match kernel.partition("<")[0], [int(number) for number in re.findall(r"\d+", kernel)]:
         case "tuned", [waves, tiles, queries]:
             return Workgroup(waves, queries, waves * tiles * 16)
-        case "streamed", [warpgroups, columns, keys]:
-            return Workgroup(warpgroups * 4, columns // heads, keys, columns * (256 + 4) + columns // 2)
+        case "streamed", [columns, keys]:
+            return Workgroup(16, columns // heads, keys, columns * (256 + 4) + columns // 2)
         case "fixed", _:
             return Workgroup(4, 32, 256)
     return Workgroup(4, 1, 2048)

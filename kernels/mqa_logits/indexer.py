@@ -26,16 +26,20 @@ class Arguments(ctypes.Structure):
 
 
 class Indexer:
-    def __init__(self, device: Device, rng: np.random.Generator, shape: Shape, *, causal: bool = False) -> None:
-        """Unless `causal`, each query sees a random range of the keys, and the second sees none."""
+    def __init__(self, device: Device, rng: np.random.Generator, shape: Shape, *, window: int | None = None) -> None:
+        """With a `window`, the queries are the last of the keys, and each sees that many up to its own.
+
+        Without one, each sees a random range, and the second sees none.
+        """
         self._device, self.shape = device, shape
         queries, keys, fp8 = shape.queries, shape.keys, fp8_type(device.arch)
         self._q = random_normal(rng, (queries, shape.heads, shape.depth), fp8)
         self._k = random_normal(rng, (keys, shape.depth), fp8)
         self._scale = random_normal(rng, (keys,), np.float32, shape.depth**-0.5)
         self._weights = random_normal(rng, (queries, shape.heads), np.float32)
-        if causal:
-            ranges = np.array([np.zeros(queries), np.arange(keys - queries, keys) + 1], np.int32)
+        if window:
+            ends = np.arange(keys - queries, keys) + 1
+            ranges = np.array([np.maximum(0, ends - window), ends], np.int32)
         else:
             ranges = np.sort(rng.integers(keys + 1, size=(2, queries), dtype=np.int32), axis=0)
             ranges[:, 0], ranges[1, 1:2] = (0, keys), ranges[0, 1:2]

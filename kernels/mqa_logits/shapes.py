@@ -8,6 +8,9 @@ from .dispatch import Shape
 SMALL = (Shape(1, 1, 16), Shape(9, 257, 32), Shape(5, 256, 64), Shape(65, 47, 16))
 GENERIC_ONLY = (Shape(3, 70, 48), Shape(2, 2049, 16, depth=64), Shape(2, 33, 128))
 
+# Of the tiles of 64 keys, the first 32 queries all see the third. One misses one key of the second, or of the fourth.
+WINDOW, WINDOWED = 221, tuple(Shape(33, 287, heads) for heads in (16, 32, 64))
+
 HEADLINE = Shape(2048, 16_384, 32)
 FULL = tuple(Shape(*sizes) for sizes in product([64, 256, 1024, 2048], [4096, 16_384, 32_768], [32, 64]))
 

@@ -9,8 +9,9 @@ from .indexer import Indexer, assert_matches
 from .shapes import FULL, GENERIC_ONLY, HEADLINE, SMALL, best_route
 
 
-def check(device, rng, shape, route):
-    indexer, queries = Indexer(device, rng, shape), sample_rows(rng, shape.queries, 65 if shape.keys < 4096 else 8)
+def check(device, rng, shape, route, window=None):
+    indexer = Indexer(device, rng, shape, window=window)
+    queries = sample_rows(rng, shape.queries, 65 if shape.keys < 4096 else 8)
     with device.route(**{route: 1}):
         out = indexer()
     assert_matches(out.read()[queries], indexer.reference(queries))
@@ -22,6 +23,13 @@ def test_logits(device, rng, shape):
     if shape == HEADLINE and best_route(device.arch) == "tuned":
         device.claim(f"{shape} is served by the table row {backend.table(device.arch).nearest(**shape.sizes)}.")
     check(device, rng, shape, best_route(device.arch))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("shape", FULL, ids=str)
+def test_causal(device, rng, shape):
+    device.claim("With the causal ranges that are timed, the mask and both bounds hold too.")
+    check(device, rng, shape, best_route(device.arch), window=shape.keys)
 
 
 @pytest.mark.parametrize("shape", GENERIC_ONLY, ids=str)

@@ -15,7 +15,7 @@ from .shapes import FULL, best_route
 @pytest.mark.full
 @pytest.mark.parametrize("shape", FULL, ids=str)
 def test_speed(device, rng, shape):
-    indexer, route = Indexer(device, rng, shape, causal=True), best_route(device.arch)
+    indexer, route = Indexer(device, rng, shape, window=shape.keys), best_route(device.arch)
     time = partial(device.time, check=indexer.check_a_sample, candidate=Arm(route, route), flops=indexer.flops)
     generic = partial(indexer.launch, generic_kernel(shape))
     time(str(shape), indexer, baseline=Arm("generic", "generic"), baseline_work=generic, peers=indexer.peers)

@@ -15,6 +15,6 @@ from .shapes import FULL
 
 @pytest.mark.parametrize("shape", FULL, ids=str)
 def test_tune(device: Device, rng: np.random.Generator, shape: Shape) -> None:
-    indexer = Indexer(device, rng, shape, causal=True)
+    indexer = Indexer(device, rng, shape, window=shape.keys)
     choices = {kernel: partial(indexer.launch, kernel) for kernel in VARIANTS[device.arch]}
     device.tune(table_path(device.arch), shape.sizes, choices, check=indexer.check_a_sample)
