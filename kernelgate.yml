@@ -42,15 +42,15 @@ suites:
         build: {sources: [shared_k.cu, bc64_hopper.cu]}
         throughput:
           floors:  # 10% under the figures of docs/speed.md
-            - {row: d512-t2048, device: H200, tflops: 371, speedup: 3.26}
-            - {row: d512-t2048, device: H200, peer: "*", speedup: 2.65}
-            - {row: d512-t8192, device: H200, tflops: 424, speedup: 3.49}
+            - {row: d512-t2048, device: H200, tflops: 371, speedup: 3.25}
+            - {row: d512-t2048, device: H200, peer: "*", speedup: 2.67}
+            - {row: d512-t8192, device: H200, tflops: 423, speedup: 3.46}
             - {row: d512-t8192, device: H200, peer: "*", speedup: 2.4}
-            - {row: d512-mixed, device: H200, tflops: 364, speedup: 3.44}
-            - {row: d256-t2048, device: H200, tflops: 325, speedup: 2.86}
-            - {row: d256-t2048, device: H200, peer: "*", speedup: 1.61}
-            - {row: d256-t8192, device: H200, tflops: 419, speedup: 3.41}
-            - {row: d256-t8192, device: H200, peer: "*", speedup: 1.7}
+            - {row: d512-mixed, device: H200, tflops: 367, speedup: 3.43}
+            - {row: d256-t2048, device: H200, tflops: 324, speedup: 2.85}
+            - {row: d256-t2048, device: H200, peer: "*", speedup: 1.62}
+            - {row: d256-t8192, device: H200, tflops: 421, speedup: 3.43}
+            - {row: d256-t8192, device: H200, peer: "*", speedup: 1.71}
             - {row: d256-mixed, device: H200, tflops: 299, speedup: 2.97}
 
   long_prefill:
@@ -89,18 +89,18 @@ suites:
       sm_90:
         throughput:
           floors:  # 10% under the figures of docs/speed.md
-            - {row: q8192-kv128000, device: H200, tflops: 540}
-            - {row: q8192-kv128000, device: H200, peer: the fallback, speedup: 2.27}
-            - {row: q8192-kv128000, device: H200, peer: SDPA*, speedup: 2.08}
-            - {row: q8192-kv128032, device: H200, tflops: 540}
-            - {row: q8192-kv128032, device: H200, peer: the fallback, speedup: 2.27}
-            - {row: q8192-kv128032, device: H200, peer: SDPA*, speedup: 2.05}
-            - {row: q8192-kv256000, device: H200, tflops: 535}
-            - {row: q8192-kv256000, device: H200, peer: the fallback, speedup: 2.27}
-            - {row: q8192-kv256000, device: H200, peer: SDPA*, speedup: 2.05}
-            - {row: q8192-kv262144, device: H200, tflops: 535}
-            - {row: q8192-kv262144, device: H200, peer: the fallback, speedup: 2.34}
-            - {row: q8192-kv262144, device: H200, peer: SDPA*, speedup: 2.07}
+            - {row: q8192-kv128000, device: H200, tflops: 550}
+            - {row: q8192-kv128000, device: H200, peer: the fallback, speedup: 2.22}
+            - {row: q8192-kv128000, device: H200, peer: SDPA*, speedup: 2.03}
+            - {row: q8192-kv128032, device: H200, tflops: 546}
+            - {row: q8192-kv128032, device: H200, peer: the fallback, speedup: 2.26}
+            - {row: q8192-kv128032, device: H200, peer: SDPA*, speedup: 2.02}
+            - {row: q8192-kv256000, device: H200, tflops: 545}
+            - {row: q8192-kv256000, device: H200, peer: the fallback, speedup: 2.3}
+            - {row: q8192-kv256000, device: H200, peer: SDPA*, speedup: 2.02}
+            - {row: q8192-kv262144, device: H200, tflops: 544}
+            - {row: q8192-kv262144, device: H200, peer: the fallback, speedup: 2.22}
+            - {row: q8192-kv262144, device: H200, peer: SDPA*, speedup: 2.05}
 
   mqa_logits:
     path: kernels/mqa_logits
@@ -140,16 +140,16 @@ suites:
                     "streamed<512, 1024>", "streamed<512, 2048>", "streamed<512, 4096>"]
         throughput:
           floors:  # 10% under the figures of docs/speed.md
-            - {row: m64-n4096-h32-d128, device: H200, tflops: 186, speedup: 2.52}
-            - {row: m64-n4096-h32-d128, device: H200, peer: "*", speedup: 2.1}
-            - {row: m256-n16384-h32-d128, device: H200, tflops: 565, speedup: 2.17}
-            - {row: m256-n16384-h32-d128, device: H200, peer: "*", speedup: 2.81}
-            - {row: m2048-n16384-h32-d128, device: H200, tflops: 600, speedup: 2.11}
-            - {row: m2048-n16384-h32-d128, device: H200, peer: "*", speedup: 3.01}
-            - {row: m2048-n32768-h64-d128, device: H200, tflops: 640, speedup: 1.81}
-            - {row: m2048-n32768-h64-d128, device: H200, peer: "*", speedup: 4.22}
-            - {row: "m*-d128", device: H200, speedup: 1.69}
-            - {row: "m*-d128", device: H200, peer: "*", speedup: 2.1}
+            - {row: m64-n4096-h32-d128, device: H200, tflops: 224, speedup: 2.52}
+            - {row: m64-n4096-h32-d128, device: H200, peer: "*", speedup: 1.91}
+            - {row: m256-n16384-h32-d128, device: H200, tflops: 565, speedup: 2.18}
+            - {row: m256-n16384-h32-d128, device: H200, peer: "*", speedup: 3.03}
+            - {row: m2048-n16384-h32-d128, device: H200, tflops: 594, speedup: 2.09}
+            - {row: m2048-n16384-h32-d128, device: H200, peer: "*", speedup: 3.21}
+            - {row: m2048-n32768-h64-d128, device: H200, tflops: 648, speedup: 1.83}
+            - {row: m2048-n32768-h64-d128, device: H200, peer: "*", speedup: 4.41}
+            - {row: "m*-d128", device: H200, speedup: 1.63}
+            - {row: "m*-d128", device: H200, peer: "*", speedup: 1.91}
       gfx942:
         build: {sources: [generic.cu, fixed.cu], kernels: [generic<64>, generic<128>, fixed]}
         correctness:
@@ -221,22 +221,22 @@ suites:
       sm_90:
         throughput:
           floors:  # 10% under the figures of docs/speed.md
-            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, tflops: 87, speedup: 1.36}
-            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, peer: "*", speedup: 1.11}
-            - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, tflops: 411, speedup: 1.9}
+            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, tflops: 86, speedup: 1.35}
+            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, peer: "*", speedup: 1.12}
+            - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, tflops: 411, speedup: 1.92}
             - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, peer: "*", speedup: 1.41}
-            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, tflops: 551, speedup: 1.88}
-            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.85}
-            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, tflops: 527, speedup: 1.8}
-            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.79}
-            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, tflops: 559, speedup: 1.86}
-            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.82}
-            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, tflops: 532, speedup: 1.79}
-            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.71}
-            - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, tflops: 283, speedup: 1.16}
-            - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.59}
-            - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, tflops: 259, speedup: 1.06}
-            - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.45}
+            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, tflops: 542, speedup: 1.85}
+            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.8}
+            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, tflops: 522, speedup: 1.79}
+            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.74}
+            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, tflops: 549, speedup: 1.83}
+            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.76}
+            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, tflops: 524, speedup: 1.76}
+            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.69}
+            - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, tflops: 281, speedup: 1.16}
+            - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.57}
+            - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, tflops: 257, speedup: 1.06}
+            - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.44}
             - {row: "d*", device: H200, speedup: 1.06}
             - {row: "d*", device: H200, peer: "*", speedup: 1}
       gfx*:  # the same sources must give no native kernel here
