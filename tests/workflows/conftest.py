@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,8 @@ ACTIONS = Path(__file__).with_name("actions")
 @dataclass
 class Outcome:
     code: int
-    log: str
+    log: str  # for a failing test to show. act can lose a step's last line, so assert on `printed`
+    printed: str  # what the steps wrote
     jobs: dict  # results, by the name that GitHub shows
     artifacts: Path
 
@@ -72,10 +74,13 @@ def act(needs, runner_python, wheel, tmp_path):
     needs(shutil.which("act"), "act")
     artifacts = tmp_path / "artifacts"
     artifacts.mkdir()
+    printed, redirect = tmp_path / "printed.txt", tmp_path / "redirect.sh"
+    printed.touch()
+    redirect.write_text(f"unset BASH_ENV; exec >>{shlex.quote(str(printed))} 2>&1\n")
 
     def run(folder, event, workflow, *words, **variables):
         variables |= {"STAND_IN_ACTIONS": ACTIONS / "stand_in.py", "STAND_IN_ARTIFACTS": artifacts}
-        variables |= {"STAND_IN_ORIGIN": folder.root, **NO_GPUS}
+        variables |= {"STAND_IN_ORIGIN": folder.root, "BASH_ENV": redirect, **NO_GPUS}
         command = [shutil.which("act"), event, "-W", f".github/workflows/{workflow}", "--json", *words]
         command += ["-P", "ubuntu-24.04=-self-hosted", "-P", "self-hosted=-self-hosted", "--no-skip-checkout"]
         command += ["--action-offline-mode", "--action-cache-path", tmp_path / "act", "--no-cache-server"]
@@ -98,6 +103,6 @@ def act(needs, runner_python, wheel, tmp_path):
         records = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
         jobs = {each["job"].strip().partition("/")[2]: each["jobResult"] for each in records if "jobResult" in each}
         log = "\n".join(f"{each.get('job', '')} | {each['msg'].rstrip()}" for each in records) + done.stderr
-        return Outcome(done.returncode, log, jobs, artifacts)
+        return Outcome(done.returncode, log + printed.read_text(), printed.read_text(), jobs, artifacts)
 
     return run

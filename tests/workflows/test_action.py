@@ -45,8 +45,8 @@ def test_each_command_passes_and_a_failure_ends_the_job(use, tmp_path):
         {"command": "collect", "paths": "test results\nnone/*.xml", "out": str(tmp_path / "red")},
     )
     assert (done.code, done.jobs) == (1, {"use": "failure"}), done.log
-    assert "1 job, 0 of them self-hosted" in done.log
-    assert "gfx1201" in done.log
+    assert "1 job, 0 of them self-hosted" in done.printed
+    assert "gfx1201" in done.printed
     green, red = (json.loads((tmp_path / name / "summary.json").read_text()) for name in ("green", "red"))
     assert (green["passed"], green["tests"]["passed"]) == (True, 2)
     assert [problem["code"] for problem in red["problems"]] == ["missing-input"]
@@ -55,4 +55,4 @@ def test_each_command_passes_and_a_failure_ends_the_job(use, tmp_path):
 def test_another_command_is_refused(use):
     done = use[1]({"command": "run"})
     assert done.code == 1
-    assert "must be collect, inventory or audit" in done.log
+    assert "must be collect, inventory or audit" in done.printed

@@ -61,7 +61,7 @@ def test_drift_is_red_although_the_other_jobs_are_only_skipped(project, act):
     project.commit()
     run = act(project, "pull_request", "kernelgate.yml")
     assert (run.code, run.jobs["tests"], run.jobs["kernelgate"]) == (1, "failure", "failure"), run.log
-    assert "The job archs ended in: skipped." in run.log
+    assert "The job archs ended in: skipped." in run.printed
 
 
 def test_a_push_builds_on_one_runner_and_tests_in_shards_on_another(project, act):
