@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["kernelgate.cli", "kernelgate.stages.pipeline", "scipy.special"])
+_SERVER.set_forkserver_preload(["kernelgate.cli", "kernelgate.pipeline", "scipy.special"])
 
 
 def call(words, folder, environment):

@@ -7,7 +7,7 @@ import zlib
 import pytest
 from hypothesis import settings
 
-from tests.projects import REPOSITORY, Folder
+from tests.projects import REPOSITORY, Folder, Wrapped
 
 collect_ignore = ["tiny"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -60,7 +60,7 @@ def tiny(tmp_path):
 def _hip_stand_in(tmp_path_factory):
     rocm = tmp_path_factory.mktemp("rocm")
     (rocm / "lib").mkdir()
-    source = REPOSITORY / "tests/devices/hip_stand_in.c"
+    source = REPOSITORY / "tests/executors/hip_stand_in.c"
     subprocess.run(["cc", "-shared", "-fPIC", "-O1", source, "-o", rocm / "lib/libamdhip64.so"], check=True)
     return rocm
 
@@ -73,3 +73,19 @@ def tiny_on_hip(tiny, _hip_stand_in):
     tiny.env |= {"ROCM_PATH": str(_hip_stand_in), "LD_LIBRARY_PATH": str(_hip_stand_in / "lib")}
     tiny.env |= {"HIP_VISIBLE_DEVICES": None, "STAND_IN_PCI_DOMAIN": str(domain)}
     return tiny
+
+
+@pytest.fixture
+def wrapped(tmp_path):
+    return Wrapped(tmp_path / "wrapped")
+
+
+@pytest.fixture
+def junit():
+    """A command that reports these cases as passed."""
+
+    def command(*names, to='"$KERNELGATE_RESULTS/a.xml"'):
+        cases = "".join('<testcase classname="{}" name="{}"/>'.format(*name.rpartition(":")[::2]) for name in names)
+        return f"echo '<testsuite>{cases}</testsuite>' > {to}"
+
+    return command

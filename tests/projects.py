@@ -9,11 +9,18 @@ import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import yaml
+
 from kernelgate import processes
 from tests.command import call
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+# An edit to examples/crc32 after which its benchmark reports 2 ms for the baseline and 1 ms for the candidate.
+CRC32_WITH_A_CLOCK = (
+    '7-megabytes: seq 1000000 | "$KERNELGATE_BUILD/crc32"',
+    r"short: printf 'name,value,unit\nsum,%s,ms' $((2 - CRC_TABLE))",
+)
 
 
 @dataclass
@@ -112,3 +119,22 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except OSError:
         return False
+
+
+class Wrapped(Folder):
+    def declare(self, arch="cpu", **entry):
+        self.write("source", "")
+        suite = {
+            "kind": "wrapped",
+            "path": ".",
+            "archs": [arch],
+            "inputs": [],
+            "build": {"sources": ["source"]},
+        } | entry
+        document = {"archs": dict.fromkeys(suite["archs"]), "suites": {"s": suite}}
+        self.write("kernelgate.yml", yaml.safe_dump(document, sort_keys=False))
+        return self
+
+    @property
+    def report(self):
+        return self.read("evidence/report/report.md")

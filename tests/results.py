@@ -4,10 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Cell, Problem
-from kernelgate.evidence.digests import evidence_digest
-from kernelgate.evidence.manifest import Binary, Build, Gpu, Manifest, Origin
-from kernelgate.evidence.plan import Plan, Planned
-from kernelgate.evidence.stage import Evidence
+from kernelgate.evidence.manifest import Binary, Build, Evidence, Gpu, Manifest, Origin, Plan, Planned, evidence_digest
 from kernelgate.formats import read_results, stage_folder
 from kernelgate.report import write_reports
 from kernelgate.report.outline import outline

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from kernelgate import sessions, testing, timing
-from kernelgate.config.project import load
+from kernelgate.config.load import load
 from tests.projects import REPOSITORY
 
 PAGES = [

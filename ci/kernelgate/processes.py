@@ -1,6 +1,7 @@
-"""Child processes, each in a process group of its own that ends with it."""
+"""Child processes. Each gets a session of its own, and all that it started ends with it."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -8,31 +9,44 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+from kernelgate import reaper
 from kernelgate.errors import GateError, MachineFault
 
-# A process that outlives SIGKILL this long is stuck in a driver.
-_KILL_SECONDS = 30
-_LOG_TAIL = 4000
+_KILL_SECONDS = 30  # a process that outlives SIGKILL this long is stuck in a driver
+_PROGRESS_SECONDS = 1
+_SHOWN_CHARACTERS, _SHOWN_LINES = 4000, 15
+_ERROR_LINE = re.compile(
+    r"(?im)^.*(?:(?<![\w/.-])(?:error|fatal)(?: #?[\w-]*\d[\w-]*)? *:|^CMake Error|undefined (?:reference|symbol)"
+    r"|\*\*\* No rule|(?:command|:) not found$)"
+)
 
-SHELL = ("/bin/sh", "-ec")  # -e, so that a step which fails is not hidden by a later one
+SHELL = ("/bin/sh", "-ec")  # with -e, a later step cannot hide one that failed
 
 Command = Sequence[str | Path]
+Changes = Mapping[str, str | None]  # to the environment. None unsets a variable
+Progress = Callable[[str], None]  # is told what is happening now
+
+clock = time.perf_counter
+_running: set[str] = set()
+_running_lock = threading.Lock()
 
 
-class Group:
-    """A child and all that it starts. The child is reaped last, so that its id cannot pass to a stranger."""
+class Child:
+    """A child and all that it starts. The child is reaped last, so that no other process can get its id."""
 
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self._process = process
-
-    def has_ended(self) -> bool:
-        return self.status() is not None
+    def __init__(self, process: subprocess.Popen[bytes], mark: str) -> None:
+        self._process, self._mark = process, mark
+        self._ended_at: float | None = None
+        self._has_ended = threading.Event()
+        threading.Thread(target=self._note_the_end, daemon=True).start()
 
     def status(self) -> int | None:
         """The child's exit status, or None while it runs."""
@@ -40,70 +54,80 @@ class Group:
         return ended and (ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status)
 
     def wait(self, seconds: float) -> float | None:
-        """Give the `perf_counter` time at which the child ended, or None if it still runs after `seconds`."""
-        ended: list[float] = []
-
-        def watch() -> None:
-            with suppress(ChildProcessError):
-                os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
-                ended.append(time.perf_counter())
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        watcher.join(seconds)
-        return ended[0] if ended else None
+        """Return the `clock` time at which the child ended, or None if it still runs after `seconds`."""
+        self._has_ended.wait(max(0, seconds))
+        return self._ended_at
 
     def ask_to_end(self, seconds: float) -> None:
-        """Send SIGTERM, and give the whole group that long to go."""
+        """Send SIGTERM to the whole session, and give it that long to end."""
         deadline = time.monotonic() + seconds
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGTERM)
-        while self._has_members() and time.monotonic() < deadline:
+        reaper.send(signal.SIGTERM, self._process.pid)
+        while reaper.members(self._process.pid) and time.monotonic() < deadline:
             time.sleep(0.02)
 
-    def _has_members(self) -> bool:
-        """A signal cannot tell, because the child that we have not reaped still counts."""
-        for file in Path("/proc").glob("[0-9]*/stat"):
-            with suppress(OSError, ValueError):
-                state, _, group, *_ = file.read_text(errors="replace").rpartition(") ")[2].split()
-                if int(group) == self._process.pid and state != "Z":
-                    return True
-        return False
-
     def end(self) -> int:
-        """Kill what is left of the group, and give the child's exit status."""
+        """Kill what is left of the session, and return the child's exit status.
+
+        If the child is still running, its daemons are killed too. A child that has ended may have left one on purpose.
+        """
         if self._process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        try:
-            return self._process.wait(_KILL_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise MachineFault(f"process {self._process.pid} cannot be killed: the GPU's driver may be hung.") from None
+            reaper.send(signal.SIGKILL, self._process.pid, self._mark if self.status() is None else None)
+            _tell_reaper(_running.discard, f"{self._process.pid}:{self._mark}")
+        if not self._has_ended.wait(_KILL_SECONDS):
+            raise MachineFault(f"process {self._process.pid} cannot be killed: the GPU's driver may be hung.")
+        return self._process.wait()
+
+    def _note_the_end(self) -> None:
+        with suppress(ChildProcessError):
+            os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
+            self._ended_at = clock()
+        self._has_ended.set()
 
 
 @contextmanager
-def process_group(
-    command: Command,
-    stdout: IO[bytes],
-    stderr: IO[bytes],
-    *,
-    cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
-) -> Iterator[Group]:
-    group = Group(
-        subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
-        )
+def started(
+    command: Command, stdout: IO[bytes], stderr: IO[bytes], *, cwd: Path | None = None, env: Changes | None = None
+) -> Iterator[Child]:
+    mark = uuid.uuid4().hex
+    process = subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=environment({**(env or {}), reaper.MARK_VARIABLE: mark}),
+        stdin=subprocess.DEVNULL,
+        stdout=stdout,
+        stderr=stderr,
+        start_new_session=True,
     )
+    child = Child(process, mark)
     try:
-        yield group
+        _tell_reaper(_running.add, f"{process.pid}:{mark}")
+        yield child
     finally:
-        group.end()
+        child.end()
+
+
+def _tell_reaper(change: Callable[[str], None], command: str) -> None:
+    with _running_lock, suppress(BrokenPipeError):
+        change(command)
+        os.write(_reaper_pipe(os.getpid()), f"{' '.join(_running)}\n".encode())
+
+
+@cache
+def _reaper_pipe(owner: int) -> int:
+    """Start the reaper of the process `owner`. Its own session keeps it alive when our process group is killed."""
+    reading, writing = os.pipe()
+    files: list[Any] = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
+    command = [sys.executable, "-I", "-S", reaper.__file__]
+    os.posix_spawn(
+        command[0], command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, reading, 0), *files], setsid=True
+    )
+    os.close(reading)
+    return writing
 
 
 @dataclass(frozen=True)
 class Finished:
-    status: int | None  # None: killed at the time limit
+    status: int | None  # None: it was killed at its time limit
     stdout: bytes
     stderr: bytes
     seconds: float
@@ -116,29 +140,58 @@ class Finished:
     def ending(self) -> str:
         return f"did not end within {self.seconds:g} s" if self.status is None else describe_status(self.status)
 
-    def require_success(self, what: str) -> "Finished":
+    def require_success(self, subject: str) -> "Finished":
+        if self.status is None:
+            raise GateError("hang", f"{subject} {self.ending}.\n{self.output[-_SHOWN_CHARACTERS:]}".strip())
         if self.status != 0:
-            code = "hang" if self.status is None else "command-failed"
-            raise GateError(code, f"{what} {self.ending}.\n{self.output[-_LOG_TAIL:]}".strip())
+            raise GateError("command-failed", f"{subject} {self.ending}.\n{first_error(self.output)}".strip())
         return self
 
 
-def run(command: Command, *, seconds: float, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Finished:
+def first_error(output: str) -> str:
+    """The lines from the first error on, or else the last lines. A parallel build prints much after its error."""
+    if error := _ERROR_LINE.search(output):
+        return "\n".join(output[error.start() :][:_SHOWN_CHARACTERS].splitlines()[:_SHOWN_LINES])
+    return output[-_SHOWN_CHARACTERS:]
+
+
+def run(
+    command: Command,
+    *,
+    seconds: float,
+    cwd: Path | None = None,
+    env: Changes | None = None,
+    progress: Progress | None = None,
+) -> Finished:
+    """Run a command to its end. With `progress`, its errors join its output, and the newest line is shown."""
     # Files, not pipes: a grandchild that keeps a pipe open would block the read.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        started = time.perf_counter()
-        with process_group(command, stdout, stderr, cwd=cwd, env=env) as group:
-            ended = group.wait(seconds)
-            status = group.end()
+        _reaper_pipe(os.getpid())  # its start is no part of the command's time
+        started_at, deadline = clock(), time.monotonic() + seconds
+        with started(command, stdout, stdout if progress else stderr, cwd=cwd, env=env) as child:
+            while (ended_at := child.wait(min(_PROGRESS_SECONDS, deadline - time.monotonic()))) is None:
+                if time.monotonic() >= deadline:
+                    break
+                if progress:
+                    progress(f"{clock() - started_at:.0f} s: {_newest_line(stdout)}".removesuffix(": "))
+            status = child.end()
         stdout.seek(0)
         stderr.seek(0)
-        if ended is None:
+        if ended_at is None:
             return Finished(None, stdout.read(), stderr.read(), seconds)
-        return Finished(status, stdout.read(), stderr.read(), ended - started)
+        return Finished(status, stdout.read(), stderr.read(), ended_at - started_at)
 
 
-def shell(command: str, *, seconds: float, cwd: Path | None, changes: Mapping[str, str | None]) -> Finished:
-    return run([*SHELL, command], seconds=seconds, cwd=cwd, env=environment(changes))
+def _newest_line(file: IO[bytes]) -> str:
+    """`pread` leaves the file's position alone, which the child shares."""
+    tail = os.pread(file.fileno(), 1000, max(0, os.fstat(file.fileno()).st_size - 1000))
+    return "".join(tail.decode(errors="replace").strip().splitlines()[-1:])[:200]
+
+
+def shell(
+    command: str, *, seconds: float, cwd: Path | None, env: Changes, progress: Progress | None = None
+) -> Finished:
+    return run([*SHELL, command], seconds=seconds, cwd=cwd, env=env, progress=progress)
 
 
 def describe_status(status: int) -> str:
@@ -147,29 +200,28 @@ def describe_status(status: int) -> str:
     return f"was killed by signal {-status} ({signal.strsignal(-status)})"
 
 
-def environment(changes: Mapping[str, str | None]) -> dict[str, str]:
-    """This process's environment with `changes` applied. None unsets a variable."""
+def environment(changes: Changes) -> dict[str, str]:
+    """This process's environment with the changes applied."""
     return {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
 
 
-def package_on_path() -> dict[str, str]:
-    """What lets a child Python import this package from a checkout in which it is not installed."""
+def package_on_path(env: Changes | None = None) -> dict[str, str]:
+    """Variables that let a child Python import this package from a checkout in which it is not installed."""
     parent = Path(__file__).resolve().parents[1]
     if parent.name.endswith("-packages"):
         return {}
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(parent), os.environ.get("PYTHONPATH")]))}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(parent), environment(env or {}).get("PYTHONPATH")]))}
 
 
 def our_python() -> dict[str, str]:
-    """What makes `python` in a user's command the one that runs kernelgate."""
-    return {
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    } | package_on_path()
+    """Variables that make `python` in a user's command the one that runs kernelgate."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    return {"PATH": path} | package_on_path()
 
 
-def git(folder: Path, *words: str, seconds: float = 60) -> str | None:
-    """What git prints, or None where it fails or is not installed."""
-    if not shutil.which("git"):
-        return None
-    finished = run(["git", *words], cwd=folder, seconds=seconds)
-    return os.fsdecode(finished.stdout).strip() if finished.status == 0 else None
+def find_program(name: str, home_variable: str, usual_home: str) -> str:
+    home = os.environ.get(home_variable, usual_home)
+    found = shutil.which(name) or shutil.which(name, path=f"{home}/bin")
+    if found is None:
+        raise MachineFault(f"not on PATH or in {home}/bin.")
+    return found

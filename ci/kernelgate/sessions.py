@@ -11,10 +11,12 @@ import nox
 
 from kernelgate import installation, processes
 from kernelgate.config.archs import all_extras
-from kernelgate.config.project import FILE_NAME, Project, load
+from kernelgate.config.load import load
+from kernelgate.config.project import FILE_NAME, Project
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
-from kernelgate.evidence.digests import digest
+from kernelgate.files import digest
+from kernelgate.plan import Request, plan
 
 __all__ = ["register"]
 
@@ -38,19 +40,17 @@ def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequen
 
     shared.add("lock-kernels", "Update the lock files.", ["lock"], [], default=False)
     batch = f"--batch={secrets.token_hex(4)}"  # so that `nox -s a b` leaves one report of both
+    planned = {(task.variant.arch, task.stage) for task in plan(project, Request())}
     for arch in project.archs:
         shared.add(arch.name, f"All stages for {arch.name}.", ["run", arch.name, batch], [], default=True)
-        for stage in Stage:
-            if any(stage in project.stages(arch.name, suite) for suite in project.suites(arch.name)):
-                words = ["run", arch.name, "--stage", stage.value, batch]
-                shared.add(
-                    f"{arch.name}-{stage}", f"The {stage} stage for {arch.name}.", words, [stage.value], default=False
-                )
+        for stage in (stage.value for stage in Stage if (arch, stage) in planned):
+            words = ["run", arch.name, "--stage", stage, batch]
+            shared.add(f"{arch.name}-{stage}", f"The {stage} stage for {arch.name}.", words, [stage], default=False)
 
 
 @dataclass
 class _Environment:
-    """One for all archs, because the compilers take several hundred megabytes."""
+    """One environment for all archs, because the compilers take several hundred megabytes."""
 
     project: Project
     requirements: Sequence[str]

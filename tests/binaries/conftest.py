@@ -13,10 +13,10 @@ import pytest
 import zstandard
 from elftools.elf.elffile import ELFFile
 
-from kernelgate import toolchains
 from kernelgate.binaries import read_kernels
+from kernelgate.builders import toolchains
+from kernelgate.builders.toolchains.base import Unit
 from kernelgate.config.archs import ARCHS
-from kernelgate.toolchains.base import Unit
 from tests.projects import REPOSITORY
 
 

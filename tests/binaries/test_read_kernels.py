@@ -1,10 +1,10 @@
 import pytest
 
-from kernelgate import toolchains
 from kernelgate.binaries import read_kernels
 from kernelgate.binaries.names import kernel_name
+from kernelgate.builders import toolchains
+from kernelgate.builders.toolchains.base import Unit
 from kernelgate.config.archs import ARCHS
-from kernelgate.toolchains.base import Unit
 
 SOURCE = """
 struct Pair { double a, b; };

@@ -4,14 +4,14 @@ from importlib import metadata
 
 import pytest
 
-from kernelgate.cli import doctor
-from kernelgate.cli.publish import check_folder
+from kernelgate.cli import project
+from kernelgate.cli.collect import check_folder
 from kernelgate.cli.terminal import plain
-from kernelgate.collect.collection import Collection
+from kernelgate.collect import Collection
 from kernelgate.errors import MachineFault
+from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Problem
-from kernelgate.evidence.results import Results
-from kernelgate.processes import git
+from kernelgate.git import git
 from tests.projects import Folder
 
 
@@ -94,9 +94,9 @@ def test_doctor_gives_one_command_for_the_extras_that_are_missing(tiny, monkeypa
         return [] if name in ("ziglang", "nvidia-ml-py") else installed(name=name)
 
     installed = metadata.distributions
-    monkeypatch.setattr(doctor, "_examine", lambda arch, pin: ([arch.name], ["the same note"]))
+    monkeypatch.setattr(project, "_examine", lambda arch, pin: ([arch.name], ["the same note"]))
     monkeypatch.setattr(metadata, "distributions", distributions)
-    doctor.doctor(tiny.root / "kernelgate.yml")
+    project.doctor(tiny.root / "kernelgate.yml")
     said = capsys.readouterr().out
     assert said.count("the same note") == 1
     assert re.search(r"pip install -e '.*\[(amd,)?clang,nvidia]'", said)

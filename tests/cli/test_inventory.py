@@ -1,12 +1,11 @@
 import pytest
 
-from kernelgate import toolchains
 from kernelgate.binaries.code import Code
-from kernelgate.binaries.difference import difference
-from kernelgate.binaries.inventory import Inventory
+from kernelgate.binaries.inventory import Inventory, difference
+from kernelgate.builders import toolchains
+from kernelgate.builders.toolchains.base import Unit
 from kernelgate.config.archs import ARCHS
 from kernelgate.evidence.manifest import Kernel
-from kernelgate.toolchains.base import Unit
 from tests.projects import Folder
 
 OLD = """

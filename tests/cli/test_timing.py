@@ -3,7 +3,10 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from kernelgate import processes
+from kernelgate.cli import app
 from kernelgate.evidence.rows import Row, Samples
 from tests.projects import Folder
 from tests.results import evidence
@@ -51,16 +54,24 @@ def test_an_empty_command_is_not_timed(folder):
     assert (run.code, "it is empty" in run.stderr) == (2, True)
 
 
-@pytest.mark.parametrize(("words", "runs"), [(["--samples", "4"], 5), (["--cold", "--samples", "1"], 1)])
-def test_ab_of_wall_time(folder, words, runs):
-    run = ab(folder, "true", "echo >> runs; cat new.csv", "--wall", "--threshold", "1e30%", *words)
-    [row] = run.summary["rows"]
-    assert (run.code, row["name"], len(folder.read("runs")), row["interval"] is None) == (
-        0,
-        "wall time",
-        runs,
-        runs == 1,
-    )
+@pytest.mark.parametrize(
+    ("ticks", "words", "runs", "verdict"),
+    [
+        ("..", ["--samples", "4"], 5, "same"),
+        ("...", ["--samples", "4"], 5, "slower"),
+        ("..", ["--cold", "--samples", "1"], 1, "inconclusive"),
+    ],
+)
+def test_ab_of_wall_time(folder, monkeypatch, ticks, words, runs, verdict):
+    """The clock is the size of a file, which each command makes longer."""
+    folder.write("clock", "")
+    monkeypatch.chdir(folder.root)
+    monkeypatch.setattr(processes, "clock", lambda: (folder.root / "clock").stat().st_size)
+    arms = ["--baseline", "printf .. >> clock", "--candidate", f"printf {ticks} >> clock; echo >> runs; cat new.csv"]
+    result = CliRunner().invoke(app, ["ab", *arms, "--wall", "--json", *words])
+    [row] = json.loads(result.stdout)["rows"]
+    assert (row["name"], row["verdict"], row["ratio"]) == ("wall time", verdict, len(ticks) / 2)
+    assert (result.exit_code, len(folder.read("runs"))) == (int(verdict == "slower"), runs)
 
 
 @pytest.mark.parametrize(

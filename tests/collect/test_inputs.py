@@ -11,10 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
-from kernelgate.collect import sources
-from kernelgate.collect.collection import collect
-from kernelgate.evidence.cases import Case, Result
-from kernelgate.evidence.results import CaseGroup
+from kernelgate.collect import collect, sources
+from kernelgate.evidence.cases import Case, CaseGroup, Result
 from kernelgate.formats import junit_writer
 from tests.projects import Folder
 from tests.results import evidence, junit, plan, write

@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from kernelgate.collect.collection import collect
-from kernelgate.collect.summary import summarize
+from kernelgate.collect import collect, summarize
 from tests.results import evidence, junit, plan
 
 BUILD = {"stage": "build"}

@@ -1,6 +1,6 @@
 import pytest
 
-from kernelgate.config.project import load
+from kernelgate.config.load import load
 from kernelgate.errors import UsageError
 
 

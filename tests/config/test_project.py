@@ -1,7 +1,7 @@
 import pytest
 
-from kernelgate.config.patterns import matches
-from kernelgate.config.project import load
+from kernelgate.config.load import load
+from kernelgate.config.section import matches
 from kernelgate.errors import UsageError
 from tests.projects import REPOSITORY
 
@@ -24,7 +24,7 @@ def refusal(tiny, monkeypatch):
         ("suites:", "suits:", 7, 'unknown key "suits". Did you mean "suites"?'),
         ("    correctness:", "    corectness:", 17, 'Did you mean "correctness"?'),
         ("      kernels:", "      kernel:", 13, 'Did you mean "kernels"?'),
-        ("  gfx942:", "  gfx924:", 3, 'unknown arch "gfx924". Did you mean "gfx942"?'),
+        ("  gfx942:", "  gxf942:", 3, 'unknown arch "gxf942". Did you mean "gfx942"?'),
         ("sm_70, sm_90", "sm70, sm_90", 10, 'Did you mean "sm_70"?'),
         ("sm_70, sm_90", "sm_75, sm_90", 10, '"sm_75" is not declared'),
         ("toolchain: clang", "toolchain: nvcc", 2, "Valid: clang, hipcc."),
@@ -107,7 +107,7 @@ def test_an_arch_appears_once_it_has_a_suite(tiny):
 
 
 def test_this_repository_declares_its_eight_archs():
-    declared = load(REPOSITORY / "kernelgate.yml").document.archs
+    declared = load(REPOSITORY / "kernelgate.yml").config.archs
     assert list(declared) == ["gfx1201", "gfx942", "gfx950", "sm_70", "sm_75", "sm_86", "sm_89", "sm_90"]
 
 

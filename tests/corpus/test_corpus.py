@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from junitparser import JUnitXml
 
-from kernelgate.collect.collection import collect
+from kernelgate.collect import collect
 from kernelgate.evidence.cases import Property
 from tests.results import write
 

@@ -2,7 +2,7 @@
 
 import yaml
 
-from kernelgate.config.project import load
+from kernelgate.config.load import load
 from tests.projects import Folder
 
 IMAGE = "example.com/cuda@sha256:" + "0" * 64

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode
 
-from kernelgate.github.access import Access
+from kernelgate.github.api import Access
 from tests.github.schemas import check, shaped
 
 REPOSITORY, TOKEN, COMMIT = "acme/kernels", "ghp_0nly4TheStandIn", "c0ffee" + "0" * 34

@@ -2,11 +2,19 @@ import time
 
 import pytest
 
-from kernelgate import processes
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Record
-from kernelgate.github import access
-from kernelgate.github.api import Api, Refused, Unavailable, rate_limit_seconds
+from kernelgate.git import git
+from kernelgate.github.api import (
+    Access,
+    Api,
+    Refused,
+    Unavailable,
+    checked_api_url,
+    find_access,
+    find_repository,
+    rate_limit_seconds,
+)
 from tests.github.schemas import shaped
 from tests.github.stand_in import CUT_SHORT, DROPPED, REPOSITORY, TOKEN, GitHub, Reply, error, listening
 
@@ -99,7 +107,7 @@ def test_a_reply_of_another_shape(github, api, body):
 def test_a_renamed_repository_is_followed(github, waits):
     github.add_runner("a")
     github.trouble("old/name", Reply(301, headers={"Location": f"/repos/{REPOSITORY}/actions/runners"}))
-    assert names(Api(access.Access(github.url, "old/name", TOKEN), print)) == ["a"]
+    assert names(Api(Access(github.url, "old/name", TOKEN), print)) == ["a"]
 
 
 @pytest.mark.parametrize(("status", "header", "form"), [(307, "Location", "{}"), (200, "Link", '<{}>; rel="next"')])
@@ -134,7 +142,7 @@ def test_a_failed_download_does_not_show_its_signature(github, api, tmp_path):
 )
 def test_an_address_that_is_not_safe_for_a_token(url):
     with pytest.raises(UsageError, match="--api-url must"):
-        access.checked_api_url(url)
+        checked_api_url(url)
 
 
 @pytest.mark.parametrize(
@@ -149,18 +157,18 @@ def test_an_address_that_is_not_safe_for_a_token(url):
     ],
 )
 def test_the_repository_of_a_checkout(remote, outcome, tmp_path):
-    processes.git(tmp_path, "init")
-    processes.git(tmp_path, "remote", "add", "origin", remote)
+    git(tmp_path, "init")
+    git(tmp_path, "remote", "add", "origin", remote)
     if " " in outcome:
         with pytest.raises(UsageError, match=outcome):
-            access.find_repository(None, "https://git.example/api/v3", tmp_path)
+            find_repository(None, "https://git.example/api/v3", tmp_path)
     else:
-        assert access.find_repository(None, "https://git.example/api/v3", tmp_path) == outcome
+        assert find_repository(None, "https://git.example/api/v3", tmp_path) == outcome
 
 
 def test_where_the_token_comes_from(tmp_path, monkeypatch):
     def token():
-        return access.find_access(REPOSITORY, "https://git.example/api/v3", tmp_path).token
+        return find_access(REPOSITORY, "https://git.example/api/v3", tmp_path).token
 
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("GH_TOKEN", "")

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from kernelgate import cli, report
-from kernelgate.collect.collection import Collection
+from kernelgate.collect import Collection
+from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Problem
-from kernelgate.evidence.results import Results
-from kernelgate.processes import git
+from kernelgate.git import git
 from kernelgate.report.outline import outline
 from tests.github.stand_in import COMMIT, DROPPED, REPLY_LOST, REPOSITORY, TOKEN, GitHub, error, listening, zipped
 from tests.projects import Run

@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 
 from kernelgate.cli import app
 from kernelgate.errors import GateError, UsageError
+from kernelgate.github.audit import audit_repository
 from kernelgate.github.audit.play import Trust
-from kernelgate.github.audit.repository import audit_repository
 from kernelgate.github.workflows import generate
-from kernelgate.github.workflows.commits import own_commit
+from kernelgate.github.workflows.site import own_commit
 from tests.github.fleet import IMAGE, fleet
 from tests.projects import Folder
 

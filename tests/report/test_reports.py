@@ -2,9 +2,8 @@ import lxml.html
 import pytest
 from markdown_it import MarkdownIt
 
-from kernelgate.collect.collection import Collection, collect
-from kernelgate.evidence.cases import Case, Result
-from kernelgate.evidence.results import Benchmark, CaseGroup, Results
+from kernelgate.collect import Collection, collect
+from kernelgate.evidence.cases import Benchmark, Case, CaseGroup, Result, Results
 from kernelgate.evidence.rows import Conditions, Row, Samples, Work
 from kernelgate.report import html, markdown
 from kernelgate.report.outline import outline

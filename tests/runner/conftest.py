@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from kernelgate.config.project import load
+from kernelgate.config.load import load
 from kernelgate.runner.keeper import Pace
 from kernelgate.runner.serve import Service
 from kernelgate.runner.state import read_status

@@ -2,41 +2,40 @@
 
 import json
 import os
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from kernelgate.config.archs import ARCHS, Vendor
-from kernelgate.config.project import load
-from kernelgate.devices.card import Card
+from kernelgate.config.load import load
 from kernelgate.errors import MachineFault, UsageError
-from kernelgate.evidence.cell import Level, Stage
+from kernelgate.executors import machine
+from kernelgate.executors.base import Card
+from kernelgate.plan import Request, plan
 from kernelgate.runner import enclosed
 from kernelgate.runner.engine import Container
-from kernelgate.stages.request import Request
 
 
 @pytest.fixture
-def request_for(host, tmp_path, monkeypatch):
+def tasks_for(host, tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(host.root)
 
     def made(arch="cpu"):
         project = load(host.root / "kernelgate.yml")
-        variants = tuple(project.variants("cpu", "echo").values())
-        return Request(
-            project, ARCHS[arch], variants, frozenset(Stage), Level.SIMULATED, tmp_path / "out", 7, None, None
-        )
+        variants = [replace(variant, arch=ARCHS[arch]) for variant in project.variants("cpu", "echo").values()]
+        return plan(project, Request(variants, out=tmp_path / "out"))
 
     return made
 
 
 @pytest.fixture
-def run(request_for, engine, monkeypatch):
+def run(tasks_for, engine, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", engine.address)
     monkeypatch.setattr(enclosed, "Spec", partial(enclosed.Spec, network="none"))  # no bridge on the test's machine
-    yield lambda arch="cpu": enclosed.run_in_container(request_for(arch), ["run", arch, "--container", "--json"])
+    yield lambda arch="cpu": enclosed.run_in_container(tasks_for(arch), ["run", arch, "--container", "--json"])
     assert engine.containers() == []
 
 
@@ -91,7 +90,7 @@ def test_the_time_limit_removes_the_container(run, python_does, host):
 
 def test_a_gpu_that_is_passed_must_be_used(run, python_does, monkeypatch, tmp_path, capfd):
     monkeypatch.setattr(enclosed, "find_cards", lambda: [Card(vendor=Vendor.AMD, identity="a", arch="gfx1201")])
-    monkeypatch.setattr(enclosed.lock, "FOLDER", tmp_path / "locks")
+    monkeypatch.setattr(machine, "LOCK_FOLDER", tmp_path / "locks")
     python_does(f'echo "$@"; ls -d {tmp_path}/locks; echo hidden=$HIP_VISIBLE_DEVICES')
     monkeypatch.delenv("HIP_VISIBLE_DEVICES", raising=False)
     run("gfx1201")
@@ -114,6 +113,6 @@ def test_which_cards_go_in():
         enclosed.choose_cards(ARCHS["sm_90"], [Card(vendor=Vendor.NVIDIA, identity="nvidia0", fault="lost")])
 
 
-def test_an_arch_with_no_image(request_for):
+def test_an_arch_with_no_image(tasks_for):
     with pytest.raises(UsageError, match=r"needs archs\.sm_70\.image"):
-        enclosed.run_in_container(request_for("sm_70"), [])
+        enclosed.run_in_container(tasks_for("sm_70"), [])

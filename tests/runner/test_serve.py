@@ -5,8 +5,8 @@ import os
 import pytest
 
 from kernelgate.config.archs import Vendor
-from kernelgate.devices.card import Card, Node
 from kernelgate.errors import MachineFault, UsageError
+from kernelgate.executors.base import Card, Node
 from kernelgate.runner import keeper
 from kernelgate.runner.engine import Engine
 from kernelgate.runner.spec import Mount
@@ -67,7 +67,7 @@ def test_a_sick_gpu_takes_no_job_until_it_is_well(serving, github, engine, event
     with serving(cards=[radeon()], pace={"health": 0.1 if "sleep" in sickness else 120}) as (service, standings):
         eventually(lambda: reason in standings()[0].detail)
         assert (standings()[0].state, github.seen("POST")) == ("out-of-service", [])
-        health_is(f'test "$*" = "-P -m kernelgate.devices.health gfx1201 {RADEON}"')
+        health_is(f'test "$*" = "-P -m kernelgate.runner.health gfx1201 {RADEON}"')
         vars(service.pace)["health"] = 120
         eventually(lambda: job.status == 0)
     assert engine.containers() == []

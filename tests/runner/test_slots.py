@@ -6,9 +6,9 @@ from typer.testing import CliRunner
 
 from kernelgate.cli import app
 from kernelgate.config.archs import Vendor
-from kernelgate.config.project import load
-from kernelgate.devices.card import Card, Node
+from kernelgate.config.load import load
 from kernelgate.errors import GateError, MachineFault, UsageError
+from kernelgate.executors.base import Card, Node
 from kernelgate.runner import guard
 from kernelgate.runner.serve import parse_mount
 from kernelgate.runner.slots import choose_slots, equip

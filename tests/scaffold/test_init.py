@@ -6,9 +6,9 @@ import jsonschema
 import pytest
 import yaml
 
-from kernelgate.config.json_schema import json_schema
-from kernelgate.config.project import load
-from kernelgate.processes import git
+from kernelgate.config.load import load
+from kernelgate.config.schema import json_schema
+from kernelgate.git import git
 from kernelgate.scaffold.survey import kernels_in
 from tests.projects import REPOSITORY, Folder
 
@@ -51,7 +51,7 @@ def unconfigured(example, folder):
 def test_what_it_makes_of_each_example(tmp_path, example, kind, archs):
     project = unconfigured(example, tmp_path / "no: a name")
     assert project.kernelgate("init").code == 0
-    [(name, suite)] = load(project.root / "kernelgate.yml").document.suites.items()
+    [(name, suite)] = load(project.root / "kernelgate.yml").config.suites.items()
     assert (name, suite.kind, suite.archs) == ("no_a_name", kind, archs)
     assert project.kernelgate("workflows", "--check").code == 0
     jsonschema.validate(

@@ -1,5 +1,7 @@
 """A JIT suite with the real PyTorch, on the `cpu` arch, where its operators stand for kernels."""
 
+import json
+
 import pytest
 
 from tests.projects import Folder
@@ -18,14 +20,22 @@ suites:
       {tests: [test_speed.py], routes: {product: 1, plain: 1}, budget_seconds: 0.001, allow_inconclusive: true}
 """
 SUMS = """
-import os
+import os, time
 import torch
 from kernelgate.testing import Arm
 
 OFF, ON = Arm("off", "plain", {"FAST": None}), Arm("on", "product", {"FAST": "1"})
+time.perf_counter = lambda: 0.0
 X = torch.arange(12.0, requires_grad=True).reshape(3, 4)
 
+def takes(seconds, result):
+    time.perf_counter = lambda now=time.perf_counter(): now + seconds  # the clock moves only when work is done
+    return result
+
 def sums(x):
+    return takes(1 if os.environ.get("FAST") else 2, _sums(x))
+
+def _sums(x):
     return torch.mv(x, torch.ones(4, dtype=x.dtype)) if os.environ.get("FAST") else x.sum(1)
 """
 VALUES = """
@@ -68,14 +78,16 @@ def project(tmp_path):
 
 
 def test_tensors_callables_and_peers_go_through_every_stage(project):
-    peers = 'Peer("einsum", lambda: torch.einsum("ij->i", X), check), Peer("sum", lambda: X.sum(1), check, "plain")'
+    peers = 'Peer("einsum", lambda: takes(0.5, torch.einsum("ij->i", X)), check), '
+    peers += 'Peer("sum", lambda: takes(4, X.sum(1)), check, "plain")'
     project.edit("test_speed.py", "candidate=ON", f"candidate=ON, peers=lambda: [{peers}]")
     project.edit("test_speed.py", "import assert_close", "import Peer, assert_close")
-    project.edit("kernelgate.yml", "allow_inconclusive: true", "allow_inconclusive: true, threshold: 1e30%")
     run = project.run("cpu")
     assert (run.code, run.stages["throughput"]) == (0, ("passed", "hardware"))
     timed = [each["name"].split("/")[-2] for each in run.summary["benchmarks"]]
     assert (set(timed), timed.count("sums")) == ({"sums", "sums against einsum", "sums against sum"}, 2)
+    rows = json.loads(project.read("evidence/*/*/throughput-hardware/samples.json"))["rows"]
+    assert [row["ratio"] for row in rows] == pytest.approx([0.5, 2, 0.25])
     assert "torch==" in project.read("evidence/report/report.md")
 
 

@@ -7,12 +7,21 @@ import pytest
 
 from tests.projects import Folder
 
+# The programs' own output, with every time replaced by one that halves with the larger batch.
+CLOCK = r"""
+time=$((BATCH == 4 ? 2000 : 1000))
+sed -E -e 's/("(avg_ns|first_token_seconds)": )[-+.e0-9]+/\1'$time/g -e 's/("samples_ns": \[)[^]]*/\1'$time/ \
+  -e 's/("value": )[-+.e0-9]+/\1'$((4000 / time))/
+"""
+
 
 @pytest.fixture
 def llama(tmp_path, needs):
     needs(shutil.which("llama-server") and shutil.which("curl"), "llama.cpp and curl")
     project = Folder.copy("examples/llama_cpp", tmp_path / "llama")
-    project.edit("kernelgate.yml", "--tokens 4\n", "--tokens 4\n      threshold: 1e30%\n")  # whatever the clock says
+    project.write("clock.sh", CLOCK)
+    project.edit("kernelgate.yml", "--tokens 4\n", "--tokens 4 | sh clock.sh\n")
+    project.edit("kernelgate.yml", "-o json\n", "-o json | sh clock.sh\n")
     return project
 
 
@@ -25,6 +34,7 @@ def test_its_server_is_token_exact_and_then_timed_as_is_llama_bench(llama):
     [row] = json.loads(llama.read("evidence/cpu/server+bench/throughput-hardware/samples.json"))["rows"]
     assert row["name"].endswith("pp256")
     assert len(row["candidate"]["rounds"]) == 6
+    assert (row["verdict"], row["ratio"]) == ("faster", pytest.approx(0.5))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from kernelgate.config.archs import ARCHS
-from kernelgate.devices.probe import probe
+from kernelgate.executors.machine import probe
 from tests.projects import Folder
 
 

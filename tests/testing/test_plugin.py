@@ -137,3 +137,13 @@ def test_a_second_baseline_gets_its_own_work_table_and_peak_memory(tiny_on_hip):
     assert all(
         said in report for said in ("on against off**", "on against a peer**", "1 warm-up and 2 samples a process")
     )
+
+
+def test_the_plugin_costs_other_projects_nothing(tiny):
+    script = "import sys, pytest; old = {*sys.modules}; import kernelgate.testing.plugin; "
+    script += "print(*{*sys.modules} - old)"
+    assert set(tiny.python("-c", script).stdout.split()) == {
+        "kernelgate",
+        "kernelgate.testing",
+        "kernelgate.testing.plugin",
+    }

@@ -4,11 +4,12 @@ from itertools import chain, repeat
 
 import pytest
 
+from kernelgate import timing
 from kernelgate.config.archs import ARCHS
-from kernelgate.devices import current
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.rows import Conditions, Mode
-from kernelgate.timing import ab, calibration, pairs
+from kernelgate.executors import current
+from kernelgate.timing import ab, calibration
 from kernelgate.timing.stopwatch import Stopwatch, stopwatch
 
 US = 1e-6
@@ -100,7 +101,7 @@ def test_a_clock_that_steps_is_no_escape(gpu, calls_before, factor):
 def on_model(gpu, monkeypatch):
     check = Stopwatch.require_all_timed
     monkeypatch.setattr(current, "device", lambda: (gpu, None))
-    monkeypatch.setattr(pairs, "read_conditions", lambda *_, **__: Conditions(core_mhz=1500))
+    monkeypatch.setattr(timing, "read_conditions", lambda *_, **__: Conditions(core_mhz=1500))
     monkeypatch.setattr(Stopwatch, "require_all_timed", lambda *given: check(*given, lambda: gpu.now))
     return gpu
 

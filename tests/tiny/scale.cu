@@ -1,4 +1,4 @@
-// The smallest suite with two routes. tests/devices/hip_stand_in.c has a twin of each kernel.
+// The smallest suite with two routes. tests/executors/hip_stand_in.c has a twin of each kernel.
 extern "C" __global__ void scale_plain(float* out, const float* in, float factor, int count) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < count) out[i] = factor * in[i];

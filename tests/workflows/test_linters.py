@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelgate.config.project import load
+from kernelgate.config.load import load
 from kernelgate.github.workflows import generate
 from tests.github.fleet import fleet
 from tests.projects import REPOSITORY, Folder

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from kernelgate import __version__
-from tests.projects import Folder
+from tests.projects import CRC32_WITH_A_CLOCK, Folder
 
 
 @pytest.fixture
@@ -17,9 +17,7 @@ def project(tmp_path, wheel):
     folder.edit("kernelgate.yml", "  cpu:\n", "  cpu: {labels: [self-hosted, cpu]}\n  gfx1201:\n")
     no_kernels = "    per_arch: {gfx1201: {build: {counts: {'*': 0}}}}\n"
     folder.edit("kernelgate.yml", "    archs: [cpu]\n", "    archs: [cpu, gfx1201]\n" + no_kernels)
-    # No verdict may hang on this machine's speed.
-    lenient = "      threshold: 10000%\n      allow_inconclusive: true\n      budget_seconds: 2\n"
-    folder.edit("kernelgate.yml", "    throughput:\n", "    throughput:\n" + lenient)
+    folder.edit("kernelgate.yml", *CRC32_WITH_A_CLOCK)
     folder.append("kernelgate.yml", f"github:\n  source: {wheel.name}\n  tests: kernelgate audit --strict\n")
     assert folder.kernelgate("workflows").code == 0
     folder.commit()

@@ -9,8 +9,7 @@ from typing import Any
 import zstandard
 
 from kernelgate.binaries import amdgpu, elf
-from kernelgate.binaries.code import Code
-from kernelgate.binaries.span import Span
+from kernelgate.binaries.code import Code, Span
 
 PLAIN, COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
 _BITCODE = b"BC\xc0\xde"

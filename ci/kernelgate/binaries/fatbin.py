@@ -12,11 +12,13 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+import lz4.block
+import zstandard
+
 from kernelgate import processes
-from kernelgate.binaries import cubin, fatbin_entries
-from kernelgate.binaries.code import Code
+from kernelgate.binaries import cubin
+from kernelgate.binaries.code import Code, Span
 from kernelgate.binaries.elf import Elf
-from kernelgate.binaries.span import Span
 from kernelgate.errors import MachineFault
 
 MAGIC = b"\x50\xed\x55\xba"
@@ -66,7 +68,7 @@ def _unpacked(batch: list[bytes]) -> list[Code]:
         archs = {found["file"]: found["arch"] for found in _UNPACKED.finditer(listing)}
         if finished.status == 0 and len(archs) == len(re.findall(r"(?m)^Extracting ", listing)):
             return [_code(Path(scratch, Path(file).name), arch) for file, arch in archs.items()]
-    return [code for each in batch for code in fatbin_entries.read(Span.of(each).after(_HEADER.unpack_from(each)[2]))]
+    return [code for each in batch for code in _read_entries(Span.of(each).after(_HEADER.unpack_from(each)[2]))]
 
 
 def _code(file: Path, arch: str) -> Code:
@@ -88,3 +90,39 @@ def cuobjdump() -> str:
     raise MachineFault(
         'cuobjdump is needed to read a fat binary. Install kernelgate\'s extra "inventory", or a CUDA toolkit.'
     )
+
+
+# Kind, the sizes of the header and the payload, the packed size, the arch's number, flags, and the unpacked size.
+_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_PTX, _CUBIN, _LINK_TIME_IR = 1, 2, 8
+_LZ4, _ZSTD, _ARCH_SPECIFIC = 0x2000, 0x8000, 0x100000
+_MOST_BYTES = 1 << 30  # of one entry: more is a damaged size
+
+
+def _read_entries(entries: Span) -> Iterator[Code]:
+    """Read one fat binary ourselves, where cuobjdump fails on it."""
+    while entries.size:
+        kind, header_size, size, packed_size, number, flags, unpacked_size = _ENTRY.unpack(entries.read(0, _ENTRY.size))
+        if header_size < _ENTRY.size or unpacked_size > _MOST_BYTES:
+            raise ValueError("the header of an entry of a fat binary is damaged")
+        payload, arch = entries.part(header_size, size), f"sm_{number}{'a' if flags & _ARCH_SPECIFIC else ''}"
+        if kind == _PTX:
+            yield Code(arch, unpacked_size or size, "PTX")
+        elif kind == _CUBIN:
+            data = (
+                _decompressed(payload.read(0, packed_size), flags, unpacked_size)
+                if flags & (_LZ4 | _ZSTD)
+                else payload.read()
+            )
+            yield cubin.read(Elf(data), arch)
+        elif kind == _LINK_TIME_IR:
+            yield Code(arch, unpacked_size or size, "bitcode")
+        else:
+            raise ValueError(f"an entry of a fat binary is of the unknown kind {kind}")
+        entries = entries.after(header_size + size)
+
+
+def _decompressed(data: bytes, flags: int, size: int) -> bytes:
+    if flags & _LZ4:
+        return bytes(lz4.block.decompress(data, uncompressed_size=size))
+    return zstandard.ZstdDecompressor().stream_reader(data).read(size)

@@ -9,20 +9,7 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli import (
-    audit,
-    collect,
-    dispatch,
-    doctor,
-    init,
-    inventory,
-    lock,
-    run,
-    runner,
-    terminal,
-    timing,
-    workflows,
-)
+from kernelgate.cli import collect, dispatch, github, inventory, project, run, runner, terminal, timing
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(
@@ -32,14 +19,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "In a project": [init.init, run.run, lock.lock, run.plan, doctor.doctor, init.schema],
+    "In a project": [project.init, run.run, run.lock, run.plan, project.doctor, project.schema],
     "On any files or commands": [collect.collect, inventory.inventory, timing.ab, timing.compare, timing.calibrate],
-    "With GitHub": [audit.audit, dispatch.dispatch],
+    "With GitHub": [github.audit, dispatch.dispatch],
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.add_typer(workflows.workflows, name="workflows", rich_help_panel="With GitHub")
+        app.command(rich_help_panel=panel, cls=run.RunCommand if command is run.run else None)(command)
+app.add_typer(github.workflows, name="workflows", rich_help_panel="With GitHub")
 app.add_typer(runner.runner, name="runner", rich_help_panel="With GitHub")
 
 

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kernelgate import report
-from kernelgate.cli import options, remote, terminal
-from kernelgate.cli.publish import check_folder
-from kernelgate.config.project import Project, load_if_any
+from kernelgate.cli import options, terminal
+from kernelgate.cli.collect import check_folder
+from kernelgate.config.load import load_if_any
+from kernelgate.config.project import Project
 from kernelgate.errors import MachineFault, UsageError
-from kernelgate.evidence.files import write_text
-from kernelgate.processes import git
+from kernelgate.files import write_text
+from kernelgate.git import git
 
 if TYPE_CHECKING:
-    from kernelgate.github.verdict import Verdict
+    from kernelgate.github.artifacts import RunVerdict
 
 _RUNS = Path("kernelgate-runs")
 _RUN = re.compile(r"(?:https?://[^/]+/(?P<repository>[^/]+/[^/]+)/actions/runs/)?(?P<id>[0-9]+)(?:[/?#].*)?")
@@ -39,16 +40,15 @@ def dispatch(
         float | None,
         typer.Option(callback=options.positive, metavar="N", help="Stop waiting after this long. The run goes on."),
     ] = None,
-    repository: remote.Repository = None,
-    api_url: remote.ApiUrl = None,
+    repository: options.Repository = None,
+    api_url: options.ApiUrl = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Start the perf workflow on GitHub, follow it, and print its report."""
     from kernelgate.github import artifacts, runs
-    from kernelgate.github.access import find_access
-    from kernelgate.github.api import Api
-    from kernelgate.github.verdict import judge
+    from kernelgate.github.api import Api, find_access
+    from kernelgate.github.artifacts import judge
 
     if out:
         check_folder(out)
@@ -97,9 +97,9 @@ def _check(project: Project, archs: list[str], suites: list[str], ref: str, *, i
 
     if is_checked_out:  # another branch may have other archs and suites
         project.chosen(project.named_archs(archs), suites)
-        for name in (name for name in archs if not project.document.archs[name].labels):
+        for name in (name for name in archs if not project.config.archs[name].labels):
             raise UsageError(f"{name} has no runner. Give it `labels` in {project.file.name}.")
-    if not is_admitted(ref, project.document.github.branches):
+    if not is_admitted(ref, project.config.github.branches):
         _say(f'Warning: "{ref}" is not among github.branches, so the guard of `kernelgate runner` denies its jobs.')
 
 
@@ -132,7 +132,7 @@ def _say(text: str) -> None:
     terminal.console(stderr=True).print(terminal.plain(text), soft_wrap=True)
 
 
-def _show(verdict: "Verdict", markdown: Path | None, *, json: bool) -> None:
+def _show(verdict: "RunVerdict", markdown: Path | None, *, json: bool) -> None:
     from rich.markdown import Markdown
 
     screen = terminal.console(stderr=json)

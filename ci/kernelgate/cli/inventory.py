@@ -29,8 +29,7 @@ def inventory(
     json: options.Json = False,
 ) -> None:
     """List the kernels in CUDA and HIP binaries, with no GPU."""
-    from kernelgate.binaries.difference import difference
-    from kernelgate.binaries.inventory import take_inventory
+    from kernelgate.binaries.inventory import difference, take_inventory
     from kernelgate.report import inventory as report
 
     found, changes = take_inventory(files, arch or (), kernel or ()), None

@@ -40,3 +40,11 @@ Require = Annotated[
     ),
 ]
 Threshold = Annotated[float, typer.Option(parser=_share, metavar="SHARE", help="The change that matters: 5% or 0.05.")]
+
+
+Repository = Annotated[
+    str | None, typer.Option("--repo", metavar="OWNER/NAME", help="Default: the one that this checkout pushes to.")
+]
+ApiUrl = Annotated[
+    str | None, typer.Option(metavar="URL", envvar="GITHUB_API_URL", help="Default: https://api.github.com.")
+]

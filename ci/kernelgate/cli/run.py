@@ -1,20 +1,27 @@
-"""`kernelgate run` and `kernelgate plan`."""
+"""`kernelgate run`, `lock` and `plan`."""
 
+import os
 import re
 import secrets
 import sys
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from kernelgate import plan as planning
 from kernelgate.cli import options, terminal
-from kernelgate.cli.publish import check_folder, publish, withdraw
-from kernelgate.collect.collection import Collection
-from kernelgate.config.project import load
+from kernelgate.cli.collect import check_folder, publish, withdraw
+from kernelgate.collect import Collection
+from kernelgate.collect.batch import Batch
+from kernelgate.config.load import find_file, load
 from kernelgate.errors import UsageError, unknown_name
 from kernelgate.evidence.cell import Level, Shard, Stage
-from kernelgate.evidence.files import write_text
+from kernelgate.files import write_text
+from kernelgate.plan import Request
 
 _STAGES = ", ".join(Stage)
 
@@ -46,41 +53,73 @@ def run(
     enclosed: Annotated[bool, typer.Option("--enclosed", hidden=True)] = False,  # what --container becomes inside
 ) -> None:
     """Take an arch through build, correctness, equivalence and throughput, and write the report."""
-    from kernelgate.stages import pipeline
-    from kernelgate.stages.batch import join
-    from kernelgate.stages.request import Request
+    from kernelgate import pipeline
+    from kernelgate.builders import cache
 
-    project, part = load(config), _shard(shard, stage)
+    folder = _evidence_folder(out, config)
+    reports, part = folder / "report", _shard(shard, stage)
+    shared = Batch(folder, batch, " ".join([arch, *(stage or ())])) if batch else None
+    if shared:
+        shared.note_start()
+    project = load(config)
     variants = project.chosen([project.arch(arch)], suite or (), variant or ())
-    for absent in set(stage or ()).difference(*(each.stages for each in variants)):
-        names = ", ".join(dict.fromkeys(each.suite for each in variants))
+    for absent in set(stage or ()).difference(*(chosen.stages for chosen in variants)):
+        names = ", ".join(dict.fromkeys(chosen.suite for chosen in variants))
         raise UsageError(f"{absent} is not declared for {names} on {arch}, so nothing would run.")
     request = Request(
-        project=project,
-        arch=project.arch(arch),
-        variants=tuple(variants),
-        stages=frozenset(stage or Stage) - ({Stage.THROUGHPUT} if part else set()),
+        variants=variants,
+        stages=set(stage or Stage) - ({Stage.THROUGHPUT} if part else set()),
         require=require,
-        out=(out or project.root / "evidence").resolve(),
-        seed=secrets.randbelow(10_000) if seed is None else seed,
+        shard=part,
         selection=selection or None,
         against=against,
-        shard=part,
+        seed=secrets.randbelow(10_000) if seed is None else seed,
+        out=folder,
         is_in_container=enclosed,
     )
-    reports = request.out / "report"
     check_folder(reports)
-    withdraw(reports)
-    if out is None and not request.out.exists():
-        write_text(request.out / ".gitignore", "*\n")
+    cache_bytes = cache.size_limit()
+    if out is None and not (folder / ".gitignore").exists() and not any(folder.glob("[!.]*")):
+        write_text(folder / ".gitignore", "*\n")
     if container:
         from kernelgate.runner.enclosed import run_in_container
 
-        raise typer.Exit(run_in_container(request, sys.argv[1:]))
+        raise typer.Exit(run_in_container(planning.plan(project, request), sys.argv[1:]))
     with terminal.progress() as progress:
-        own = list(pipeline.run(request, progress))
-    earlier = join(request, batch, own) if batch else []
-    publish(Collection(own), reports, json=json, written=Collection([*earlier, *own]) if earlier else None)
+        own = pipeline.run(project, project.arch(arch), request, progress)
+    cache.prune(cache_bytes)
+    publish(Collection(own), reports, json=json, written=shared.with_earlier_runs(own) if shared else None)
+
+
+class RunCommand(TyperCommand):
+    """Withdraws the last report first of all, so that a run which is refused for its words leaves none either."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not {"-h", "--help"}.intersection(args):
+            named = dict(pairwise(part for word in args for part in re.split(r"(?:(?<=^--out)|(?<=^--config))=", word)))
+            out, config = (Path(named[flag]) if flag in named else None for flag in ("--out", "--config"))
+            with suppress(UsageError, OSError):  # the run itself will say what is wrong
+                withdraw(_evidence_folder(out, config) / "report")
+        return super().parse_args(ctx, args)
+
+
+def _evidence_folder(out: Path | None, config: Path | None) -> Path:
+    return (out or (config or find_file(Path.cwd())).resolve().parent / "evidence").resolve()
+
+
+def lock(
+    archs: Annotated[list[str] | None, typer.Argument(help="Default: every arch that has a suite.")] = None,
+    suite: options.Suites = None,
+    config: options.Config = None,
+) -> None:
+    """Build, and write each kernel's resources into its suite's lock file."""
+    from kernelgate.locking import update_locks
+
+    project = load(config)
+    with terminal.progress() as progress:
+        changed = update_locks(project, project.chosen(project.named_archs(archs), suite or ()), progress)
+    for file, has_changed in changed.items():
+        print(terminal.plain(f"{os.path.relpath(file)}: {'updated' if has_changed else 'unchanged'}"))
 
 
 def plan(
@@ -94,13 +133,18 @@ def plan(
     config: options.Config = None,
 ) -> None:
     """Write what should run in this checkout, for `collect --plan`."""
-    from kernelgate.stages.plan import make_plan
+    from kernelgate.inputs import expected_evidence
 
     project = load(config)
     chosen = project.named_archs(archs)
-    for name in set(suite or ()) - project.document.suites.keys():
-        raise UsageError(unknown_name("suite", name, project.document.suites))
-    text = make_plan(project, chosen, suite or (), stage or (), require).model_dump_json(indent=2) + "\n"
+    for name in set(suite or ()) - project.config.suites.keys():
+        raise UsageError(unknown_name("suite", name, project.config.suites))
+    variants = [variant for variant in project.chosen(chosen, ()) if not suite or variant.suite in suite]
+    tasks = [task for task in planning.plan(project, Request(variants, stage or tuple(Stage))) if task.must_run]
+    left_out = [arch.name for arch in project.archs if arch not in chosen]
+    left_out += [other for other in Stage if stage and other not in stage]
+    expected = expected_evidence(tasks, require, (f"{name}, which the plan leaves out" for name in left_out))
+    text = expected.model_dump_json(indent=2) + "\n"
     if out:
         write_text(out, text)
     else:

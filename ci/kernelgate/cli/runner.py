@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from kernelgate.cli import options, remote, terminal
+from kernelgate.cli import options, terminal
 from kernelgate.config.archs import Vendor
-from kernelgate.config.project import load
+from kernelgate.config.load import load
 from kernelgate.errors import MachineFault, UsageError
+from kernelgate.github.api import find_repository
 
 runner = typer.Typer(no_args_is_help=True, help="Keep self-hosted GPU runners: one job to a clean container.")
 
@@ -22,7 +23,7 @@ StateFolder = Annotated[
 
 @runner.command()
 def serve(
-    repository: remote.Repository = None,
+    repository: options.Repository = None,
     gpus: Annotated[
         list[str] | None,
         typer.Option(metavar="SET", help="One runner's GPUs, such as 0,1; or none. Repeatable. Default: one for each."),
@@ -37,11 +38,11 @@ def serve(
         str | None, typer.Option(metavar="URL", envvar="DOCKER_HOST", help="Default: unix:///var/run/docker.sock.")
     ] = None,
     folder: StateFolder = None,
-    api_url: remote.ApiUrl = None,
+    api_url: options.ApiUrl = None,
     config: options.Config = None,
 ) -> None:
     """Keep an ephemeral runner on each GPU of this host. SIGTERM lets running jobs finish."""
-    from kernelgate.github.access import find_access
+    from kernelgate.github.api import find_access
     from kernelgate.runner.serve import Service
     from kernelgate.runner.state import default_folder
 
@@ -85,7 +86,7 @@ def status(folder: StateFolder = None, json: options.Json = False) -> None:
 @runner.command()
 def values(
     arch: Annotated[str, typer.Argument(help="An arch of kernelgate.yml.", show_default=False)],
-    repository: remote.Repository = None,
+    repository: options.Repository = None,
     secret: Annotated[str, typer.Option(metavar="NAME", help="The secret with GitHub's credentials.")] = "kernelgate",
     gpus: Annotated[int, typer.Option(min=1, metavar="N", help="How many GPUs a runner gets.")] = 1,
     node: Annotated[
@@ -94,11 +95,11 @@ def values(
     group: Annotated[
         list[int] | None, typer.Option(min=0, metavar="GID", help="The group of the nodes' /dev/kfd. Repeatable.")
     ] = None,
-    api_url: remote.ApiUrl = None,
+    api_url: options.ApiUrl = None,
     config: options.Config = None,
 ) -> None:
     """Print Helm values for an arch's scale set in GitHub's Actions Runner Controller."""
-    from kernelgate.github.access import checked_api_url, find_repository, site
+    from kernelgate.github.api import checked_api_url, site
     from kernelgate.runner import kubernetes
 
     project, api_url = load(config), checked_api_url(api_url)

@@ -11,12 +11,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from kernelgate.collect.collection import Collection
+from kernelgate.collect import Collection
 from kernelgate.evidence.cell import Problem
 from kernelgate.github.job import inert
 from kernelgate.report import page
-from kernelgate.report.figures import key_figure, plural
 from kernelgate.report.outline import TONES
+from kernelgate.report.page import key_figure, plural
 
 _LOG_SECONDS = 10  # between progress lines, where there is no terminal to redraw
 _PROBLEMS_SHOWN = 8  # of each stage

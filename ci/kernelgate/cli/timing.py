@@ -10,14 +10,15 @@ from typing import Annotated, NoReturn
 import typer
 
 from kernelgate.cli import options, terminal
+from kernelgate.collect import Collection
 from kernelgate.collect.attempts import latest
-from kernelgate.collect.collection import Collection
 from kernelgate.collect.gather import gather
 from kernelgate.errors import GateError
-from kernelgate.evidence.results import Benchmark
-from kernelgate.evidence.rows import HOST_THRESHOLD, Mode, Row, Verdict, geomean
+from kernelgate.evidence.cases import Benchmark
+from kernelgate.evidence.cell import Arm
+from kernelgate.evidence.rows import HOST_THRESHOLD, Mode, Row, Turn, Verdict, geomean
 from kernelgate.report import speed
-from kernelgate.report.figures import duration
+from kernelgate.report.page import duration
 
 _NOT_INTERLEAVED = (
     "these runs were not interleaved, so whatever changed on the machine between them looks like a result."
@@ -53,15 +54,19 @@ def ab(
     json: options.Json = False,
 ) -> None:
     """Time two commands against each other, interleaved, until the verdict is clear."""
-    from kernelgate.timing.commands import CommandArm
+    from kernelgate.harnesses.shell import Shell
     from kernelgate.timing.sampling import Policy, sample
 
+    def take(side: str, command: str) -> dict[str, Turn]:
+        return Shell(Arm(side, None)).time(command, timeout, {}, file=file, wall=wall)[0]
+
     def rows() -> list[Row]:
-        commands = {"baseline": baseline, "candidate": candidate}
-        a, b = (CommandArm(name, command, file=file, wall=wall, is_warm=cold) for name, command in commands.items())
+        takes = partial(take, "baseline", baseline), partial(take, "candidate", candidate)
+        for warm_up in () if cold else takes:
+            warm_up()
         policy = Policy("process", Mode.COLD if cold else Mode.HOT, threshold, seconds, samples)
         with terminal.progress() as progress:
-            return sample(partial(a.take, timeout), partial(b.take, timeout), policy, progress=partial(progress, "ab"))
+            return sample(*takes, policy, progress=partial(progress, "ab"))
 
     _show(rows, json=json)
 
@@ -90,7 +95,7 @@ def calibrate(
     json: options.Json = False,
 ) -> None:
     """Measure this machine's noise floor, and how often it raises a false alarm or finds a planted slowdown."""
-    from kernelgate.devices import current
+    from kernelgate.executors import current
     from kernelgate.timing import calibration
 
     gpu = None if host else current.find()

@@ -1,1 +1,164 @@
-"""From evidence to one verdict."""
+"""From all the evidence of a change to one verdict, and to summary.json."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from kernelgate.collect.attempts import latest
+from kernelgate.collect.gaps import Gap, Unlaunched, find_gaps, shard_gaps, staleness, unlaunched
+from kernelgate.collect.gather import MERGED, Gathered, gather
+from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
+from kernelgate.evidence.cases import Benchmark, Case, CaseGroup, Results, Totals, count
+from kernelgate.evidence.cell import Level, Problem, Status
+from kernelgate.evidence.manifest import Evidence, Plan
+from kernelgate.formats import first_mistake
+from kernelgate.formats.benchmarks.samples import as_benchmarks
+from kernelgate.formats.text import decode
+
+PROOF = "route_proof"  # a property of a group whose routes were proven for all its cases together
+_NAMED_FAILURES = 200  # the JUnit file has them all
+
+
+@dataclass(frozen=True)
+class Collection:
+    evidence: Sequence[Evidence]
+    loose: Results = field(default_factory=Results)
+    gaps: Sequence[Gap] = ()
+    may_be_empty: bool = True  # where a plan or a run says what should be there, a build alone can be all
+
+    @cached_property
+    def groups(self) -> list[CaseGroup]:
+        own = [
+            CaseGroup(
+                f"{each.title} / {each.manifest.cell.level}",
+                each.cases,
+                tuple((PROOF, said) for said in each.manifest.proofs),
+            )
+            for each in self.evidence
+            if each.cases
+        ]
+        return [*own, *self.loose.groups]
+
+    @cached_property
+    def totals(self) -> Totals:
+        return count(case for group in self.groups for case in group.cases)
+
+    @cached_property
+    def benchmarks(self) -> list[Benchmark]:
+        own = [found for each in self.evidence for found in as_benchmarks(each.prefix, each.device, each.rows)]
+        return [*own, *self.loose.benchmarks]
+
+    @cached_property
+    def red_cases(self) -> list[tuple[CaseGroup, Case]]:
+        return [(group, case) for group in self.groups for case in group.cases if case.is_red]
+
+    @cached_property
+    def unlaunched(self) -> list[Unlaunched]:
+        return list(unlaunched(self.evidence))
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        found = [*(gap.problem for gap in self.gaps), *self.loose.problems]
+        found += [problem for each in self.evidence for problem in each.problems]
+        found += [problem for each in self.unlaunched for problem in each.problems]
+        found += self._loose_failures()
+        is_empty = not self.totals.passed and not any(each.seconds for each in self.benchmarks)
+        if is_empty and not self.may_be_empty and not found:
+            found.append(Problem(code="nothing-ran", message="the inputs hold no passed test and no benchmark."))
+        return found
+
+    @property
+    def exit_code(self) -> int:
+        if any(problem.code != MACHINE_FAULT for problem in self.problems):
+            return GateError.exit_code
+        return MachineFault.exit_code if self.problems else 0
+
+    def _loose_failures(self) -> Iterator[Problem]:
+        red = [(group, case) for group in self.loose.groups for case in group.cases if case.is_red]
+        for group, case in islice(red, _NAMED_FAILURES):
+            where = case.classname or group.name
+            yield case.as_problem(f"{where}: " if where not in ("", case.name) else "")
+        if len(red) > _NAMED_FAILURES:
+            yield Problem(code="case-failed", message=f"{len(red) - _NAMED_FAILURES:,} more cases failed.")
+        for each in self.loose.benchmarks:
+            if each.error:
+                yield Problem(code="benchmark-errored", message=f"{each.name}: {each.error}")
+
+
+def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: Path | None = None) -> Collection:
+    seen: set[Path] = set()
+    theirs = gather(contributed, seen)  # first, because it may lie inside one of the other paths
+    found = gather(paths, seen)
+    _add_contributed(found, theirs)
+    try:
+        plan = read_plan(plan_file) if plan_file else None
+    except GateError as error:
+        found.loose.problems.insert(0, Problem.of(error))
+        plan = None
+    if plan is None:
+        counted = latest(found.evidence)
+        return Collection(counted, found.loose, list(shard_gaps(counted)), may_be_empty=False)
+
+    evidence = [
+        replace(each, contributed=True) if plan.run not in (None, each.manifest.origin.run) else each
+        for each in found.evidence
+    ]
+    changes = list(zip(evidence, map(staleness(plan), (stage.manifest for stage in evidence)), strict=True))
+    stale = [(stage, change) for stage, change in changes if change]
+    counted = latest([stage for stage, change in changes if not change])
+    left_out = sorted({f"{stage.title}, from evidence that was stale and is left out" for stage, _ in stale})
+    found.loose.not_measured += [*plan.not_measured, *left_out]
+    return Collection(counted, found.loose, [*find_gaps(plan, counted, stale), *shard_gaps(counted)])
+
+
+def _add_contributed(found: Gathered, theirs: Gathered) -> None:
+    found.evidence += [replace(each, contributed=True) for each in theirs.evidence]
+    theirs.loose.groups = [replace(group, name=f"{group.name} (contributed)") for group in theirs.loose.groups]
+    theirs.loose.benchmarks = [replace(each, name=f"contributed/{each.name}") for each in theirs.loose.benchmarks]
+    found.loose.extend(theirs.loose)
+
+
+def read_plan(file: Path) -> Plan:
+    try:
+        return Plan.model_validate_json(decode(file.read_bytes()))
+    except OSError as error:
+        cause = str(error.strerror)
+    except ValidationError as error:
+        cause = first_mistake(error)
+    raise GateError("unreadable-plan", f"the plan {file} cannot be read: {cause}. `kernelgate plan` writes one.")
+
+
+def summarize(collection: Collection) -> dict[str, Any]:
+    return {
+        "format": 1,
+        "generator": MERGED,
+        "passed": not collection.problems,
+        "problems": [problem.model_dump() for problem in collection.problems],
+        "tests": collection.totals.model_dump(),
+        "benchmarks": [
+            {"name": each.name, "seconds": each.seconds} | ({"rate": each.rate} if each.rate else {})
+            for each in collection.benchmarks
+        ],
+        "stages": list(_stages(collection)),
+    }
+
+
+def _stages(collection: Collection) -> Iterator[dict[str, Any]]:
+    for each in collection.evidence:
+        marks = {"flaky": each.flaky, "contributed": each.contributed, "attempt": each.manifest.origin.attempt}
+        yield {**each.manifest.cell.model_dump(), "status": each.manifest.status, **marks}
+    shown = {str(each.manifest.cell) for each in collection.evidence if not each.contributed}
+    for gap in collection.gaps:
+        if str(gap.cell) not in shown:
+            yield {
+                **gap.cell.model_dump(),
+                "level": Level.BUILT,
+                "status": Status.NOT_RUN,
+                "flaky": False,
+                "contributed": False,
+            }

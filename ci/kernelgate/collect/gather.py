@@ -9,9 +9,9 @@ from pathlib import Path, PurePosixPath
 
 from kernelgate.collect.sources import MAX_FILE_BYTES, Source, Walk
 from kernelgate.errors import GateError
+from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Problem, Stage
-from kernelgate.evidence.results import Results
-from kernelgate.evidence.stage import Evidence
+from kernelgate.evidence.manifest import Evidence
 from kernelgate.formats import read_results, stage_folder, unknown_format, unreadable
 from kernelgate.formats.text import decode
 

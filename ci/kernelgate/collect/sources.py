@@ -14,8 +14,9 @@ from typing import IO
 
 from kernelgate.errors import GateError
 from kernelgate.evidence.cell import Problem
+from kernelgate.files import PRIVATE
 from kernelgate.formats import unreadable
-from kernelgate.formats.stage_folder import BATCH
+from kernelgate.formats.stage_folder import LOCAL
 
 MAX_FILE_BYTES = 256 << 20
 MAX_UNZIPPED_BYTES = 2 << 30  # of one zip, with the zips inside it
@@ -131,4 +132,14 @@ class Walk:
 
 
 def _is_litter(name: str) -> bool:
-    return name in ("__MACOSX", ".git", ".nox", ".venv", ".DS_Store", ".gitignore", BATCH) or name.startswith("._")
+    return name in (
+        "__MACOSX",
+        ".git",
+        ".nox",
+        ".venv",
+        ".DS_Store",
+        ".gitignore",
+        PRIVATE,
+        LOCAL,
+        ".batch",
+    ) or name.startswith("._")

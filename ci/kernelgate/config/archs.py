@@ -1,8 +1,11 @@
-"""The archs that kernelgate knows. A new one is one line in the table."""
+"""What kernelgate knows of each arch. An arch that is not in the table works too, with no known limits."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from enum import StrEnum
+
+from kernelgate.errors import did_you_mean
 
 KIB = 1024
 
@@ -40,6 +43,7 @@ class Arch:
     wave_size: int
     shared_bytes: int  # static plus dynamic, for one workgroup
     suffix: str = ""  # "a" admits instructions that only this very chip has
+    is_known: bool = True  # False: `shared_bytes` is only what all of its vendor's archs have
 
     @property
     def target(self) -> str:
@@ -53,8 +57,23 @@ class Arch:
         return int(gpu_arch.removeprefix("sm_")) > int(self.name.removeprefix("sm_"))
 
 
-ARCHS = {
-    arch.name: arch
+def is_arch(name: str) -> bool:
+    """Whether it is spelled like an arch. Only a compiler can tell whether such a chip exists."""
+    return bool(re.fullmatch(r"cpu|sm_[1-9]\d{1,2}|gfx[1-9]\d{1,2}[0-9a-f]", name))
+
+
+class _Archs(dict[str, Arch]):
+    def __missing__(self, name: str) -> Arch:
+        if not is_arch(name):
+            raise KeyError(name)
+        if name.startswith("sm_"):
+            return Arch(name, Vendor.NVIDIA, 32, 48 * KIB, is_known=False)
+        generation = int(name[3:-2])  # HIP compiles for waves of 32 from gfx10 on
+        return Arch(name, Vendor.AMD, 32 if generation >= 10 else 64, 64 * KIB, is_known=False)
+
+
+ARCHS = _Archs(
+    (arch.name, arch)
     for arch in (
         Arch("gfx90a", Vendor.AMD, 64, 64 * KIB),
         Arch("gfx942", Vendor.AMD, 64, 64 * KIB),
@@ -74,9 +93,12 @@ ARCHS = {
         Arch("sm_120", Vendor.NVIDIA, 32, 99 * KIB),
         Arch("cpu", Vendor.CPU, 1, 0),
     )
-}
+)
 
 
 def all_extras(archs: Iterable[Arch]) -> list[str]:
-    needs = (EXTRAS[arch.vendor] for arch in archs)
-    return sorted({name for each in needs for name in (*each.to_compile, *each.to_list_kernels, *each.to_drive)})
+    return sorted({name for arch in archs for names in astuple(EXTRAS[arch.vendor]) for name in names})
+
+
+def unknown_arch(name: str) -> str:
+    return f'unknown arch "{name}".{did_you_mean(name, ARCHS)} Expected a name like gfx942 or sm_90, or cpu.'

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kernelgate.config.patterns import matches
-from kernelgate.config.section import Place
+from kernelgate.config.section import Place, matches
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
 
 FIXED_KEYS = ("kind", "path", "archs", "builder", "shards")  # they say which suite it is, and where CI runs it

@@ -5,40 +5,39 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernelgate.config.archs import ARCHS, TOOLCHAINS, Vendor
-from kernelgate.config.commands import ArmEntry, ArmsCommands, TestCommand
+from kernelgate.config.archs import ARCHS, TOOLCHAINS, is_arch, unknown_arch
 from kernelgate.config.overlays import FIXED_KEYS
-from kernelgate.config.patterns import expand, matches
-from kernelgate.config.schema import CompiledEntry, Document, SuiteEntry
-from kernelgate.config.section import NAME, Place
-from kernelgate.config.stages import Tests, TimedStage
-from kernelgate.config.variant import Variant
+from kernelgate.config.project import Variant
+from kernelgate.config.schema import CompiledEntry, ConfigFile, SuiteEntry
+from kernelgate.config.section import NAME, Place, expand, matches
+from kernelgate.config.stages import ArmsCommands, ArmSection, CaseStage, TestCommand, Tests, TimedStage, Waiver
 from kernelgate.errors import did_you_mean, unknown_name
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
 
 Mistakes = Iterator[tuple[Place, str]]
 
 
-def in_document(document: Document, root: Path) -> Mistakes:
+def in_file(config: ConfigFile, root: Path) -> Mistakes:
     """What must hold before overlays can be applied."""
-    for name, entry in document.archs.items():
-        yield from _one_of(("archs", name), "arch", name, ARCHS)
-        if name in ARCHS and entry.toolchain is not None:
+    for name, entry in config.archs.items():
+        if not is_arch(name):
+            yield ("archs", name), unknown_arch(name)
+        elif entry.toolchain is not None:
             valid = TOOLCHAINS[ARCHS[name].vendor]
             yield from _one_of(("archs", name, "toolchain"), "toolchain", entry.toolchain, valid)
-    for name, suite in document.suites.items():
-        yield from _archs(("suites", name, "archs"), suite, document)
+    for name, suite in config.suites.items():
+        yield from _archs(("suites", name, "archs"), suite, config)
         yield from _exists(("suites", name, "path"), root, suite.path)
         yield from _overlays(("suites", name), {"per_arch": suite.per_arch, "variants": suite.variants}, suite.archs)
 
 
-def _archs(place: Place, suite: SuiteEntry, document: Document) -> Mistakes:
+def _archs(place: Place, suite: SuiteEntry, config: ConfigFile) -> Mistakes:
     for index, arch in enumerate(suite.archs):
-        if arch in ARCHS and arch not in document.archs:
+        if arch in ARCHS and arch not in config.archs:
             yield (*place, index), f'"{arch}" is not declared. Add it to the top-level "archs".'
-        elif arch not in ARCHS:
-            yield from _one_of((*place, index), "arch", arch, document.archs)
-        elif isinstance(suite, CompiledEntry) and ARCHS[arch].vendor is Vendor.CPU:
+        elif arch not in config.archs:
+            yield from _one_of((*place, index), "arch", arch, config.archs)
+        elif isinstance(suite, CompiledEntry) and arch == "cpu":
             yield (*place, index), 'a compiled suite needs a GPU arch. For "cpu", use "kind: wrapped".'
 
 
@@ -65,7 +64,7 @@ def _overlay(place: Place, overlay: object, archs: Sequence[str]) -> Mistakes:
         yield from (((*place, key), "it cannot differ by arch or variant.") for key in FIXED_KEYS if key in overlay)
         stages = overlay.get("stages", [])
         for stage in stages if isinstance(stages, list) else [f"{stages}, in no list"]:
-            yield from _one_of((*place, "stages"), "stage", str(stage), [each.value for each in Stage])
+            yield from _one_of((*place, "stages"), "stage", str(stage), list(Stage))
         yield from _overlays(place, overlay, archs)
     elif not (overlay is None and "per_arch" in place and kind == "variants"):  # which drops that variant
         yield place, f"Input should be a mapping; found {overlay!r:.80}."
@@ -85,13 +84,13 @@ def in_variant(variant: Variant, siblings: Mapping[str, Variant]) -> Mistakes:
             yield ("build", "size", "base"), f'"{base}" has a base of its own. Name that one.'
     if isinstance(suite, CompiledEntry) and not missing:
         yield from _compiled(variant, suite)
-    for stage in suite.stages:
-        yield from _stage(suite, stage, folder)
+    for stage, declared in suite.case_stages.items():
+        yield from _stage(suite, stage, declared, folder)
 
 
 def _build_files(variant: Variant) -> Mistakes:
     build = variant.entry.build
-    yield from _all_exist(("build", "sources"), variant.folder, list(map(variant.filled, build.sources)))
+    yield from _all_exist(("build", "sources"), variant.folder, variant.source_patterns)
     if build.kernels_file:
         yield from _exists(("build", "kernels_file"), variant.folder, variant.filled(build.kernels_file))
     if build.generated:
@@ -115,16 +114,15 @@ def _compiled(variant: Variant, suite: CompiledEntry) -> Mistakes:
 
 
 def _routes_in_use(suite: CompiledEntry) -> dict[str, list[str]]:
-    """Another arch or variant may be the one that has the others."""
-    stages = [declared for stage in suite.stages if (declared := suite.declared(stage))]
-    used = {route for each in stages for counts in (each.routes, each.full_routes) for route, n in counts.items() if n}
+    """The routes that this variant's cases take. The others may belong to another arch or variant."""
+    counts = [
+        count for stage in suite.case_stages.values() for count in (*stage.routes.items(), *stage.full_routes.items())
+    ]
+    used = {route for route, number in counts if number}
     return {route: patterns for route, patterns in suite.routes.items() if route in used}
 
 
-def _stage(suite: SuiteEntry, stage: Stage, folder: Path) -> Mistakes:
-    declared = suite.declared(stage)
-    if declared is None:
-        return
+def _stage(suite: SuiteEntry, stage: Stage, declared: CaseStage, folder: Path) -> Mistakes:
     if isinstance(declared, Tests):
         yield from _all_exist((stage.value, "tests"), folder, declared.tests)
     for key, counts in (("routes", declared.routes), ("full_routes", declared.full_routes)):
@@ -136,14 +134,18 @@ def _stage(suite: SuiteEntry, stage: Stage, folder: Path) -> Mistakes:
         yield from _arm((stage.value, "baseline"), declared.baseline, suite)
         yield from _arm((stage.value, "candidate"), declared.candidate, suite)
     accepted = declared.accepted if isinstance(declared, TimedStage) else []
-    for key, limits in (("skips", [e.archs for e in declared.skips]), ("accepted", [e.archs for e in accepted])):
-        for index, archs in enumerate(limits):
-            for arch in archs or ():
+    waivers: dict[str, Sequence[Waiver]] = {"skips": declared.skips, "accepted": accepted}
+    for key, listed in waivers.items():
+        for index, waiver in enumerate(listed):
+            for arch in waiver.archs or ():
                 yield from _one_of((stage.value, key, index, "archs"), "arch", arch, suite.archs)
 
 
-def _arm(place: Place, arm: ArmEntry, suite: SuiteEntry) -> Mistakes:
-    named = [(place, arm.route), *(((*place, "launches", at), each.route) for at, each in enumerate(arm.launches))]
+def _arm(place: Place, arm: ArmSection, suite: SuiteEntry) -> Mistakes:
+    named = [
+        (place, arm.route),
+        *(((*place, "launches", at), expected.route) for at, expected in enumerate(arm.launches)),
+    ]
     for within, route in named:
         yield from _one_of((*within, "route"), "route", route, suite.routes) if route else ()
 

@@ -1,14 +1,26 @@
-"""The keys of kernelgate.yml. docs/configuration.md describes each."""
+"""The top of kernelgate.yml: its archs and suites, and its JSON Schema. docs/configuration.md describes each key."""
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import CoreSchema, core_schema
 
-from kernelgate.config.build import BuildCommand, JitSources, Sources
-from kernelgate.config.commands import ComparedCommands, TestCommand, TimedCommands
 from kernelgate.config.github import GitHub
 from kernelgate.config.section import Name, Section, Text, Texts, Value, wrong_name
-from kernelgate.config.stages import CaseStage, Tests, TimedStage, TimedTests
+from kernelgate.config.stages import (
+    BuildCommand,
+    CaseStage,
+    CommandStage,
+    ComparedCommands,
+    JitSources,
+    Sources,
+    TestCommand,
+    Tests,
+    TimedCommands,
+    TimedTests,
+)
 from kernelgate.evidence.cell import Stage
 
 
@@ -19,65 +31,69 @@ class ArchEntry(Section):
     image: Text | None = None  # that its runners and `--container` use
 
 
-class Builder(Section):
+class BuildRunner(Section):
     """Where CI builds a suite that a plain hosted runner cannot build."""
 
     labels: Texts | None = None
     image: Text | None = None
 
 
+def _harness(section: object) -> str:
+    """A stage with "tests" is run by pytest, and one with a command by the shell. A misspelled key counts too."""
+    if not isinstance(section, dict):
+        return "<command>" if isinstance(section, CommandStage) else "<pytest>"
+    has_command = "tests" not in section and get_close_matches("command", list(map(str, section)))
+    return "<command>" if has_command else "<pytest>"
+
+
+_PYTEST, _COMMAND, _EITHER = Tag("<pytest>"), Tag("<command>"), Discriminator(_harness)
+_Correctness = Annotated[Annotated[Tests, _PYTEST] | Annotated[TestCommand, _COMMAND], _EITHER]
+_Equivalence = Annotated[Annotated[Tests, _PYTEST] | Annotated[ComparedCommands, _COMMAND], _EITHER]
+_Throughput = Annotated[Annotated[TimedTests, _PYTEST] | Annotated[TimedCommands, _COMMAND], _EITHER]
+
+
 class _Suite(Section):
+    """`kind` chooses the builder. Each stage's own keys choose its harness."""
+
     path: Text
     archs: Texts
     inputs: list[Text] = []
     test_folders: list[Text] = []
     routes: dict[Name, Texts] = {}
-    builder: Builder | None = None
+    env: dict[str, Value | None] = {}
+    gpus: Annotated[int, Field(ge=1)] = 1
+    builder: BuildRunner | None = None
     shards: Annotated[int, Field(ge=1, le=64)] = 1
     per_arch: dict[Text, dict[str, Any]] = {}
     variants: dict[Name, dict[str, Any]] = {}
-    correctness: CaseStage | None = None
-    equivalence: CaseStage | None = None
-    throughput: TimedStage | None = None
+    correctness: _Correctness | None = None
+    equivalence: _Equivalence | None = None
+    throughput: _Throughput | None = None
 
-    def declared(self, stage: Stage) -> CaseStage | None:
-        stages = {
-            Stage.CORRECTNESS: self.correctness,
-            Stage.EQUIVALENCE: self.equivalence,
-            Stage.THROUGHPUT: self.throughput,
-        }
-        return stages.get(stage)
+    @property
+    def case_stages(self) -> dict[Stage, CaseStage]:
+        """The declared stages that run cases."""
+        return {stage: section for stage in Stage if stage is not Stage.BUILD and (section := getattr(self, stage))}
 
     @property
     def stages(self) -> list[Stage]:
-        return [stage for stage in Stage if stage is Stage.BUILD or self.declared(stage)]
+        return [Stage.BUILD, *self.case_stages]
 
 
-class PytestEntry(_Suite):
-    correctness: Tests | None = None
-    equivalence: Tests | None = None
-    throughput: TimedTests | None = None
-
-
-class CompiledEntry(PytestEntry):
+class CompiledEntry(_Suite):
     kind: Literal["compiled"] = "compiled"
     build: Sources
 
 
-class JitEntry(PytestEntry):
+class JitEntry(_Suite):
     kind: Literal["jit"]
     build: JitSources
 
 
 class WrappedEntry(_Suite):
     kind: Literal["wrapped"]
-    inputs: list[Text]  # no default: only the user knows which files the commands read
-    env: dict[str, Value | None] = {}
-    gpus: Annotated[int, Field(ge=1)] = 1
+    inputs: list[Text]  # no default: only the user knows which ignored files the commands read
     build: BuildCommand
-    correctness: TestCommand | None = None
-    equivalence: ComparedCommands | None = None
-    throughput: TimedCommands | None = None
 
 
 KINDS = ("compiled", "jit", "wrapped")
@@ -103,7 +119,24 @@ _TaggedEntry = Annotated[
 ]
 
 
-class Document(Section):
+class ConfigFile(Section):
     archs: Annotated[dict[str, ArchEntry], Field(min_length=1)]
     suites: Annotated[dict[Name, _TaggedEntry], Field(min_length=1)]
     github: GitHub = Field(default_factory=GitHub)
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        """A section with no required key may be left empty, as in `gfx1201:`."""
+        made = super().model_schema(schema)
+        return made if "required" in made else made | {"type": ["object", "null"]}
+
+    def generate(self, schema: CoreSchema, mode: Any = "validation") -> JsonSchemaValue:
+        return {"$schema": self.schema_dialect, **super().generate(schema, mode), "title": "kernelgate.yml"}
+
+
+def json_schema() -> JsonSchemaValue:
+    return ConfigFile.model_json_schema(schema_generator=_Generator)

@@ -1,6 +1,9 @@
-"""What every section of kernelgate.yml is made of."""
+"""What every section of kernelgate.yml is made of: checked keys, types of value, and patterns."""
 
+import glob
+import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
@@ -39,3 +42,17 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise wrong_name("key", str(key), cls.model_fields, key=str(key))
         return {} if given is None else given
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Only `*` is special in a pattern, because the names of kernels and cases are full of brackets."""
+    return any(re.fullmatch(".*".join(map(re.escape, text.split("*"))), name, re.DOTALL) for text in patterns)
+
+
+def expand(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    """In a path, `*` stays within one name and `**` crosses folders. A path with neither stands for itself."""
+    found: list[str] = []
+    for pattern in patterns:
+        escaped = "*".join(map(glob.escape, pattern.split("*")))
+        found += sorted(glob.glob(escaped, root_dir=folder, recursive=True)) if "*" in pattern else [pattern]  # noqa: PTH207
+    return [folder / name for name in dict.fromkeys(found)]

@@ -1,13 +1,110 @@
-"""The sections of a suite's stages that run cases."""
+"""The sections of a suite's four stages. docs/configuration.md and docs/wrapping.md describe each key."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 
-from kernelgate.config.section import Count, Positive, Section, Text, Texts, wrong_name
-from kernelgate.evidence.counts import Counts
-from kernelgate.evidence.rows import DEVICE_THRESHOLD, Mode, read_threshold
+from kernelgate.config.section import Count, Name, Positive, Section, Text, Texts, Value, wrong_name
+from kernelgate.evidence.cell import Arm
+from kernelgate.evidence.manifest import Counts
+from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Timing, read_threshold
+
+
+class Slack(Section):
+    """How far a kernel may grow past its entry in the lock file."""
+
+    registers: Count = 8
+    shared_bytes: Count = 0
+    stack_bytes: Count = 0
+    spill_bytes: Count = 0
+    code_share: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.1
+
+
+class Size(Section):
+    bytes: Annotated[int, Field(gt=0)] | None = None
+    ratio: Positive | None = None
+    base: Name | None = None  # a variant. None: the commit of --against
+
+    @model_validator(mode="after")
+    def _says_something(self) -> "Size":
+        if not (self.bytes or self.ratio or self.base):
+            raise PydanticCustomError("size", "a size needs bytes, ratio or base")
+        return self
+
+
+class Generated(Section):
+    command: Text
+    sources: Texts
+    files: Texts
+
+
+class BuildStage(Section):
+    """A build's sources and gates. Each builder's section adds the keys that say how to build."""
+
+    can_simulate: ClassVar[bool] = False  # whether it also builds for the simulator and for a stand-in GPU
+    sources: Texts
+    kernels: list[Text] | None = None
+    kernels_file: Text | None = None
+    within: Texts = ["*"]
+    forbidden: list[Text] = []
+    counts: dict[Text, Count] = {}
+    must_launch: list[Text] = []
+    lock: Text | None = None
+    slack: Slack = Field(default_factory=Slack)
+    size: Size | None = None
+    generated: Generated | None = None
+    stage_seconds: Positive = 1800
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The keys that decide what is built. A change to any other key needs no new build."""
+        return self.model_dump(exclude=BuildStage.model_fields.keys() - {"sources"})
+
+    @property
+    def hidden_reader(self) -> str | None:
+        """The command that builds, if there is one. We cannot see which files it reads."""
+        return None
+
+    @property
+    def is_fat(self) -> bool:
+        return False
+
+
+class Sources(BuildStage):
+    can_simulate = True
+    include: list[Text] = []
+    defines: dict[str, Value] = {}
+    flags: dict[str, list[Text]] = {}
+
+
+class JitSources(BuildStage):
+    """Kernels that are compiled as they run have no binary. The packages that compile them stand for it."""
+
+    packages: Texts
+
+
+class BuildCommand(BuildStage):
+    command: Text | None = None
+    binaries: list[Text] = []
+    packages: list[Text] = []
+    fat: bool = False
+    incremental: bool = False
+
+    @property
+    def hidden_reader(self) -> str | None:
+        return self.command
+
+    @property
+    def is_fat(self) -> bool:
+        return self.fat and bool(self.command)
+
+    @model_validator(mode="after")
+    def _makes_binaries(self) -> "BuildCommand":
+        if bool(self.command) != bool(self.binaries):
+            raise PydanticCustomError("binaries", '"command" and "binaries" need each other')
+        return self
 
 
 def _share(given: object) -> float:
@@ -17,14 +114,7 @@ def _share(given: object) -> float:
         raise PydanticCustomError("threshold", "{text}", {"text": str(error)}) from None
 
 
-def _as_written(share: float) -> float | str:
-    """An entry is read again once its overlays are laid over it, and a bare number from 1 up would be refused."""
-    return share if share < 1 else f"{share * 100}%"
-
-
-Threshold = Annotated[
-    float, BeforeValidator(_share), PlainSerializer(_as_written), WithJsonSchema({"type": ["number", "string"]})
-]
+Threshold = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["number", "string"]})]
 
 
 class Waiver(Section):
@@ -72,8 +162,9 @@ def mode_among(*valid: Mode) -> BeforeValidator:
 
 
 class CaseStage(Section):
-    """What a stage that runs cases may declare, in any kind of suite."""
+    """What any stage that runs cases may declare. Each harness's section adds the keys that say how to run them."""
 
+    is_in_process: ClassVar[bool] = False  # whether its cases run in our own process, which sees all that they read
     cases: Count | None = None
     routes: dict[str, Count] = {}
     full_routes: dict[str, Count] = {}
@@ -84,6 +175,20 @@ class CaseStage(Section):
     @property
     def counts(self) -> Counts:
         return Counts(cases=self.cases, routes=self.routes, full_routes=self.full_routes)
+
+    @property
+    def named_paths(self) -> list[str]:
+        """The paths and patterns that it names."""
+        return []
+
+    @property
+    def written_paths(self) -> list[str]:
+        """The result files that it writes in the suite's folder."""
+        return []
+
+    @property
+    def is_traced(self) -> bool:
+        return False
 
 
 class TimedStage(CaseStage):
@@ -97,13 +202,17 @@ class TimedStage(CaseStage):
     optional_peers: list[Text] = []
 
     @property
-    def protocol(self) -> tuple[int | None, int | None]:
-        """The warm-ups and samples of each process, where they are fixed."""
-        return None, None
+    def timing(self) -> Timing:
+        return Timing(mode=self.mode)
 
 
 class Tests(CaseStage):
+    is_in_process = True
     tests: Texts
+
+    @property
+    def named_paths(self) -> list[str]:
+        return self.tests
 
 
 class TimedTests(Tests, TimedStage):
@@ -111,11 +220,116 @@ class TimedTests(Tests, TimedStage):
     samples: Annotated[int, Field(gt=0)] | None = None
 
     @property
-    def protocol(self) -> tuple[int | None, int | None]:
-        return self.warm_ups, self.samples
+    def timing(self) -> Timing:
+        return Timing(mode=self.mode, warm_ups=self.warm_ups, samples=self.samples)
 
     @model_validator(mode="after")
     def _cold_has_one_sample(self) -> "TimedTests":
-        if self.mode is Mode.COLD and self.protocol != (None, None):
+        if self.mode is Mode.COLD and (self.warm_ups, self.samples) != (None, None):
             raise PydanticCustomError("cold", "cold mode takes one sample a process, with no warm-up")
         return self
+
+
+Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Service(Section):
+    start: Text
+    ready: Text
+    reset: Text | None = None
+    stop: Text | None = None
+    ready_seconds: Positive = 600
+    stop_seconds: Positive = 30
+
+
+class Expected(Section):
+    """How often a route or some kernels are launched: `count` times, or else at all."""
+
+    route: Name | None = None
+    kernel: Text | None = None
+    count: Count | None = None
+    case: Text | None = None  # in each case that matches. None: in all cases together
+    ranks: Annotated[int, Field(ge=1)] | None = None  # on each of this many ranks. None: on all together
+    labels: dict[str, Value] = {}
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> "Expected":
+        if (self.route is None) == (self.kernel is None):
+            raise PydanticCustomError("launches", 'name either a "route" or a "kernel"')
+        return self
+
+
+class ArmSection(Section):
+    env: dict[str, Value | None] = {}
+    service: Service | None = None
+    route: Name | None = None
+    launches: list[Expected] = []
+
+    def named(self, name: str) -> Arm:
+        return Arm(name, self.route, self.env)
+
+
+def paths_in(*commands: str) -> list[str]:
+    """The words of shell commands that may be relative paths."""
+    return re.findall(r"(?<![\w/$])[\w.][\w./*-]*", " ".join(commands))
+
+
+class CommandStage(CaseStage):
+    trace: bool = False
+
+    @property
+    def counts(self) -> Counts:
+        """Another program's cases are counted by route only where that is asked for."""
+        return Counts(cases=self.cases, routes=self.routes or None, full_routes=None)
+
+    @property
+    def is_traced(self) -> bool:
+        return self.trace
+
+
+class TestCommand(CommandStage, ArmSection):
+    command: Text
+    results: list[Text] = []
+
+    @property
+    def named_paths(self) -> list[str]:
+        return paths_in(self.command)
+
+    @property
+    def written_paths(self) -> list[str]:
+        return self.results
+
+
+class ArmsCommands(CommandStage):
+    commands: Annotated[dict[Text, Text], Field(min_length=1)]
+    baseline: ArmSection
+    candidate: ArmSection
+    fields: dict[Text, bool | int | float | str] = {}
+
+    @property
+    def named_paths(self) -> list[str]:
+        return paths_in(*self.commands.values())
+
+
+class ComparedCommands(ArmsCommands):
+    output: Literal["stdout", "files"] = "stdout"
+    compare: Literal["bytes", "tokens", "arrays"] = "bytes"
+    atol: Tolerance | None = None
+    rtol: Tolerance | None = None
+
+    @model_validator(mode="after")
+    def _only_arrays_have_a_bound(self) -> "ComparedCommands":
+        if (self.compare == "arrays") == (self.atol is None and self.rtol is None):
+            raise PydanticCustomError("bound", '"compare: arrays" and a bound, atol or rtol, need each other')
+        return self
+
+
+class TimedCommands(ArmsCommands, TimedStage):
+    threshold: Threshold = HOST_THRESHOLD
+    mode: Annotated[Mode, mode_among(Mode.HOT, Mode.COLD)] = Mode.HOT  # we cannot flush another program's caches
+    file: Text | None = None
+    wall: bool = False
+
+    @property
+    def written_paths(self) -> list[str]:
+        return [self.file] if self.file else []

@@ -1,9 +1,12 @@
-"""One test case's result, whatever produced it."""
+"""Cases, launches and benchmarks, whichever tool produced them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from pydantic import Field, NonNegativeInt
 
 from kernelgate.evidence.cell import Problem, Record
 
@@ -51,6 +54,12 @@ class Case(NamedTuple):
     output: str = ""
     properties: tuple[tuple[str, str], ...] = ()
 
+    @classmethod
+    def of_gate(cls, problem: Problem) -> "Case":
+        """A case that stands for a problem which belongs to no case."""
+        cause = ((Property.CAUSE.value, problem.code),)
+        return cls(problem.code, "kernelgate", Result.ERROR, message=problem.message, properties=cause)
+
     @property
     def is_red(self) -> bool:
         return self.result in (Result.FAILED, Result.ERROR)
@@ -58,6 +67,9 @@ class Case(NamedTuple):
     @property
     def is_full_size(self) -> bool:
         return FULL_SIZE in self.values(Property.SIZE)
+
+    def with_properties(self, more: Iterable[tuple[str, str]]) -> "Case":
+        return self._replace(properties=tuple(dict.fromkeys([*self.properties, *more])))
 
     def values(self, wanted: Property) -> list[str]:
         return [value for name, value in self.properties if name == wanted]
@@ -91,3 +103,78 @@ def count(cases: Iterable[Case]) -> Totals:
 def count_routes(cases: Iterable[Case]) -> Counter[str]:
     """How many cases proved each route. A case that compares two routes counts for both."""
     return Counter(route for case in cases if case.properties for route in set(case.values(Property.ROUTE)))
+
+
+class Launches(Record):
+    kernel: str = Field(min_length=1)
+    count: NonNegativeInt = 1
+    case: str | None = None
+    rank: NonNegativeInt = 0
+    labels: dict[str, str] = Field(default_factory=dict)
+    arm: str = ""
+
+
+def by_kernel(launches: Iterable[Launches]) -> Counter[str]:
+    counts = Counter[str]()
+    for each in launches:
+        counts[each.kernel] += each.count
+    return +counts
+
+
+def summed(launches: Iterable[Launches]) -> list[Launches]:
+    """The launches of all cases together."""
+    counts = Counter[tuple[str, str, int, tuple[tuple[str, str], ...]]]()
+    for each in launches:
+        counts[each.arm, each.kernel, each.rank, tuple(sorted(each.labels.items()))] += each.count
+    return [
+        Launches(arm=arm, kernel=kernel, rank=rank, labels=dict(labels), count=count)
+        for (arm, kernel, rank, labels), count in sorted((+counts).items())
+    ]
+
+
+@dataclass(frozen=True)
+class CaseGroup:
+    """A JUnit test suite. A nested one is a group of its own, named by its path."""
+
+    name: str
+    cases: Sequence[Case]
+    properties: tuple[tuple[str, str], ...] = ()
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How much a benchmark varied, where its file keeps no samples."""
+
+    relative_deviation: float
+    samples: int
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    seconds: float | None  # the median, else the mean; for a rate, the time of one byte, token or FLOP. None: errored
+    samples: tuple[float, ...] = ()
+    spread: Spread | None = None
+    rate: str = ""  # as the file gives it, such as "404.67 tokens/s"
+    error: str = ""
+    device: str = ""
+    mode: str = ""
+
+
+@dataclass
+class Results:
+    groups: list[CaseGroup] = field(default_factory=list)
+    benchmarks: list[Benchmark] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)  # those that belong to no case or benchmark
+    not_measured: list[str] = field(default_factory=list)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for group in self.groups for case in group.cases]
+
+    def extend(self, other: "Results") -> None:
+        self.groups += other.groups
+        self.benchmarks += other.benchmarks
+        self.problems += other.problems
+        self.not_measured += other.not_measured

@@ -1,8 +1,9 @@
-"""The fixed vocabulary: stages, levels, statuses, and the cell that a result belongs to."""
+"""The fixed vocabulary: stages, levels, statuses, arms, and the cell that a result belongs to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -67,6 +68,11 @@ class Cell(Record):
         """The suite, with its variant."""
         return self.suite if self.variant == DEFAULT_VARIANT else f"{self.suite}+{self.variant}"
 
+    @property
+    def place(self) -> tuple[str, str, Stage]:
+        """What the shards and levels of one stage have in common."""
+        return self.arch, self.subject, self.stage
+
     def __str__(self) -> str:
         return f"{self.arch} / {self.subject} / {self.stage}"
 
@@ -81,3 +87,20 @@ class Problem(Record):
 
     def as_error(self) -> KernelgateError:
         return MachineFault(self.message) if self.code == MACHINE_FAULT else GateError(self.code, self.message)
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One way to run the same work, and the route that it must take.
+
+    `env` holds environment variables, where None unsets one. `without` names modules that then cannot be imported.
+    """
+
+    name: str
+    route: str | None  # None: nothing proves which kernels it runs
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    without: tuple[str, ...] = ()
+
+
+Side = Literal["baseline", "candidate"]
+SIDES: tuple[Side, Side] = "baseline", "candidate"

@@ -1,13 +1,18 @@
-"""manifest.json: what a piece of evidence is, and all that it rests on."""
+"""The stored records: manifest.json, which says what a stage's evidence rests on, and plan.json."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, ConfigDict, Field, NonNegativeInt, model_validator
 
+from kernelgate.evidence.cases import Case, Launches
 from kernelgate.evidence.cell import Cell, Level, Problem, Record, Stage, Status
-from kernelgate.evidence.counts import Counts
-from kernelgate.evidence.launches import Launches
+from kernelgate.evidence.rows import Row
+from kernelgate.files import digest
 
 
 class Kernel(Record):
@@ -25,12 +30,33 @@ class Kernel(Record):
     code_sha256: str = ""
 
 
+class Resources(Record):
+    """A kernel's entry in a lock file. None: the binary does not record that figure."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    registers: NonNegativeInt | None = None
+    shared_bytes: NonNegativeInt
+    stack_bytes: NonNegativeInt | None = None
+    spill_bytes: NonNegativeInt | None = None
+    code_bytes: NonNegativeInt
+
+
+ByKernel = dict[str, Resources]
+
+
+ByCompiler = dict[str, ByKernel]
+
+
 class Role(StrEnum):
     MACHINE_CODE = "machine-code"
     PTX = "ptx"
     SIMULATOR = "simulator"
     PROGRAM = "program"
     TRACER = "tracer"
+
+
+TRACER = "tracer.so"  # the binary with that role
 
 
 class Binary(Record):
@@ -57,13 +83,18 @@ class Build(Record):
 
     @property
     def shipped(self) -> list[Binary]:
-        """Less those that only serve to run it without its GPU."""
+        """Excludes PTX, simulator and tracer files."""
         return [binary for binary in self.binaries if binary.role in (Role.MACHINE_CODE, Role.PROGRAM)]
 
     @property
     def kernels(self) -> list[Kernel]:
-        """Duplicates included."""
+        """Includes duplicates."""
         return [kernel for binary in self.shipped for kernel in binary.kernels]
+
+    @property
+    def is_loadable(self) -> bool:
+        """Whether `device.launch` can load its kernels. A program or a package loads its own."""
+        return any(binary.role is Role.MACHINE_CODE for binary in self.binaries)
 
     @property
     def size_bytes(self) -> int:
@@ -76,10 +107,10 @@ class SizeBase(Record):
 
 
 class Coverage(Record):
-    """One stage's part in telling which kernels no case launches."""
+    """The kernels that one stage launched. The collector adds up the stages to find kernels that none launched."""
 
     launched: tuple[str, ...]
-    stages: tuple[Stage, ...]  # all that have a part
+    stages: tuple[Stage, ...]  # the stages to add up
     must_launch: tuple[str, ...] = ()
 
 
@@ -105,6 +136,63 @@ class Against(Record):
     unchanged_cases: int = 0  # whose outputs are byte-identical to the commit's
 
 
+class Counts(Record):
+    """How many cases a stage must have, in all and on each route. None: any number."""
+
+    cases: int | None
+    routes: dict[str, int] | None
+    full_routes: dict[str, int] | None
+    test_files: tuple[str, ...] = ()  # each must have a case
+
+
+class Snapshot:
+    """A project's files at one moment: the digest of each, by its path from kernelgate.yml."""
+
+    def __init__(self, digests: Mapping[str, str]) -> None:
+        self._digests = digests
+
+    def digest(self, name: str) -> str | None:
+        return self._digests.get(name)
+
+    def like(self, pattern: str) -> list[str]:
+        """The files that match `**/NAME` or `FOLDER/*`."""
+        return self._by_pattern.get(pattern, [])
+
+    @cached_property
+    def _by_pattern(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for name in self._digests:
+            folder, _, base_name = name.rpartition("/")
+            index[f"**/{base_name}"].append(name)
+            index[f"{folder or '.'}/*"].append(name)
+        return index
+
+
+class Reads(Record):
+    """The project's files that a stage was seen to read, each with its digest."""
+
+    tracked: dict[str, str] = Field(default_factory=dict)
+    untracked: dict[str, str] = Field(default_factory=dict)  # another checkout need not have these
+    # A new file can matter too: a header may hide another of its name, and a test may list a folder.
+    listings: dict[str, list[str]] = Field(default_factory=dict)
+
+    def first_change(self, now: Snapshot) -> str | None:
+        """A file that has changed, gone or appeared since."""
+        changed = [name for name, then in self.tracked.items() if now.digest(name) != then]
+        changed += [name for name, then in self.untracked.items() if now.digest(name) not in (None, then)]
+        for pattern, then in self.listings.items():
+            changed += sorted(set(now.like(pattern)).difference(then))
+        return next(iter(changed), None)
+
+    def __or__(self, other: "Reads") -> "Reads":
+        return Reads(**{key: value | getattr(other, key) for key, value in self})
+
+
+def evidence_digest(inputs: str, build: Build | None, selection: str | None) -> str:
+    built = [*((binary.file, binary.sha256) for binary in build.binaries), *build.packages] if build else []
+    return digest(inputs, built, selection)
+
+
 class Manifest(Record):
     format: Literal[1] = 1
     kernelgate: str
@@ -113,7 +201,9 @@ class Manifest(Record):
     required: Level
     problems: tuple[Problem, ...] = ()
     not_measured: tuple[str, ...] = ()
-    inputs: str  # digest of sources, tests and configuration
+    inputs: str  # digest of the configuration, and of the files that it names
+    recipe: str | None = None  # of a build: the same, without its gates
+    reads: Reads = Reads()
     selection: str | None = None  # the filter, when only some cases ran
     digest: str  # of inputs, binaries and selection
     origin: Origin
@@ -139,6 +229,50 @@ class Manifest(Record):
 
     @property
     def has_result(self) -> bool:
-        """Whether the stage ran to an end. If not, its level says nothing."""
+        """Whether the stage ran to its end. If it did not, its level means nothing."""
         has_ended = self.status in (Status.PASSED, Status.FAILED)
         return has_ended and (self.cell.stage is Stage.BUILD or self.cell.level is not Level.BUILT)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that one stage of one suite left behind."""
+
+    manifest: Manifest
+    cases: Sequence[Case] = ()
+    rows: Sequence[Row] = ()
+    # What only the collector knows.
+    contributed: bool = False
+    flaky: bool = False
+
+    @property
+    def title(self) -> str:
+        cell = self.manifest.cell
+        return f"{cell}{f', shard {cell.shard}' if cell.shard else ''}{' (contributed)' if self.contributed else ''}"
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The manifest's problems, each led by the cell's name."""
+        return [Problem(code=own.code, message=f"{self.title}: {own.message}") for own in self.manifest.problems]
+
+    @property
+    def prefix(self) -> str:
+        """The start of its benchmarks' names."""
+        return f"{'contributed/' if self.contributed else ''}{self.manifest.cell.arch}/{self.manifest.cell.subject}"
+
+    @property
+    def device(self) -> str:
+        return self.manifest.device.name if self.manifest.device else ""
+
+
+class Planned(Record):
+    cell: Cell  # its level is the least that will do
+    inputs: str  # the digest that current evidence has
+
+
+class Plan(Record):
+    format: Literal[1] = 1
+    run: str | None = None  # where it is set, only this CI run's evidence counts
+    cells: Annotated[tuple[Planned, ...], Field(min_length=1)]
+    not_measured: tuple[str, ...] = ()
+    files: dict[str, str] = Field(default_factory=dict)  # a snapshot, to check what each stage read

@@ -39,6 +39,14 @@ class Mode(StrEnum):
     COLD = "cold"  # no warm-up
 
 
+class Timing(Record):
+    """How each process samples. None: as many as it takes."""
+
+    mode: Mode = Mode.FLUSHED
+    warm_ups: int | None = None
+    samples: int | None = None
+
+
 class Verdict(StrEnum):
     FASTER = "faster"
     SLOWER = "slower"
@@ -49,6 +57,8 @@ class Verdict(StrEnum):
 
 
 class Work(Record):
+    """How much one run of a row does."""
+
     flops: Positive | None = None
     bytes: Positive | None = None
     tokens: Positive | None = None
@@ -119,7 +129,7 @@ class Row(Record):
 
     @property
     def is_outside(self) -> bool:
-        """Its baseline is a peer that is none of the suite's routes, so its verdict decides nothing."""
+        """Whether its baseline is another library's kernel. Such a row is held only to floors."""
         return bool(self.peer and self.baseline and self.baseline.route is None)
 
     @property

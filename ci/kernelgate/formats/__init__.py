@@ -3,8 +3,8 @@
 from pydantic import ValidationError
 
 from kernelgate.errors import GateError
+from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Problem
-from kernelgate.evidence.results import Results
 from kernelgate.formats import backend_ops, junit_reader
 from kernelgate.formats.benchmarks import google, hyperfine, llama_bench, nvbench, plain, pytest_benchmark, samples
 from kernelgate.formats.document import Document, Malformed

@@ -3,10 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
-from kernelgate.evidence.cases import Case, Result
+from kernelgate.evidence.cases import Case, CaseGroup, Result, Results
 from kernelgate.evidence.cell import Problem
-from kernelgate.evidence.results import CaseGroup, Results
-from kernelgate.formats.benchmarks.measured import benchmark, told_apart
+from kernelgate.formats.benchmarks import benchmark, told_apart
 from kernelgate.formats.document import Document
 
 _SIGNS = re.compile(

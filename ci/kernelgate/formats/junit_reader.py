@@ -7,9 +7,8 @@ import sys
 
 from lxml import etree
 
-from kernelgate.evidence.cases import Case, Property, Result
+from kernelgate.evidence.cases import Case, CaseGroup, Property, Result, Results
 from kernelgate.evidence.cell import Problem
-from kernelgate.evidence.results import CaseGroup, Results
 from kernelgate.formats.document import Document, Malformed
 
 MAX_NESTING = 64

@@ -1,58 +1,62 @@
-"""Writing JUnit XML, one case at a time."""
+"""Writes JUnit XML with junitparser, a thousand cases at a time, so that memory stays flat."""
 
-import re
 from collections.abc import Iterator, Sequence
 
-from kernelgate.evidence.cases import Case, Result, count
-from kernelgate.evidence.results import CaseGroup
+import junitparser
+
+from kernelgate.evidence.cases import Case, CaseGroup, Result, count
 from kernelgate.formats.text import printable
 
-_TAGS = {Result.ERROR: "error", Result.FAILED: "failure", Result.SKIPPED: "skipped"}
-_NOT_PLAIN = re.compile(r"[^ !#-%'-;=?-~]")
-_IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
-_IN_ATTRIBUTE = _IN_TEXT | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
+_VERDICTS = {Result.ERROR: junitparser.Error, Result.FAILED: junitparser.Failure, Result.SKIPPED: junitparser.Skipped}
+_BATCH = 1000
 
 
 def render(name: str, groups: Sequence[CaseGroup]) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="utf-8"?>\n'
-    yield f'<testsuites name="{_attribute(name)}" {_totals([case for group in groups for case in group.cases])}>\n'
+    yield _start_tag(junitparser.JUnitXml(printable(name)), [case for group in groups for case in group.cases])
     for group in groups:
-        yield f'<testsuite name="{_attribute(group.name)}" {_totals(group.cases)}>{_properties(group.properties)}\n'
-        yield from map(_case, group.cases)
-        yield f"{_output(group.output)}</testsuite>\n"
-    yield "</testsuites>\n"
+        yield _start_tag(junitparser.TestSuite(printable(group.name)), group.cases)
+        if group.properties:
+            yield _text(_properties(group.properties))
+        for start in range(0, len(group.cases), _BATCH):
+            batch = junitparser.Element("batch")
+            batch.extend(map(_case, group.cases[start : start + _BATCH]))
+            yield _text(batch).removeprefix("<batch>").removesuffix("</batch>").replace("<testcase ", "\n  <testcase ")
+        if group.output:
+            yield _text(junitparser.SystemOut(printable(group.output)))
+        yield "\n</testsuite>"
+    yield "\n</testsuites>\n"
 
 
-def _totals(cases: Sequence[Case]) -> str:
-    totals, seconds = count(cases), sum(case.seconds for case in cases)
-    counts = f'tests="{totals.total}" failures="{totals.failed}" errors="{totals.errors}" skipped="{totals.skipped}"'
-    return f'{counts} time="{seconds:.3f}"'
-
-
-def _case(case: Case) -> str:
-    start = (
-        f'  <testcase classname="{_attribute(case.classname)}" name="{_attribute(case.name)}" time="{case.seconds:.6f}"'
+def _start_tag(suite: junitparser.JUnitXml | junitparser.TestSuite, cases: Sequence[Case]) -> str:
+    totals = count(cases)
+    suite.tests, suite.failures, suite.errors, suite.skipped = (
+        totals.total,
+        totals.failed,
+        totals.errors,
+        totals.skipped,
     )
-    tag = _TAGS.get(case.result)
-    verdict = f'<{tag} message="{_attribute(case.message)}">{_text(case.details)}</{tag}>' if tag else ""
-    body = _properties(case.properties) + verdict + _output(case.output)
-    return f"{start}>{body}</testcase>\n" if body else f"{start}/>\n"
+    suite.time = round(sum((case.seconds for case in cases), 0.0), 3)
+    return _text(suite).removesuffix("/>") + ">"
 
 
-def _properties(properties: Sequence[tuple[str, str]]) -> str:
-    if not properties:
-        return ""
-    listed = "".join(f'<property name="{_attribute(name)}" value="{_attribute(value)}"/>' for name, value in properties)
-    return f"<properties>{listed}</properties>"
+def _case(case: Case) -> junitparser.TestCase:
+    element = junitparser.TestCase(printable(case.name), printable(case.classname), round(case.seconds, 6))
+    if case.properties:
+        element.append(_properties(case.properties))
+    if verdict := _VERDICTS.get(case.result):
+        element.append(result := verdict(printable(case.message)))
+        result.text = printable(case.details)
+    if case.output:
+        element.append(junitparser.SystemOut(printable(case.output)))
+    return element
 
 
-def _output(text: str) -> str:
-    return f"<system-out>{_text(text)}</system-out>" if text else ""
+def _properties(properties: Sequence[tuple[str, str]]) -> junitparser.Properties:
+    element = junitparser.Properties()
+    element.extend(junitparser.Property(printable(name), printable(value)) for name, value in properties)
+    return element
 
 
-def _attribute(text: str) -> str:
-    return printable(text).translate(_IN_ATTRIBUTE) if _NOT_PLAIN.search(text) else text
-
-
-def _text(text: str) -> str:
-    return printable(text).translate(_IN_TEXT)
+def _text(element: junitparser.Element) -> str:
+    return str(element.tostring().decode())

@@ -5,29 +5,16 @@ from pathlib import Path
 from typing import Literal
 
 import yaml
-from pydantic import ConfigDict, NonNegativeInt, ValidationError
+from pydantic import ConfigDict, ValidationError
 
 from kernelgate.evidence.cell import Record
-from kernelgate.evidence.files import write_text
+from kernelgate.evidence.manifest import ByCompiler, Resources
+from kernelgate.files import write_text
 from kernelgate.formats import first_mistake, unreadable
 
 _HEADER = "# Each kernel's resources, by arch, variant and compiler. `kernelgate lock` updates this file.\n"
 
 
-class Resources(Record):
-    """None: the binary does not record it."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    registers: NonNegativeInt | None = None
-    shared_bytes: NonNegativeInt
-    stack_bytes: NonNegativeInt | None = None
-    spill_bytes: NonNegativeInt | None = None
-    code_bytes: NonNegativeInt
-
-
-ByKernel = dict[str, Resources]
-ByCompiler = dict[str, ByKernel]
 Locked = dict[str, dict[str, ByCompiler]]
 
 

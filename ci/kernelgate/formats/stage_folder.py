@@ -7,21 +7,26 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from kernelgate.errors import GateError
-from kernelgate.evidence.digests import file_digest
-from kernelgate.evidence.files import write_text
-from kernelgate.evidence.manifest import Manifest
-from kernelgate.evidence.results import CaseGroup
-from kernelgate.evidence.stage import Evidence
+from kernelgate.evidence.cases import CaseGroup
+from kernelgate.evidence.cell import Cell
+from kernelgate.evidence.manifest import Evidence, Manifest
+from kernelgate.files import file_digest, write_text
 from kernelgate.formats import first_mistake, junit_writer, read_results, unknown_format, unreadable
 from kernelgate.formats.benchmarks.samples import SamplesFile
 from kernelgate.formats.text import decode
 
 MANIFEST, JUNIT, SAMPLES, LOG = "manifest.json", "junit.xml", "samples.json", "log.txt"
-BATCH = ".batch"  # above the archs: the stage folders that share the report
+LOCAL = ".local.json"  # inputs that only the machine which ran the stage can check
+
+
+def name_of(cell: Cell, *, has_result: bool = True) -> str:
+    """Each level has its own folder, so a simulated run never replaces a hardware result."""
+    shard = f"-{cell.shard.number}-of-{cell.shard.of}" if cell.shard else ""
+    return f"{cell.arch}/{cell.subject}/{cell.stage}-{cell.level if has_result else 'not-run'}{shard}"
 
 
 def write(folder: Path, evidence: Evidence, log: str) -> None:
-    """The manifest goes first and comes back last, so that a folder which has one is whole."""
+    """The manifest is removed first and written last, so that a folder which has one is whole."""
     for name in (MANIFEST, SAMPLES, LOG):
         (folder / name).unlink(missing_ok=True)
     title = str(evidence.manifest.cell)

@@ -23,7 +23,7 @@ def decode(data: bytes) -> str:
 
 
 def printable(text: str) -> str:
-    return _CONTROL.sub("", _COLOUR.sub("", text))
+    return str(text) if text.isprintable() else _CONTROL.sub("", _COLOUR.sub("", text))
 
 
 def _encoding(data: bytes) -> str:

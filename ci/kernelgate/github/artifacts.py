@@ -1,5 +1,6 @@
-"""Fetching a finished run's report and evidence."""
+"""Fetches a finished run's report and evidence, and says whether the run passed."""
 
+import json
 import re
 import shutil
 import tempfile
@@ -7,16 +8,19 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import AwareDatetime
 
 from kernelgate import report
-from kernelgate.errors import GateError
+from kernelgate.collect import Collection, summarize
+from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
 from kernelgate.evidence.cell import Problem, Record
-from kernelgate.evidence.digests import file_digest
+from kernelgate.files import file_digest
 from kernelgate.github.api import Api, Refused
-from kernelgate.github.runs import Run
+from kernelgate.github.runs import JobStatus, Run
 
 _REPORT, _EVIDENCE = "report-", "evidence-"
 _REPORT_FILES = (report.JUNIT, report.MARKDOWN, report.HTML, report.SUMMARY)
@@ -92,3 +96,40 @@ def _unpack_report(archive: Path, folder: Path) -> None:
         raise GateError("damaged-artifact", f"{archive.stem} holds no whole report: {error.args[0]}.") from None
     for name in _REPORT_FILES:
         archive.with_name(name).replace(folder / name)
+
+
+class _Summary(Record):
+    format: Literal[1]
+    passed: bool
+    problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True)
+class RunVerdict:
+    summary: dict[str, Any]  # the run's summary.json, with the run and `added` in it
+    added: Sequence[Problem]  # what its report does not say
+
+    @property
+    def exit_code(self) -> int:
+        codes = {problem["code"] for problem in self.summary["problems"]}
+        return 0 if not codes else MachineFault.exit_code if codes == {MACHINE_FAULT} else GateError.exit_code
+
+
+def judge(run: Run, jobs: Sequence[JobStatus], summary_file: Path | None, problems: Sequence[Problem]) -> RunVerdict:
+    """It passes only if GitHub and the report both say so."""
+    added, summary, theirs = list(problems), summarize(Collection([])), None
+    if summary_file:
+        try:
+            theirs = _Summary.model_validate_json(text := summary_file.read_bytes())
+            summary = json.loads(text)
+        except ValueError:
+            message = f"{summary_file} is not in format 1. Use the kernelgate that the workflow uses."
+            added.append(Problem(code="unreadable", message=message))
+    reported = theirs.problems if theirs else ()
+    if not reported and (run.conclusion != "success" or (theirs and not theirs.passed)):
+        failed = "".join(f" {job.name}: {job.conclusion}." for job in jobs if job.has_failed)
+        message = f"the run did not pass, and ended as {run.conclusion}.{failed} See {run.html_url}"
+        added.insert(0, Problem(code="run-failed", message=message))
+    every = [problem.model_dump() for problem in (*reported, *added)]
+    about = {"id": run.id, "url": run.html_url, "commit": run.head_sha, "conclusion": run.conclusion}
+    return RunVerdict({**summary, "passed": not every, "problems": every, "run": about}, added)

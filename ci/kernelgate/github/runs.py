@@ -28,7 +28,7 @@ class Run(Record):
     run_started_at: AwareDatetime | None = None  # of its last attempt
 
 
-class Job(Record):
+class JobStatus(Record):
     name: str
     status: str
     conclusion: str | None
@@ -85,9 +85,9 @@ def look_up(api: Api, run_id: int, *, is_new: bool) -> Run:
     return api.get(f"actions/runs/{run_id}", Run)
 
 
-def follow(api: Api, run: Run, progress: Callable[[str], None]) -> tuple[Run, list[Job]]:
+def follow(api: Api, run: Run, progress: Callable[[str], None]) -> tuple[Run, list[JobStatus]]:
     while True:
-        jobs = list(api.each(f"actions/runs/{run.id}/jobs", "jobs", Job))
+        jobs = list(api.each(f"actions/runs/{run.id}/jobs", "jobs", JobStatus))
         progress(describe(run, jobs))
         if run.status == "completed":
             return run, jobs
@@ -95,7 +95,7 @@ def follow(api: Api, run: Run, progress: Callable[[str], None]) -> tuple[Run, li
         run = api.get(f"actions/runs/{run.id}", Run)
 
 
-def describe(run: Run, jobs: Sequence[Job]) -> str:
+def describe(run: Run, jobs: Sequence[JobStatus]) -> str:
     if not jobs:
         return run.conclusion or run.status or "queued"
     names = {

@@ -3,30 +3,36 @@
 import json
 from pathlib import Path
 
-from kernelgate.collect.collection import Collection
+from kernelgate.collect import Collection, summarize
 from kernelgate.collect.gather import HEAD_BYTES, MERGED, is_our_report
-from kernelgate.collect.summary import summarize
 from kernelgate.errors import UsageError
-from kernelgate.evidence.files import write_text
+from kernelgate.files import locked_folder, write_text
 from kernelgate.formats import junit_writer
 from kernelgate.report import html, markdown
 from kernelgate.report.page import Page
 
-JUNIT, SUMMARY, MARKDOWN, HTML = "junit.xml", "summary.json", "report.md", "report.html"
+FILES = JUNIT, SUMMARY, MARKDOWN, HTML = "junit.xml", "summary.json", "report.md", "report.html"
 
 
 def check_folder(folder: Path) -> None:
     """A report may replace an earlier report, and nothing else."""
     if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
         raise UsageError(f"{folder} cannot be made: a part of it is a file. Name a folder.")
-    for path in (folder / name for name in (JUNIT, SUMMARY, MARKDOWN, HTML) if (folder / name).exists()):
+    for path in (folder / name for name in FILES if (folder / name).exists()):
         with path.open("rb") as file:
             if not is_our_report(file.read(HEAD_BYTES)):
                 raise UsageError(f"{path} is no kernelgate report, and would be overwritten. Name another folder.")
 
 
 def write_reports(folder: Path, collection: Collection, page: Page) -> None:
-    write_text(folder / JUNIT, junit_writer.render(MERGED, collection.groups))
-    write_text(folder / SUMMARY, json.dumps(summarize(collection), indent=2) + "\n")
-    write_text(folder / MARKDOWN, markdown.render(page))
-    write_text(folder / HTML, html.render(page))
+    """Write all four files or none, and never a mix of two runs' files."""
+    with locked_folder(folder):
+        try:
+            write_text(folder / JUNIT, junit_writer.render(MERGED, collection.groups))
+            write_text(folder / SUMMARY, json.dumps(summarize(collection), indent=2) + "\n")
+            write_text(folder / MARKDOWN, markdown.render(page))
+            write_text(folder / HTML, html.render(page))
+        except BaseException:
+            for name in FILES:
+                (folder / name).unlink(missing_ok=True)
+            raise

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernelgate.binaries.difference import RESOURCES
-from kernelgate.collect.collection import Collection
+from kernelgate.binaries.inventory import RESOURCES
+from kernelgate.collect import Collection
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.manifest import Build, Kernel, SizeBase
-from kernelgate.report.figures import plural
-from kernelgate.report.page import Block, Items, Paragraph, Table
+from kernelgate.report.page import Block, Items, Paragraph, Table, plural
 
 _KERNELS_SHOWN = 40  # of a build; its manifest has them all
 HEADINGS = ("registers", "shared", "stack", "spills", "code")  # of RESOURCES

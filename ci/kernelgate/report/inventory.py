@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from kernelgate.binaries.difference import RESOURCES, Difference
-from kernelgate.binaries.inventory import Inventory, Total, arch_order
+from kernelgate.binaries.inventory import RESOURCES, Difference, Inventory, Total, arch_order
 from kernelgate.evidence.manifest import Kernel
 from kernelgate.report.binaries import HEADINGS, change, figure, kernel_table
-from kernelgate.report.figures import plural
-from kernelgate.report.page import Table
+from kernelgate.report.page import Table, plural
 
 Titled = Iterator[tuple[str, Table | None]]
 

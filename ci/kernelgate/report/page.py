@@ -1,10 +1,15 @@
-"""A report before it is Markdown or HTML. All its strings are plain text."""
+"""What a report is made of before it is Markdown or HTML: blocks of plain text, and figures as text."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kernelgate.evidence.rows import Row
+from kernelgate.evidence.cases import Case, Property, count
+from kernelgate.evidence.cell import Stage, Status
+from kernelgate.evidence.manifest import Evidence
+from kernelgate.evidence.rows import Row, geomean
 
 Tone = Literal["good", "bad", "fault", "quiet", "warning"]
 
@@ -66,3 +71,68 @@ class Page:
     verdict: Badge
     facts: Sequence[str]
     sections: dict[str, Sequence[Block]]
+
+
+ERRORS = (Property.RELATIVE_L2, Property.CALC_DIFF, Property.ABSOLUTE_ERROR)
+
+
+def measured(cases: Iterable[Case], metric: Property) -> list[tuple[float, Case]]:
+    found = []
+    for case in cases:
+        for value in case.values(metric):
+            try:
+                found.append((float(value), case))
+            except ValueError:  # another program's property of the same name
+                continue
+    return found
+
+
+def by_comparison(rows: Sequence[Row]) -> dict[tuple[str | None, str], list[Row]]:
+    """A geomean means something only over rows that compare the same two arms."""
+    tables: dict[tuple[str | None, str], list[Row]] = {}
+    for row in rows:
+        arms = " against ".join(arm.arm for arm in (row.candidate, row.baseline) if arm and arm.arm)
+        tables.setdefault((row.against, "" if row.against else arms), []).append(row)
+    return tables
+
+
+def ratios(rows: Sequence[Row]) -> str:
+    each = [row.ratio for row in rows if row.ratio]
+    return f"{geomean(rows):.3f}" + (f" (geomean; {min(each):.3f} to {max(each):.3f})" if len(each) > 1 else "")
+
+
+def duration(seconds: float) -> str:
+    unit, scale = next((each for each in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= each[1]), ("ns", 1e-9))
+    return f"{seconds / scale:.4g} {unit}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s")
+
+
+def key_figure(evidence: Evidence) -> str:
+    manifest = evidence.manifest
+    if manifest.status is Status.MACHINE_FAULT:
+        return re.split(r"[:.] ", manifest.problems[-1].message)[0]
+    if manifest.problems:
+        return ", ".join(dict.fromkeys(problem.code for problem in manifest.problems))
+    if manifest.status is Status.NOT_RUN:
+        return ", ".join(gap.partition("because ")[2] for gap in manifest.not_measured[:1])
+    if manifest.cell.stage is Stage.BUILD and (build := manifest.build):
+        made = plural(len(build.kernels), "kernel") if build.kernels else plural(len(build.binaries), "file")
+        return (
+            ", ".join(filter(None, [made * bool(build.binaries), str(build.compiler or ""), *build.packages]))
+            or "its sources"
+        )
+    if gated := [row for row in evidence.rows if not row.is_outside]:
+        verdicts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in gated).items())
+        compared = by_comparison([row for row in gated if row.ratio and not row.against])
+        own = next(iter(compared.values()), [])
+        return verdicts + (f", time ratio {ratios(own)}" if own else "")
+    figures = [plural(count(evidence.cases).passed, "case") + (" of a selection" if manifest.selection else "")]
+    for metric in ERRORS:
+        if values := measured(evidence.cases, metric):
+            figures.append(f"{metric} ≤ {max(value for value, _ in values):.1e}")
+    if tokens := measured(evidence.cases, Property.EXACT_TOKENS):
+        figures.append(f"{sum(value for value, _ in tokens):.0f} tokens exact")
+    return ", ".join(figures[:2])

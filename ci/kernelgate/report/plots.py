@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import quantiles
 
 from kernelgate.evidence.rows import Row, Samples
-from kernelgate.report.figures import duration
+from kernelgate.report.page import duration
 
 RATIO_WIDTH, SAMPLES_WIDTH, _MARGIN = 420, 300, 24
 _BINS, _BAR_HEIGHT = 60, 13

@@ -2,11 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernelgate.evidence.results import Benchmark
+from kernelgate.evidence.cases import Benchmark
+from kernelgate.evidence.manifest import Evidence
 from kernelgate.evidence.rows import Row, Samples, Verdict
-from kernelgate.evidence.stage import Evidence
-from kernelgate.report.figures import by_comparison, duration, plural, ratios
-from kernelgate.report.page import Badge, Block, Items, Paragraph, Plots, Table, Tone
+from kernelgate.report.page import (
+    Badge,
+    Block,
+    Items,
+    Paragraph,
+    Plots,
+    Table,
+    Tone,
+    by_comparison,
+    duration,
+    plural,
+    ratios,
+)
 
 TONES: dict[Verdict, Tone] = {
     Verdict.FASTER: "good",

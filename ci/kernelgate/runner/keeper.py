@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from kernelgate.config.project import Project
-from kernelgate.devices.card import Card
 from kernelgate.errors import KernelgateError, MachineFault
+from kernelgate.executors.base import Card
 from kernelgate.github.api import Refused, Unavailable
 from kernelgate.runner import guard
 from kernelgate.runner.engine import Container, Engine
@@ -108,7 +108,7 @@ class Keeper:
             self._offer(outfit)
 
     def _check_health(self, outfit: Outfit) -> None:
-        command = ["python3", "-P", "-m", "kernelgate.devices.health", outfit.arch, *self.slot]
+        command = ["python3", "-P", "-m", "kernelgate.runner.health", outfit.arch, *self.slot]
         spec = self._spec(outfit, command, [*self.host.mounts, OWN_PACKAGE], PYTHONPATH=LIBRARY)
         output, deadline = _Output(), time.monotonic() + self.host.pace.health
         with self.host.engine.running(replace(spec, network="none"), output.add) as container:

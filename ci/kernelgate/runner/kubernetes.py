@@ -30,7 +30,7 @@ class Fleet:
 def values(project: Project, arch: str, fleet: Fleet) -> str:
     outfit, resource = outfit_of(project, arch), _RESOURCES.get(ARCHS[arch].vendor)
     # The pod carries the guard as annotations, which Kubernetes shows it as read-only files: nothing else to install.
-    files = guard.files(fleet.repository, project.document.github.branches)
+    files = guard.files(fleet.repository, project.config.github.branches)
     items = [{"path": name, "fieldRef": {"fieldPath": f"metadata.annotations['kernelgate/{name}']"}} for name in files]
     container = {
         "name": "runner",

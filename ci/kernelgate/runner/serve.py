@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate.config.project import Project
-from kernelgate.devices.card import Card
-from kernelgate.devices.probe import find_cards
 from kernelgate.errors import KernelgateError, MachineFault, UsageError
-from kernelgate.github.access import Access
-from kernelgate.github.api import Api, Refused, Unavailable
+from kernelgate.executors.base import Card
+from kernelgate.executors.machine import find_cards
+from kernelgate.github.api import Access, Api, Refused, Unavailable
 from kernelgate.runner import guard, state
 from kernelgate.runner.engine import Engine
 from kernelgate.runner.keeper import OWNER_LABEL, Host, Keeper, Pace
@@ -42,7 +41,7 @@ class Service:
         (self._aborting if self._draining.is_set() else self._draining).set()
 
     def run(self) -> None:
-        guard_files = guard.files(self.access.repository, self.project.document.github.branches)
+        guard_files = guard.files(self.access.repository, self.project.config.github.branches)
         with state.claimed(self.folder) as owner, closing(Engine(self.engine)) as engine:
             mounts = [parse_mount(each, [engine.socket, self.folder]) for each in self.mounts]
             registry = Registry(Api(self.access, self._wait), owner)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from kernelgate.config.project import Project
-from kernelgate.devices.card import Card
 from kernelgate.errors import MachineFault, UsageError
+from kernelgate.executors.base import Card
 
 NO_GPU = "none"
 _IDENTITY = re.compile(r"GPU-[0-9a-f-]{36}|PCI-[0-9a-f]{4,}-[0-9a-f]{2}-[0-9a-f]{2}")
@@ -26,7 +26,7 @@ class Outfit:
 
 def choose_slots(project: Project, cards: Sequence[Card], sets: Sequence[str]) -> list[Slot]:
     """One for each of `sets`, or else for each GPU that has labels. A sick GPU gets its slot, to show as such."""
-    archs = [name for name, entry in project.document.archs.items() if entry.labels]
+    archs = [name for name, entry in project.config.archs.items() if entry.labels]
     slots: list[Slot] = [
         () if each == NO_GPU else tuple(_identity(word.strip(), cards) for word in each.split(",")) for each in sets
     ] or [(card.identity,) for card in cards if card.arch in archs or not card.arch]
@@ -58,7 +58,7 @@ def equip(project: Project, cards: Sequence[Card], slot: Slot) -> Outfit:
 
 
 def outfit_of(project: Project, arch: str, cards: Sequence[Card] = ()) -> Outfit:
-    entry = project.document.archs.get(arch)
+    entry = project.config.archs.get(arch)
     if entry is None or not entry.labels or not entry.image:
         raise UsageError(f"a runner for {arch} needs archs.{arch}.labels and archs.{arch}.image in {project.file}.")
     return Outfit(arch, entry.image, entry.labels, cards)

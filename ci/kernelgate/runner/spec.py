@@ -10,7 +10,7 @@ from docker.types import Mount as EngineMount
 
 import kernelgate
 from kernelgate.config.archs import Vendor
-from kernelgate.devices.card import Card
+from kernelgate.executors.base import Card
 
 PACKAGE = Path(kernelgate.__file__).resolve().parent
 LIBRARY = "/opt/kernelgate/lib"

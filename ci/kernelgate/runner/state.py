@@ -16,7 +16,7 @@ from pydantic import AwareDatetime
 
 from kernelgate.errors import GateError, UsageError
 from kernelgate.evidence.cell import Record
-from kernelgate.evidence.files import write_text
+from kernelgate.files import write_text
 
 _STATUS, _OWNER = "status.json", "owner.json"
 _LOCK_TRIES = 10  # `status` holds the lock for an instant

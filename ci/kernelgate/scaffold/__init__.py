@@ -11,28 +11,29 @@ import jinja2
 import yaml
 
 from kernelgate import installation
-from kernelgate.config.archs import ARCHS, Vendor
-from kernelgate.config.json_schema import json_schema
-from kernelgate.config.project import FILE_NAME, load
-from kernelgate.errors import UsageError, unknown_name
-from kernelgate.evidence.files import write_text
+from kernelgate.config.archs import ARCHS, Vendor, is_arch, unknown_arch
+from kernelgate.config.load import load
+from kernelgate.config.project import FILE_NAME
+from kernelgate.config.schema import json_schema
+from kernelgate.errors import UsageError
+from kernelgate.files import write_text
 from kernelgate.github import workflows
-from kernelgate.github.workflows.files import FOLDER
+from kernelgate.github.workflows import FOLDER
 from kernelgate.github.workflows.site import repository
-from kernelgate.scaffold.survey import Survey
+from kernelgate.scaffold.survey import Layout
 
 SCHEMA = ".kernelgate.schema.json"
 
 
 def write_first_files(folder: Path, archs: Sequence[str]) -> Iterator[tuple[Path, bool]]:
     """Each file, and whether it was written. One that exists is kept."""
-    for name in (name for name in archs if name not in ARCHS):
-        raise UsageError(unknown_name("arch", name, ARCHS))
-    survey = Survey.of(folder)
+    for name in (name for name in archs if not is_arch(name)):
+        raise UsageError(unknown_arch(name))
+    survey = Layout.of(folder)
     yield _write_new(folder / FILE_NAME, lambda: _config(survey, list(dict.fromkeys(archs)) or survey.archs))
     project = load(folder / FILE_NAME)
     # The workflows install the kernelgate that the noxfile names, so it comes first.
-    names = {"requirement": installation.requirement(), "requirements": project.document.github.requirements}
+    names = {"requirement": installation.requirement(), "requirements": project.config.github.requirements}
     yield _write_new(folder / "noxfile.py", lambda: _render("noxfile.py.jinja", **names))
     yield _write_new(folder / SCHEMA, lambda: json.dumps(json_schema()) + "\n")
     for name, text in workflows.generate(project).items():
@@ -45,7 +46,7 @@ def _write_new(file: Path, text: Callable[[], str]) -> tuple[Path, bool]:
     return file, is_new
 
 
-def _config(survey: Survey, archs: list[str]) -> str:
+def _config(survey: Layout, archs: list[str]) -> str:
     if survey.kind == "kernels" and "cpu" in archs:
         raise UsageError('.cu and .hip files need a GPU arch, not "cpu".')
     vendors = {ARCHS[name].vendor for name in archs}

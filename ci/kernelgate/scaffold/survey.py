@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 from kernelgate.errors import UsageError
-from kernelgate.evidence.digests import files_under
-from kernelgate.processes import git
+from kernelgate.files import files_under
+from kernelgate.git import git
+from kernelgate.inputs import ProjectFiles
 
 _DEFAULT_ARCHS = {"amd": ["gfx942", "gfx1201"], "nvidia": ["sm_90"]}
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -26,18 +27,14 @@ _KERNEL = re.compile(
 
 
 @dataclass(frozen=True)
-class Survey:
+class Layout:
     folder: Path
     files: Sequence[Path]  # relative to it
 
     @classmethod
-    def of(cls, folder: Path) -> "Survey":
-        known = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        found = {file.relative_to(folder) for file in files_under(folder, without=[folder / "evidence"])}
-        if known:  # less what git ignores. A submodule is one entry
-            listed = {Path(name) for name in known.split("\0") if name}
-            found = {file for file in found if listed.intersection([file, *file.parents])}
-        return cls(folder, sorted(found))
+    def of(cls, folder: Path) -> "Layout":
+        not_ignored = ProjectFiles(folder, folder / "evidence").under(folder)
+        return cls(folder, sorted(file.relative_to(folder) for file in set(files_under(folder)) & set(not_ignored)))
 
     @property
     def kind(self) -> Literal["cmake", "kernels", "pytest"]:

@@ -1,44 +1,79 @@
 """What the `device` fixture does in any suite: routes, arms, claims and throughput rows."""
 
 import hashlib
+import os
+import sys
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from unittest import mock
 
+import pytest
 from numpy.typing import ArrayLike
 
-from kernelgate.config.routes import wrong_route
+from kernelgate import processes
 from kernelgate.errors import GateError, unknown_name
 from kernelgate.evidence.cases import Property
+from kernelgate.evidence.cell import Arm, Side
 from kernelgate.evidence.rows import Row, Turn, Work
-from kernelgate.suites.journal import Assignment, Timed
-from kernelgate.suites.protocol import PeerTerms, Side
+from kernelgate.gates.routes import wrong_route
+from kernelgate.harnesses.base import PeerTerms
+from kernelgate.harnesses.journal import Assignment, Timed
 from kernelgate.testing import record
-from kernelgate.testing.arms import Arm, Peer
 from kernelgate.testing.compare import as_array, element_bytes
 from kernelgate.testing.record import CheckFailed
-from kernelgate.timing.pairs import BUDGET_SECONDS, Contender, Pair
+from kernelgate.timing import BUDGET_SECONDS, Pair, Workload
 from kernelgate.timing.sampling import Policy
+
+
+@contextmanager
+def applied(arm: Arm) -> Iterator[None]:
+    """Run the block in the arm's environment, and without the modules that the arm does without."""
+    environment = mock.patch.dict(os.environ, processes.environment(arm.env), clear=True)
+    with environment, pytest.MonkeyPatch.context() as patch:
+        for name in arm.without:
+            # A module that was imported already is also found through its package, and its own modules by name.
+            package, _, member = name.rpartition(".")
+            if package in sys.modules:
+                patch.delattr(sys.modules[package], member, raising=False)
+            for module in {name, *(module for module in sys.modules if module.startswith(f"{name}."))}:
+                patch.setitem(sys.modules, module, None)
+        yield
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A further way to do a row's work, which is timed in one process with the candidate.
+
+    `check` is given what `work` returned, after the timing. With a `route`, it is one of the suite's own: its launches
+    are proven, and the candidate must not be slower. Any other is held only against the floors that name it.
+    """
+
+    name: str
+    work: Callable[[], Any]
+    check: Callable[[Any], object]
+    route: str | None = None
+
 
 T = TypeVar("T")
 
 
 class BaseDevice(ABC):
     def __init__(self, assignment: Assignment) -> None:
-        self._assignment, self._routes = assignment, assignment.routes
-        self._has_proven_route = False
+        self._assignment, self._routes = assignment, assignment.job.routes
 
     @property
     def arch(self) -> str:
         """The arch under test, also where the simulator or a stand-in GPU runs it."""
-        return self._assignment.arch
+        return self._assignment.job.arch
 
     @property
     def variant(self) -> str:
         """The build variant under test."""
-        return self._assignment.variant
+        return self._assignment.job.variant
 
     @contextmanager
     def route(self, *names: str, **launches: int) -> Iterator[None]:
@@ -53,10 +88,9 @@ class BaseDevice(ABC):
             yield
         if message := wrong_route(expected, launched, self._routes):
             raise CheckFailed("wrong-route", message)
-        self._has_proven_route = True
+        proven = record.current().conduct.routes
         for name, count in expected.items():
-            if count != 0:
-                record.current().note(Property.ROUTE, name)
+            proven[name] = proven.get(name, 0) if count == 0 else count
             if count is not None:
                 record.current().note(Property.ROUTE_LAUNCHES, f"{name}={count}")
 
@@ -64,7 +98,7 @@ class BaseDevice(ABC):
     def arm(self, arm: Arm) -> Iterator[None]:
         """The block runs in the arm's environment, and must take its route."""
         __tracebackhide__ = True
-        with arm._applied(), self.route(arm.route):
+        with applied(arm), self.route(arm.route) if arm.route else nullcontext():
             yield
 
     def claim(self, statement: str) -> None:
@@ -105,9 +139,9 @@ class BaseDevice(ABC):
         if assignment.lists_rows:
             record.current().timed.append(row)
         elif (side := assignment.side) is None:
-            for each, arm in arms.items():
+            for name_of_side, arm in arms.items():
                 with self.arm(arm):
-                    result = works[each]()
+                    result = works[name_of_side]()
                 check(result)
             for peer in _available(peers)[0]:
                 with self.route(peer.route) if peer.route else nullcontext():
@@ -120,26 +154,26 @@ class BaseDevice(ABC):
             check(result)
             record.current().timed.append(row.model_copy(update={"turn": turn}))
         elif peers:
-            found, lacking = _available(peers)
-            own = self._contender(work, candidate, amounts)
-            with candidate._applied():
+            found, missing = _available(peers)
+            own = self._workload(work, candidate, amounts)
+            with applied(candidate):
                 rows = [self._against(peer, own, assignment.peers, len(found)) for peer in found]
             if rows:
                 check(own.result)
-            named = [each.model_copy(update={"name": name}) for each in rows]
-            record.current().timed.append(row.model_copy(update={"peer_rows": named, "lacking": lacking}))
+            named = [peer_row.model_copy(update={"name": name}) for peer_row in rows]
+            record.current().timed.append(row.model_copy(update={"peer_rows": named, "missing_package": missing}))
 
-    def _against(self, peer: Peer, own: Contender, terms: PeerTerms, among: int) -> Row:
+    def _against(self, peer: Peer, own: Workload, terms: PeerTerms, among: int) -> Row:
         __tracebackhide__ = True
         if peer.route:
-            theirs = self._contender(peer.work, Arm(peer.name, peer.route), own.work)
+            other = self._workload(peer.work, Arm(peer.name, peer.route), own.work)
         else:
-            theirs = Contender(peer.name, peer.work, own.work)
-            theirs()  # which may compile
+            other = Workload(Arm(peer.name, None), peer.work, own.work)
+            other()  # which may compile
         mode = self._assignment.job.timing.mode
         policy = Policy("block", mode, terms.threshold, BUDGET_SECONDS, error_rate=terms.error_rate / among)
-        row = self._interleave((theirs, own), policy)
-        peer.check(theirs.result)
+        row = self._interleave((other, own), policy)
+        peer.check(other.result)
         return row.model_copy(update={"peer": peer.name})
 
     @abstractmethod
@@ -154,7 +188,7 @@ class BaseDevice(ABC):
         """What the timed work returned, and its samples."""
 
     @abstractmethod
-    def _contender(self, work: Callable[[], object], arm: Arm, amounts: Work) -> Contender:
+    def _workload(self, work: Callable[[], object], arm: Arm, amounts: Work) -> Workload:
         """The work with its route proven, ready to be called any number of times."""
 
     @abstractmethod
@@ -162,7 +196,7 @@ class BaseDevice(ABC):
 
     @abstractmethod
     def _conclude(self) -> None:
-        """What every case that takes the device must have done by its end."""
+        """Wait for the case's work, check its buffers, and note its launches."""
 
     @abstractmethod
     def _close(self) -> None: ...

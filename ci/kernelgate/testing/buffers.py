@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kernelgate.devices.base import BaseBackend
+from kernelgate.executors.base import BaseBackend
 from kernelgate.testing.compare import as_bits, worst_index
 from kernelgate.testing.record import CheckFailed
 

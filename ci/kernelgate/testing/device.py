@@ -1,36 +1,36 @@
 """The `device` fixture of a compiled suite: one case's view of a GPU or of the simulator."""
 
+import ctypes
 import hashlib
 import operator
+import struct
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kernelgate.devices.base import BaseBackend, Dim3, Launch
 from kernelgate.errors import GateError, MachineFault
-from kernelgate.evidence.cases import Property
-from kernelgate.evidence.cell import Level
-from kernelgate.evidence.manifest import Gpu
+from kernelgate.evidence.cell import Arm, Level
+from kernelgate.evidence.manifest import Gpu, Kernel
 from kernelgate.evidence.rows import Conditions, Row, Turn, Work
-from kernelgate.suites.journal import Assignment
+from kernelgate.executors.base import BaseBackend, Dim3, Launch
+from kernelgate.harnesses.journal import Assignment
 from kernelgate.testing import record
-from kernelgate.testing.arguments import Argument, pack
-from kernelgate.testing.arms import Arm
 from kernelgate.testing.base_device import BaseDevice
 from kernelgate.testing.buffers import Buffer
 from kernelgate.testing.compare import element_bytes
 from kernelgate.testing.record import CheckFailed
-from kernelgate.testing.timed import time_on_gpu
 from kernelgate.testing.tuning import TuningRow, write_row
-from kernelgate.timing.pairs import Contender, Pair, on_gpu
+from kernelgate.timing import Pair, Workload, on_gpu
 from kernelgate.timing.sampling import Policy
+from kernelgate.timing.stopwatch import time_on_gpu
 
 T = TypeVar("T")
+Argument = Buffer | int | float | np.generic | ctypes.Structure | None
 
 
 class Device(BaseDevice):
@@ -84,10 +84,10 @@ class Device(BaseDevice):
             raise MachineFault(f"tuning needs a {self.arch} GPU, and only level {job.level} can be reached.")
         samples: dict[str, list[float]] = {name: [] for name in choices}
         for name in [*choices, *reversed(list(choices))]:  # so that a drifting clock favours none
-            contender = self._contender(choices[name], None, Work())
-            samples[name] += self._sample(contender)[0]
-            check(contender.result)
-        self._has_proven_route = True  # the choices name their kernels
+            workload = self._workload(choices[name], Arm(name, None), Work())
+            samples[name] += self._sample(workload)[0]
+            check(workload.result)
+        record.current().conduct.names_its_kernels = True
         write_row(table, TuningRow.measured(shape, samples, job.gpu.name))
 
     @contextmanager
@@ -102,11 +102,11 @@ class Device(BaseDevice):
             inputs.update(element_bytes(buffer.read()).data)
         return inputs.hexdigest()
 
-    def _contender(self, work: Callable[[], object], arm: Arm | None, amounts: Work) -> Contender:
+    def _workload(self, work: Callable[[], object], arm: Arm, amounts: Work) -> Workload:
         """The launches are held back while `work` runs, so the outputs hold what the timed runs wrote, and no more."""
         __tracebackhide__ = True
         first = len(self._launched)
-        with self.arm(arm) if arm else nullcontext(), self._backend.holding_launches():
+        with self.arm(arm), self._backend.holding_launches():
             result = work()
         if self._has_float_input and not self._has_varied_input:
             raise CheckFailed(
@@ -120,12 +120,10 @@ class Device(BaseDevice):
             return result
 
         kernels = tuple(sorted({launch.kernel.name for launch in launches}))
-        return Contender(
-            arm.name if arm else "", replay, amounts, arm.route if arm else None, kernels, is_foreign=False
-        )
+        return Workload(arm, replay, amounts, kernels, launches_itself=False)
 
-    def _sample(self, contender: Contender) -> tuple[list[float], Conditions]:
-        return time_on_gpu(self._backend, self._gpu, contender, self._assignment.job.timing)
+    def _sample(self, workload: Workload) -> tuple[list[float], Conditions]:
+        return time_on_gpu(self._backend, self._gpu, workload, self._assignment.job.timing)
 
     def _interleave(self, pair: Pair, policy: Policy) -> Row:
         return on_gpu(self._backend, self._gpu, pair, policy)
@@ -133,20 +131,12 @@ class Device(BaseDevice):
     def _take_turn(self, work: Callable[[], T], arm: Arm, amounts: Work) -> tuple[T, Turn]:
         __tracebackhide__ = True
         bytes_before = self._allocated_bytes
-        contender = self._contender(work, arm, amounts)
-        seconds, conditions = self._sample(contender)
-        peak_bytes = self._allocated_bytes - self._earlier_rows_bytes
+        workload = self._workload(work, arm, amounts)
+        seconds, conditions = self._sample(workload)
+        workload.peak_bytes = self._allocated_bytes - self._earlier_rows_bytes
         self._earlier_rows_bytes += self._allocated_bytes - bytes_before
-        return contender.result, Turn(
-            seconds=tuple(seconds),
-            arm=arm.name,
-            route=arm.route,
-            kernels=contender.kernels,
-            peak_bytes=peak_bytes,
-            warm_ups=self._assignment.job.timing.warm_ups,
-            work=amounts,
-            conditions=conditions,
-        )
+        warm_ups = self._assignment.job.timing.warm_ups
+        return workload.result, workload.turn(seconds, warm_ups=warm_ups, conditions=conditions)
 
     @property
     def _gpu(self) -> Gpu:
@@ -162,17 +152,9 @@ class Device(BaseDevice):
         self._backend.synchronize()
         for buffer in self._buffers:
             buffer._check_guards()
-        case = record.current()
-        for kernel, count in Counter(launch.kernel.name for launch in self._launched).items():
-            case.note(Property.LAUNCHES, f"{kernel}={count}")
-        if self._launched and self._routes and not self._has_proven_route:
-            raise CheckFailed(
-                "no-route-check", "it launched kernels, but asserted no route. Use device.route() or arm()."
-            )
-        if self._launched and not case.comparisons:
-            raise CheckFailed(
-                "no-comparison", "it launched kernels, but compared nothing. Use a kernelgate.testing assert."
-            )
+        conduct = record.current().conduct
+        conduct.launches.update(launch.kernel.name for launch in self._launched)
+        conduct.has_direct_launch = bool(self._launched)
 
     def _close(self) -> None:
         while self._buffers:
@@ -188,3 +170,34 @@ def _dim3(given: int | Sequence[int]) -> Dim3:
         raise GateError("bad-launch", f"a grid or a workgroup has one to three sizes, not {sizes}.")
     x, y, z, *_ = (*sizes, 1, 1)
     return x, y, z
+
+
+def pack(kernel: Kernel, arguments: tuple[Argument, ...]) -> list[bytes]:
+    if len(arguments) != len(kernel.parameter_bytes):
+        message = f"{kernel.name} takes {len(kernel.parameter_bytes)} arguments, and was given {len(arguments)}."
+        raise GateError("bad-launch", message)
+    packed = []
+    for number, (argument, size) in enumerate(zip(arguments, kernel.parameter_bytes, strict=True), 1):
+        try:
+            packed.append(_bytes(argument, size))
+        except (OverflowError, TypeError) as error:
+            raise GateError("bad-launch", f"argument {number} of {kernel.name} has {size} bytes: {error}.") from None
+    return packed
+
+
+def _bytes(argument: Argument, size: int) -> bytes:
+    """A Python number takes its parameter's size. Everything else has a size of its own."""
+    match argument:
+        case Buffer():
+            return struct.pack("P", argument.address)
+        case None:
+            return struct.pack("P", 0)
+        case np.generic():
+            return argument.tobytes()
+        case ctypes.Structure():
+            return bytes(argument)
+        case int():
+            return argument.to_bytes(size, "little", signed=argument < 0)
+        case float():
+            return struct.pack("<d" if size == 8 else "<f", argument)
+    raise TypeError(f"a {type(argument).__name__} cannot be passed; arrays go through device.input()")

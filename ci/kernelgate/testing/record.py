@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Property
-from kernelgate.suites.journal import Timed
+from kernelgate.gates.cases import Conduct
+from kernelgate.harnesses.journal import Timed
 
 
 class CheckFailed(GateError, AssertionError):
@@ -17,14 +18,14 @@ class CheckFailed(GateError, AssertionError):
 class CaseRecord:
     properties: list[tuple[str, object]] = field(default_factory=list)
     timed: list[Timed] = field(default_factory=list)
-    comparisons: int = 0
+    conduct: Conduct = field(default_factory=lambda: Conduct(comparisons=0))
 
     def note(self, name: Property, value: object) -> None:
         self.properties.append((name.value, f"{value:.4g}" if isinstance(value, float) else str(value)))
 
     def note_comparison(self, name: Property, value: object) -> None:
         self.note(name, value)
-        self.comparisons += 1
+        self.conduct.comparisons = (self.conduct.comparisons or 0) + 1
 
 
 _running: list[CaseRecord] = []

@@ -10,18 +10,16 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from kernelgate.binaries.names import kernel_name
-from kernelgate.devices import current
 from kernelgate.errors import GateError, MachineFault
-from kernelgate.evidence.cases import Property
+from kernelgate.evidence.cell import Arm
 from kernelgate.evidence.rows import Mode, Row, Turn, Work
-from kernelgate.suites.journal import Assignment
+from kernelgate.executors import current
+from kernelgate.harnesses.journal import Assignment
 from kernelgate.testing import record
-from kernelgate.testing.arms import Arm
-from kernelgate.testing.base_device import BaseDevice
-from kernelgate.testing.timed import samples, time_on_gpu
-from kernelgate.timing.pairs import Contender, Pair, on_gpu, on_host
+from kernelgate.testing.base_device import BaseDevice, applied
+from kernelgate.timing import Pair, Workload, on_gpu, on_host
 from kernelgate.timing.sampling import Policy
-from kernelgate.timing.stopwatch import host_sample
+from kernelgate.timing.stopwatch import host_sample, samples, time_on_gpu
 
 T = TypeVar("T")
 
@@ -67,41 +65,32 @@ class TorchDevice(BaseDevice):
         def keeping() -> None:
             last[:] = [work()]
 
-        with arm._applied():
+        with applied(arm):
             if timing.mode is not Mode.COLD:
                 work()  # which may compile
             if self._gpu:
-                seconds, conditions = time_on_gpu(*current.device(), keeping, timing, foreign=True)
+                seconds, conditions = time_on_gpu(*current.device(), keeping, timing, launches_itself=True)
             else:
                 seconds, conditions = samples(lambda: host_sample(keeping), timing), None
         before = self._launched.copy()
         with self.arm(arm):
             peak_bytes = current.peak_bytes(work)
-        return last[0], Turn(
-            seconds=tuple(seconds),
-            arm=arm.name,
-            route=arm.route,
-            kernels=tuple(sorted(self._launched - before)),
-            peak_bytes=peak_bytes,
-            warm_ups=timing.warm_ups,
-            work=amounts,
-            conditions=conditions,
-        )
+        workload = Workload(arm, work, amounts, tuple(sorted(self._launched - before)), peak_bytes=peak_bytes)
+        return last[0], workload.turn(seconds, warm_ups=timing.warm_ups, conditions=conditions)
 
-    def _contender(self, work: Callable[[], object], arm: Arm, amounts: Work) -> Contender:
+    def _workload(self, work: Callable[[], object], arm: Arm, amounts: Work) -> Workload:
         __tracebackhide__ = True
         before = self._launched.copy()
         with self.arm(arm):
             work()
-        return Contender(arm.name, work, amounts, arm.route, tuple(sorted(self._launched - before)))
+        return Workload(arm, work, amounts, tuple(sorted(self._launched - before)))
 
     def _interleave(self, pair: Pair, policy: Policy) -> Row:
         return on_gpu(*current.device(), pair, policy) if self._gpu else on_host(pair, policy)
 
     def _conclude(self) -> None:
         self._synchronize()
-        for kernel, count in self._launched.items():
-            record.current().note(Property.LAUNCHES, f"{kernel}={count}")
+        record.current().conduct.launches.update(self._launched)
 
     def _close(self) -> None:
         """PyTorch frees its own tensors."""

@@ -11,8 +11,8 @@ from pydantic import Field, PositiveInt, ValidationError
 
 from kernelgate.errors import GateError
 from kernelgate.evidence.cell import Record
-from kernelgate.evidence.files import write_text
 from kernelgate.evidence.rows import Positive
+from kernelgate.files import write_text
 from kernelgate.formats import first_mistake
 from kernelgate.formats.text import decode
 

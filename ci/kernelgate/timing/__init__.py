@@ -1,5 +1,124 @@
-"""Paired A/B timing. `ab` is public; docs/timing.md describes it and the method."""
+"""A/B timing of two callables in one process. `ab` is public, and docs/timing.md describes it and the method."""
 
-from kernelgate.timing.callables import ab
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from kernelgate.evidence.cell import Arm
+from kernelgate.evidence.manifest import Gpu
+from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Row, Turn, Work, read_threshold
+from kernelgate.executors import current, read_conditions
+from kernelgate.executors.base import BaseBackend
+from kernelgate.timing.sampling import Policy, sample
+from kernelgate.timing.statistics import ERROR_RATE
+from kernelgate.timing.stopwatch import host_sample, stopwatch, warm_up
 
 __all__ = ["ab"]
+
+BUDGET_SECONDS = 5.0
+
+
+def ab(
+    baseline: Callable[[], Any],
+    candidate: Callable[[], Any],
+    *,
+    on: Literal["gpu", "host"] = "gpu",
+    check: Callable[[Any], object] | None = None,
+    threshold: float | str | None = None,
+    hot: bool = False,
+    seconds: float = BUDGET_SECONDS,
+    warm_ups: int | None = None,
+    samples: int | None = None,
+    comparisons: int = 1,
+    flops: float | None = None,
+    bytes: float | None = None,  # noqa: A002
+    tokens: float | None = None,
+) -> Row:
+    """Is `candidate` faster than `baseline`? The result has `verdict`, `ratio`, `interval` and `noise_floor`.
+
+    On a GPU the work is timed on PyTorch's current device and stream, or else on the first GPU's default stream.
+    `check` is given what each arm returned last, after the timing. `comparisons` is how many calls share the 1% error
+    rate. `warm_ups` and `samples` fix the protocol; without them sampling stops once the verdict is clear, or after
+    `seconds`.
+    """
+    if on not in ("gpu", "host"):
+        raise ValueError(f'on is "gpu" or "host", not {on!r}')
+    for name, value in {
+        "seconds": seconds,
+        "samples": samples,
+        "comparisons": comparisons,
+    }.items():
+        if value is not None and not value > 0:
+            raise ValueError(f"{name} must be positive, not {value}")
+    usual = DEVICE_THRESHOLD if on == "gpu" else HOST_THRESHOLD
+    policy = Policy(
+        unit="block",
+        mode=Mode.HOT if hot or on == "host" else Mode.FLUSHED,
+        threshold=usual if threshold is None else read_threshold(threshold),
+        seconds=seconds,
+        rounds=math.ceil(samples / 2) if samples else None,
+        error_rate=ERROR_RATE / comparisons,
+    )
+    work = Work(flops=flops, bytes=bytes, tokens=tokens)
+    pair = Workload(Arm("baseline", None), baseline, work), Workload(Arm("candidate", None), candidate, work)
+    if on == "gpu":
+        backend, gpu = current.device()
+        for workload in pair:
+            workload.peak_bytes = current.peak_bytes(workload)
+        row = on_gpu(backend, gpu, pair, policy, warm_ups)
+    else:
+        row = on_host(pair, policy, warm_ups)
+    for workload in pair:
+        if check and (said := check(workload.result)) is not None and not said:
+            raise AssertionError(f"the check of the {workload.arm.name}'s output returned False after the timing")
+    return row
+
+
+@dataclass
+class Workload:
+    """An arm's work, ready to be called any number of times."""
+
+    arm: Arm
+    function: Callable[[], Any]
+    work: Work
+    kernels: tuple[str, ...] = ()
+    launches_itself: bool = True  # and so it may use a stream that the timer does not see
+    peak_bytes: int | None = None
+    result: Any = None  # of its last call
+
+    def __call__(self) -> None:
+        self.result = self.function()
+
+    def turn(self, seconds: Iterable[float], **more: Any) -> Turn:
+        known = {"route": self.arm.route, "kernels": self.kernels, "peak_bytes": self.peak_bytes, "work": self.work}
+        return Turn(seconds=tuple(seconds), arm=self.arm.name, **known, **more)
+
+
+Pair = tuple[Workload, Workload]  # the baseline and the candidate
+
+
+def on_host(pair: Pair, policy: Policy, warm_ups: int | None = None) -> Row:
+    return _compare(pair, host_sample, policy, warm_ups)
+
+
+def on_gpu(backend: BaseBackend, gpu: Gpu, pair: Pair, policy: Policy, warm_ups: int | None = None) -> Row:
+    """Each workload has been called before, since a first call may compile or allocate."""
+    with stopwatch(backend, policy.mode) as watch:
+        for workload in (workload for workload in pair if workload.launches_itself):
+            watch.require_all_timed(workload, f'arm "{workload.arm.name}"')
+        before = read_conditions(backend.arch, gpu, own_processes=1)
+        row = _compare(pair, watch.sample, policy, warm_ups)
+        after = read_conditions(backend.arch, gpu, own_processes=1)
+    return row.model_copy(update={"conditions": tuple(dict.fromkeys([before, after]))})
+
+
+def _compare(pair: Pair, measure: Callable[[Workload], float], policy: Policy, warm_ups: int | None) -> Row:
+    def take(workload: Workload) -> dict[str, Turn]:
+        return {"candidate against baseline": workload.turn([measure(workload)])}
+
+    for workload in pair:
+        warm_up(partial(measure, workload), warm_ups)
+    [row] = sample(partial(take, pair[0]), partial(take, pair[1]), policy)
+    return row

@@ -9,11 +9,11 @@ from functools import partial
 from statistics import median
 from typing import Literal
 
-from kernelgate.devices import current
 from kernelgate.evidence.rows import Row, Verdict
-from kernelgate.timing.callables import ab
+from kernelgate.executors import current
+from kernelgate.timing import ab
 
-Workload = Callable[[float], Callable[[], object]]  # from a share of the usual amount of work to that work
+Scaled = Callable[[float], Callable[[], object]]  # from a share of the usual amount of work to that work
 On = Literal["gpu", "host"]
 
 SLOWDOWNS: dict[On, tuple[float, ...]] = {"gpu": (0, 0.02, 0.05), "host": (0, 0.1, 0.25)}
@@ -66,7 +66,7 @@ def trial(name: str, extra: float, compare: Callable[[], Row], comparisons: int)
 
 
 @contextmanager
-def _workloads(on: On) -> Iterator[dict[str, Workload]]:
+def _workloads(on: On) -> Iterator[dict[str, Scaled]]:
     if on == "host":
         yield {"a Python loop": lambda share: lambda: sum(range(int(100_000 * share)))}
         return

@@ -1,16 +1,18 @@
-"""One sample of one piece of work, on a device or on the host."""
+"""Samples of one piece of work, on a GPU or on the host."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median
 
 from kernelgate.config.archs import Vendor
-from kernelgate.devices.base import BaseBackend
 from kernelgate.errors import GateError
-from kernelgate.evidence.rows import Mode
+from kernelgate.evidence.manifest import Gpu
+from kernelgate.evidence.rows import Conditions, Mode, Timing
+from kernelgate.executors import read_conditions
+from kernelgate.executors.base import BaseBackend
 
-Work = Callable[[], object]
+Timeable = Callable[[], object]
 
 # Twice the largest last-level cache: 126 MB of L2 on Blackwell, and 256 MB behind the L2 on MI300X.
 _FLUSH_BYTES = {Vendor.NVIDIA: 256 << 20, Vendor.AMD: 512 << 20}
@@ -36,7 +38,7 @@ def warm_up(sample: Callable[[], float], times: int | None) -> None:
             return
 
 
-def host_sample(work: Work) -> float:
+def host_sample(work: Timeable) -> float:
     started = time.perf_counter()
     work()
     return max(time.perf_counter() - started, _TICK)
@@ -53,7 +55,7 @@ class Stopwatch:
         self._backend, self._mode, self._buffer = backend, mode, flush_buffer
         self._lead = 1
 
-    def sample(self, work: Work) -> float:
+    def sample(self, work: Timeable) -> float:
         while self._lead <= _MOST_FLUSHES:
             for _ in range(_TRIES):
                 seconds, was_late = self._attempt(work)
@@ -67,7 +69,7 @@ class Stopwatch:
             "Time a part that does not, or time it on the host.",
         )
 
-    def require_all_timed(self, work: Work, name: str, clock: Callable[[], float] = time.perf_counter) -> None:
+    def require_all_timed(self, work: Timeable, name: str, clock: Callable[[], float] = time.perf_counter) -> None:
         """Events see one stream. Once the work is queued, the whole device must be idle within the time they gave."""
         # In turns, because a GPU that reaches its power cap slows by over a tenth from one call to the next.
         times, tails = zip(*((self.sample(work), self._seconds_until_idle(work, clock)) for _ in range(3)), strict=True)
@@ -82,7 +84,7 @@ class Stopwatch:
             "escaped-work", f"{name} escapes the timer: {found}. Make the current stream wait for the others."
         )
 
-    def _attempt(self, work: Work) -> tuple[float, bool]:
+    def _attempt(self, work: Timeable) -> tuple[float, bool]:
         for _ in range(self._lead):
             self._backend.fill(self._buffer, 0, _FLUSH_BYTES[self._backend.arch.vendor])
         if self._mode is Mode.HOT:
@@ -93,7 +95,7 @@ class Stopwatch:
         was_late = self._backend.has_happened(start)
         return max(self._backend.seconds_between(start, stop), _TICK), was_late
 
-    def _seconds_until_idle(self, work: Work, clock: Callable[[], float]) -> float:
+    def _seconds_until_idle(self, work: Timeable, clock: Callable[[], float]) -> float:
         self._backend.synchronize()
         work()
         queued = clock()
@@ -108,3 +110,35 @@ def stopwatch(backend: BaseBackend, mode: Mode) -> Iterator[Stopwatch]:
         yield Stopwatch(backend, mode, buffer)
     finally:
         backend.free(buffer)
+
+
+# Noise between processes exceeds noise within one, so time is better spent on more processes than on longer ones.
+_FEWEST_SAMPLES, _MOST_SAMPLES, _SAMPLE_SECONDS = 5, 100, 0.1
+
+
+def time_on_gpu(
+    backend: BaseBackend, gpu: Gpu, work: Timeable, timing: Timing, *, launches_itself: bool = False
+) -> tuple[list[float], Conditions]:
+    """Work that `launches_itself` may use a stream that the timer does not see, so that is checked first."""
+    read_conditions(backend.arch, gpu, own_processes=1)
+    with stopwatch(backend, timing.mode) as watch:
+        if launches_itself and timing.mode is not Mode.COLD:
+            watch.require_all_timed(work, "the work")
+        return samples(lambda: watch.sample(work), timing), read_conditions(backend.arch, gpu, own_processes=1)
+
+
+def samples(sample: Callable[[], float], timing: Timing) -> list[float]:
+    if timing.mode is not Mode.COLD:
+        warm_up(sample, timing.warm_ups)
+    seconds = [sample()]
+    while not _is_enough(seconds, timing):
+        seconds.append(sample())
+    return seconds
+
+
+def _is_enough(seconds: Sequence[float], timing: Timing) -> bool:
+    if timing.mode is Mode.COLD:
+        return True
+    if timing.samples:
+        return len(seconds) >= timing.samples
+    return len(seconds) >= _MOST_SAMPLES or (len(seconds) >= _FEWEST_SAMPLES and sum(seconds) >= _SAMPLE_SECONDS)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median, stdev
 
 from kernelgate.errors import UsageError
-from kernelgate.evidence.results import Benchmark
+from kernelgate.evidence.cases import Benchmark
 from kernelgate.evidence.rows import Interval, Row, Samples, Verdict
 from kernelgate.timing.statistics import ERROR_RATE, around, t_quantile, verdict
 
@@ -66,7 +66,7 @@ def _samples(arm: str, found: Benchmark | None) -> Samples | None:
 
 
 def _variance(found: Benchmark) -> tuple[float, int] | None:
-    """Of the logarithm of its central value, with its degrees of freedom."""
+    """The variance of log(median), and its degrees of freedom."""
     if len(set(found.samples)) > 1:
         deviation, count = stdev(map(math.log, found.samples)), len(found.samples)
     elif found.spread:

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernelgate.github.audit import audit_repository
 from kernelgate.github.audit.play import Trust
-from kernelgate.github.audit.repository import audit_repository
 from tests.github.audit.sketches import IS_PUSH, LABEL, PR, SAME, answers, gpu, workflow
 from tests.projects import Folder
 

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from kernelgate.evidence.results import Benchmark, Results
-from kernelgate.formats.benchmarks.measured import benchmark
-from kernelgate.formats.document import Document
-from kernelgate.formats.quantities import to_seconds
+from kernelgate.evidence.cases import Benchmark, Results
+from kernelgate.formats.benchmarks import benchmark
+from kernelgate.formats.document import Document, to_seconds
 
 _SUFFIX = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", re.DOTALL)
 Entry = dict[str, Any]

@@ -1,7 +1,7 @@
 """hyperfine's JSON."""
 
-from kernelgate.evidence.results import Results
-from kernelgate.formats.benchmarks.measured import benchmark
+from kernelgate.evidence.cases import Results
+from kernelgate.formats.benchmarks import benchmark
 from kernelgate.formats.document import Document
 
 

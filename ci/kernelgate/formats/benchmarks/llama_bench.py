@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kernelgate.evidence.results import Benchmark, Results
-from kernelgate.formats.benchmarks.measured import benchmark
-from kernelgate.formats.document import Document, Malformed, Table
-from kernelgate.formats.quantities import decimal_mark, number
+from kernelgate.evidence.cases import Benchmark, Results
+from kernelgate.formats.benchmarks import benchmark
+from kernelgate.formats.document import Document, Malformed, Table, decimal_mark, number
 
 # Columns that differ from row to row without being a setting.
 _NO_SETTING = re.compile(

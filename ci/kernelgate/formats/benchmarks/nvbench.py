@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from kernelgate.evidence.results import Benchmark, Results
-from kernelgate.formats.benchmarks.measured import benchmark
+from kernelgate.evidence.cases import Benchmark, Results
+from kernelgate.formats.benchmarks import benchmark
 from kernelgate.formats.document import Document
 
 # In order of preference. "cold" is nvbench's word for single launches with flushed caches.

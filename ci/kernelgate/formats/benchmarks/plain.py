@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from kernelgate.evidence.results import Benchmark, Results
-from kernelgate.formats.benchmarks.measured import benchmark
-from kernelgate.formats.document import Document, Malformed, Table
-from kernelgate.formats.quantities import decimal_mark, number, to_seconds
+from kernelgate.evidence.cases import Benchmark, Results
+from kernelgate.formats.benchmarks import benchmark
+from kernelgate.formats.document import Document, Malformed, Table, decimal_mark, number, to_seconds
 
 _COLUMNS = ("name", "value", "unit")
 _FIRST_TOKEN = "first_token_seconds"  # becomes a row of its own, with its own verdict

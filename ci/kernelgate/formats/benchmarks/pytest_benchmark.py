@@ -1,7 +1,7 @@
 """pytest-benchmark's JSON."""
 
-from kernelgate.evidence.results import Results
-from kernelgate.formats.benchmarks.measured import benchmark, told_apart
+from kernelgate.evidence.cases import Results
+from kernelgate.formats.benchmarks import benchmark, told_apart
 from kernelgate.formats.document import Document
 
 

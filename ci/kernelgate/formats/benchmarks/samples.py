@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from kernelgate.evidence.cases import Benchmark, Results
 from kernelgate.evidence.cell import Record
-from kernelgate.evidence.results import Benchmark, Results
 from kernelgate.evidence.rows import Row
 from kernelgate.formats.document import Document
 

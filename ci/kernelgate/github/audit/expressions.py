@@ -29,12 +29,12 @@ Contexts = Mapping[str, Any]  # by name. A status function is there as "success(
 _STATUS_FUNCTIONS = {"success", "failure", "cancelled", "always"}
 
 
-def expand(given: Any, contexts: Contexts) -> Any:
+def interpolate(given: Any, contexts: Contexts) -> Any:
     """A part of a workflow, with the expressions in it evaluated."""
     if isinstance(given, dict):
-        return {key.lower(): expand(value, contexts) for key, value in given.items()}
+        return {key.lower(): interpolate(value, contexts) for key, value in given.items()}
     if isinstance(given, list):
-        return [expand(each, contexts) for each in given]
+        return [interpolate(each, contexts) for each in given]
     return evaluate(syntax.template(given), contexts) if isinstance(given, str) else given
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from kernelgate.github.audit import matrix, syntax
-from kernelgate.github.audit.expressions import Contexts, condition, evaluate, expand, member
-from kernelgate.github.audit.reader import Job, Workflow, as_mapping
-from kernelgate.github.audit.runners import Runner, SelfHosted, is_named, runners
+from kernelgate.github.audit import syntax
+from kernelgate.github.audit.expressions import Contexts, condition, evaluate, interpolate, member
+from kernelgate.github.audit.reader import Workflow, WorkflowJob, as_mapping
+from kernelgate.github.audit.runners import Runner, SelfHosted, is_named, matrix_rows, runners
 from kernelgate.github.audit.triggers import Trigger
 from kernelgate.github.audit.values import (
     Chance,
@@ -74,7 +74,7 @@ class Play:
             ancestors = frozenset(job.needs).union(*(self._played[name].ancestors for name in job.needs))
             contexts = self._contexts(job, ancestors)
             holds = evaluate(condition(job.keys.get("if")), contexts)
-            found = matrix.rows(over(member, expand(job.keys.get("strategy"), contexts), "matrix"))
+            found = matrix_rows(over(member, interpolate(job.keys.get("strategy"), contexts), "matrix"))
             rows = [{**contexts, "matrix": row} for row in found or [Opaque.UNKNOWN]]
             start = min(self.limit, self._start(job, holds, ancestors), key=lambda each: (each.chance, not each.note))
             starts = [min(start, self._approval(job, row), key=_chance) for row in rows]
@@ -87,7 +87,7 @@ class Play:
             may_skip = chance_of(holds, False) > Chance.NEVER
             self._played[key] = _Played(max(starts, key=_chance), may_skip, outputs, ancestors)
 
-    def _contexts(self, job: Job, ancestors: frozenset[str]) -> Contexts:
+    def _contexts(self, job: WorkflowJob, ancestors: frozenset[str]) -> Contexts:
         chances = [self._played[name].start.chance for name in ancestors]
         may_fail = Chance.CAN if ancestors else Chance.NEVER
         return {
@@ -102,7 +102,7 @@ class Play:
             "always()": True,
         }
 
-    def _start(self, job: Job, holds: Any, ancestors: frozenset[str]) -> Start:
+    def _start(self, job: WorkflowJob, holds: Any, ancestors: frozenset[str]) -> Start:
         chance, given = chance_of(holds), job.keys.get("if")
         if chance is Chance.UNSURE:
             inherited = [self._played[name].start for name in sorted(ancestors)]
@@ -112,8 +112,8 @@ class Play:
             return Start(chance, 'its "if" has text outside "${{ }}", if only a line break, so it always holds')
         return Start(chance)
 
-    def _approval(self, job: Job, contexts: Contexts) -> Start:
-        given = expand(job.keys.get("environment"), contexts)
+    def _approval(self, job: WorkflowJob, contexts: Contexts) -> Start:
+        given = interpolate(job.keys.get("environment"), contexts)
         names = over(lambda each: over(as_text, each.get("name") if isinstance(each, dict) else each), given)
         starts = []
         for name in alternatives(names):
@@ -124,14 +124,14 @@ class Play:
                 starts.append(Start(Chance.UNSURE, f"the files do not show whether {shown} requires a review"))
         return max(starts, key=_chance)
 
-    def _own(self, job: Job, rows: Sequence[Contexts], starts: Sequence[Start]) -> Iterator[Landing]:
+    def _own(self, job: WorkflowJob, rows: Sequence[Contexts], starts: Sequence[Start]) -> Iterator[Landing]:
         found: list[tuple[Start, Runner | None]] = []
         for row, start in zip(rows, starts, strict=True):
-            named = runners(expand(job.keys.get("runs-on"), row), self.trust.hosted)
+            named = runners(interpolate(job.keys.get("runs-on"), row), self.trust.hosted)
             found += [(start, runner) for runner in named] or [(start, None)]
         return (self._landing(job, *each) for each in dict.fromkeys(found))
 
-    def _called(self, job: Job, rows: Sequence[Contexts], start: Start) -> Iterator[Landing]:
+    def _called(self, job: WorkflowJob, rows: Sequence[Contexts], start: Start) -> Iterator[Landing]:
         uses, here = str(job.keys["uses"]), f"{self.workflow.file}:{job.line}"
         called = self.everyone.get(_local_file(uses) or "")
         if called is None or here in self.callers or len(self.callers) >= _MOST_NESTING:
@@ -144,7 +144,7 @@ class Play:
             if len(landing.callers) == len(self.callers) + 1:
                 yield replace(self._landing(job, landing.start, landing.runner), is_passed_on=True)
 
-    def _landing(self, job: Job, start: Start, runner: Runner | None) -> Landing:
+    def _landing(self, job: WorkflowJob, start: Start, runner: Runner | None) -> Landing:
         return Landing(self.workflow.file, job.key, self.trigger, start, runner, self.callers)
 
 
@@ -165,18 +165,18 @@ def _need(played: _Played) -> dict[str, Any]:
     return {"result": merged(results), "outputs": merged([(played.outputs, ran), (Object(""), skipped)])}
 
 
-def _outputs(job: Job, rows: Sequence[Contexts]) -> Object:
+def _outputs(job: WorkflowJob, rows: Sequence[Contexts]) -> Object:
     given = as_mapping(job.keys.get("outputs"))
     return Object(
-        "", **{key: either(*(over(as_text, expand(each, row)) for row in rows)) for key, each in given.items()}
+        "", **{key: either(*(over(as_text, interpolate(each, row)) for row in rows)) for key, each in given.items()}
     )
 
 
-def _inputs(called: Workflow, job: Job, rows: Sequence[Contexts]) -> dict[str, Any]:
+def _inputs(called: Workflow, job: WorkflowJob, rows: Sequence[Contexts]) -> dict[str, Any]:
     declared = as_mapping(called.events.get("workflow_call", {}).get("inputs"))
     defaults = {
         name.lower(): as_mapping(each).get("default", _UNSET_INPUTS.get(str(as_mapping(each).get("type")), ""))
         for name, each in declared.items()
     }
     given = defaults | {name.lower(): value for name, value in as_mapping(job.keys.get("with")).items()}
-    return {name: either(*(expand(value, row) for row in rows)) for name, value in given.items()}
+    return {name: either(*(interpolate(value, row) for row in rows)) for name, value in given.items()}

@@ -28,7 +28,7 @@ class Keys(dict[str, Any]):
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkflowJob:
     key: str
     line: int  # of what chooses its runner
     needs: tuple[str, ...]
@@ -40,7 +40,7 @@ class Workflow:
     file: str
     name: str
     events: Mapping[str, Mapping[str, Any]]
-    jobs: Mapping[str, Job]  # each after those that it needs, by its key in lower case
+    jobs: Mapping[str, WorkflowJob]  # each after those that it needs, by its key in lower case
 
 
 def as_list(value: Any) -> list[Any]:
@@ -65,7 +65,7 @@ def read_workflow(file: str, data: bytes) -> Workflow:
     return Workflow(file, str(top.get("name") or f".github/workflows/{file}"), events, _jobs(jobs))
 
 
-def _jobs(given: Keys) -> dict[str, Job]:
+def _jobs(given: Keys) -> dict[str, WorkflowJob]:
     jobs = {}
     for key, keys in given.items():
         if not isinstance(keys, Keys):
@@ -73,7 +73,9 @@ def _jobs(given: Keys) -> dict[str, Job]:
         if key.lower() in jobs:
             raise Unreadable(given.lines[key], f'the job "{key}" is given twice')
         line = keys.lines.get("uses") or keys.lines.get("runs-on") or given.lines[key]
-        jobs[key.lower()] = Job(key, line, tuple(str(each).lower() for each in as_list(keys.get("needs"))), keys)
+        jobs[key.lower()] = WorkflowJob(
+            key, line, tuple(str(each).lower() for each in as_list(keys.get("needs"))), keys
+        )
     for job in jobs.values():
         for name in sorted(set(job.needs) - jobs.keys()):
             raise Unreadable(given[job.key].lines["needs"], f'"{job.key}" needs "{name}", which is no job')

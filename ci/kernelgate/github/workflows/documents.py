@@ -7,12 +7,12 @@ from kernelgate.config.project import Project
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
 from kernelgate.github.workflows import matrices, steps
-from kernelgate.github.workflows.matrices import SETUP_MINUTES, Row
+from kernelgate.github.workflows.matrices import SETUP_MINUTES, MatrixRow
 from kernelgate.github.workflows.site import Site
 from kernelgate.github.workflows.steps import NOT_CANCELLED, Step, Variables
-from kernelgate.github.workflows.work import Flow, Work, work_of
+from kernelgate.github.workflows.work import Flow, SuiteStages, work_of
 
-Document = dict[str, Any]
+Yaml = dict[str, Any]
 
 _NAMES = {Flow.HOSTED: "kernelgate", Flow.GPU: "kernelgate GPU", Flow.PERF: "kernelgate perf"}
 _TESTS_MINUTES = 120
@@ -31,8 +31,8 @@ _PERF_INPUTS = {
 }
 
 
-def hosted(project: Project, site: Site) -> Document:
-    github, work = project.document.github, work_of(project, Flow.HOSTED)
+def hosted(project: Project, site: Site) -> Yaml:
+    github, work = project.config.github, work_of(project, Flow.HOSTED)
     checks = [steps.script("Check the workflows for drift", steps.command(site, "workflows --check"))]
     checks += [steps.script("Test", github.tests)] if github.tests else []
     prepare = [steps.check_out(github), steps.install(site, github.requirements if github.tests else [])]
@@ -53,10 +53,10 @@ def hosted(project: Project, site: Site) -> Document:
     )
 
 
-def gpu(project: Project, site: Site) -> Document | None:
+def gpu(project: Project, site: Site) -> Yaml | None:
     if not (work := work_of(project, Flow.GPU)):
         return None
-    github, jobs = project.document.github, {"build": _build_job(project, site, work, {})}
+    github, jobs = project.config.github, {"build": _build_job(project, site, work, {})}
     if tested := [part for each in work if (part := each.only(Stage.CORRECTNESS, Stage.EQUIVALENCE)).stages]:
         is_sharded = any(each.entry.shards > 1 for each in tested)
         shard = "${{ matrix.shard }}/${{ matrix.shards }}"
@@ -81,7 +81,7 @@ def gpu(project: Project, site: Site) -> Document | None:
     )
 
 
-def perf(project: Project, site: Site) -> Document | None:
+def perf(project: Project, site: Site) -> Yaml | None:
     if not (work := work_of(project, Flow.PERF)):
         return None
     choice = {"ARCHS": "${{ inputs.archs }}", "SUITES": "${{ inputs.suites }}"}
@@ -93,7 +93,7 @@ def perf(project: Project, site: Site) -> Document | None:
         **_plain_job(project, SETUP_MINUTES),
         "outputs": {name: f"${{{{ steps.inputs.outputs.{name} }}}}" for name in ("commit", "builds", "timed")},
         "steps": [
-            steps.check_out(project.document.github, history=True),
+            steps.check_out(project.config.github, history=True),
             steps.install(site, []),
             {"id": "inputs"} | resolve,
         ],
@@ -133,17 +133,17 @@ def refuse_expressions(project: Project, site: Site) -> None:
 
 
 def _users_text(project: Project, site: Site) -> Iterator[tuple[str, str]]:
-    document = project.document
+    config = project.config
     yield from (("its path", site.config), ("github.source", site.source or ""))
-    yield "github.tests", document.github.tests or ""
-    yield from (("github.requirements", each) for each in document.github.requirements)
-    yield from ((f"archs.{name}.labels", label) for name, arch in document.archs.items() for label in arch.labels)
-    for name, suite in document.suites.items():
+    yield "github.tests", config.github.tests or ""
+    yield from (("github.requirements", each) for each in config.github.requirements)
+    yield from ((f"archs.{name}.labels", label) for name, arch in config.archs.items() for label in arch.labels)
+    for name, suite in config.suites.items():
         texts = [*(suite.builder.labels or ()), suite.builder.image or ""] if suite.builder else []
         yield from ((f"suites.{name}.builder", text) for text in texts)
 
 
-def _workflow(flow: Flow, events: Document, concurrency: Document | None, jobs: Document) -> Document:
+def _workflow(flow: Flow, events: Yaml, concurrency: Yaml | None, jobs: Yaml) -> Yaml:
     return {
         "name": _NAMES[flow],
         "on": events,
@@ -154,11 +154,11 @@ def _workflow(flow: Flow, events: Document, concurrency: Document | None, jobs: 
     }
 
 
-def _plain_job(project: Project, minutes: int) -> Document:
-    return {"runs-on": project.document.github.runner, "timeout-minutes": minutes}
+def _plain_job(project: Project, minutes: int) -> Yaml:
+    return {"runs-on": project.config.github.runner, "timeout-minutes": minutes}
 
 
-def _build_job(project: Project, site: Site, work: Sequence[Work], head: Document) -> Document:
+def _build_job(project: Project, site: Site, work: Sequence[SuiteStages], head: Yaml) -> Yaml:
     builds = [each.only(Stage.BUILD) for each in work]
     run = [steps.run_stages("Build", site), *steps.keep_build(), steps.keep_evidence("${{ matrix.suite }}", "build")]
     rows, minutes = matrices.on_builders(builds), matrices.builder_minutes(builds)
@@ -166,9 +166,15 @@ def _build_job(project: Project, site: Site, work: Sequence[Work], head: Documen
 
 
 def _matrix_job(
-    project: Project, site: Site, head: Document, rows: list[Row], minutes: int, run: list[Step], history: bool = False
-) -> Document:
-    github, has_images = project.document.github, "image" in rows[0]
+    project: Project,
+    site: Site,
+    head: Yaml,
+    rows: list[MatrixRow],
+    minutes: int,
+    run: list[Step],
+    history: bool = False,
+) -> Yaml:
+    github, has_images = project.config.github, "image" in rows[0]
     prepare = [steps.check_out(github, history=history), steps.install(site, github.requirements, extras=True)]
     return {
         **head,
@@ -181,7 +187,7 @@ def _matrix_job(
     }
 
 
-def _collector(project: Project, site: Site, flow: Flow, needs: list[str], choice: Variables | None = None) -> Document:
-    report = [steps.check_out(project.document.github), steps.install(site, []), *steps.collect(site, flow, choice)]
+def _collector(project: Project, site: Site, flow: Flow, needs: list[str], choice: Variables | None = None) -> Yaml:
+    report = [steps.check_out(project.config.github), steps.install(site, []), *steps.collect(site, flow, choice)]
     job = {"name": _NAMES[flow], "needs": needs, "if": "always()", **_plain_job(project, SETUP_MINUTES)}
     return {"collect": job | {"steps": [*(report if work_of(project, flow) else []), steps.require_success(needs)]}}

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from kernelgate.config.archs import EXTRAS
-from kernelgate.config.schema import CompiledEntry
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
-from kernelgate.github.workflows.work import Work
+from kernelgate.github.workflows.work import SuiteStages
 
-Row = dict[str, str | list[str]]
+MatrixRow = dict[str, str | list[str]]
 
 SETUP_MINUTES = 15  # to check out, install and move artifacts
 _HOSTED_MINUTES = 360  # the longest job that GitHub runs on its own machines
@@ -18,7 +17,7 @@ _SELF_HOSTED_MINUTES = 5 * 24 * 60
 _MOST_ROWS = 256
 
 
-def on_builders(work: Sequence[Work]) -> list[Row]:
+def on_builders(work: Sequence[SuiteStages]) -> list[MatrixRow]:
     """A job for each arch and suite, on the runner that builds it."""
     rows = [_row([each], each.builder, _to_build(each)) | {"stages": " ".join(each.stages)} for each in work]
     images = [(each.entry.builder and each.entry.builder.image) or "" for each in work]
@@ -27,7 +26,7 @@ def on_builders(work: Sequence[Work]) -> list[Row]:
     return _within_limit(rows)
 
 
-def on_gpus(work: Sequence[Work]) -> list[Row]:
+def on_gpus(work: Sequence[SuiteStages]) -> list[MatrixRow]:
     """A job for each arch, suite and shard, on the arch's runner."""
     return _within_limit(
         [
@@ -39,7 +38,7 @@ def on_gpus(work: Sequence[Work]) -> list[Row]:
     )
 
 
-def timed(work: Sequence[Work]) -> list[Row]:
+def timed(work: Sequence[SuiteStages]) -> list[MatrixRow]:
     """One job for each arch, whose suites then take turns on the card. It may have to build another commit."""
     rows = []
     for group in _by_arch(work):
@@ -49,24 +48,24 @@ def timed(work: Sequence[Work]) -> list[Row]:
     return rows
 
 
-def builder_minutes(work: Sequence[Work]) -> int:
+def builder_minutes(work: Sequence[SuiteStages]) -> int:
     most = _HOSTED_MINUTES if all(each.is_built_by_github for each in work) else _SELF_HOSTED_MINUTES
     return _minutes(max(map(_seconds, work)), most)
 
 
-def gpu_minutes(work: Sequence[Work]) -> int:
+def gpu_minutes(work: Sequence[SuiteStages]) -> int:
     return _minutes(2 * max(map(_seconds, work)))  # a stage may wait as long for the card as it may run
 
 
-def timed_minutes(work: Sequence[Work]) -> int:
+def timed_minutes(work: Sequence[SuiteStages]) -> int:
     return _minutes(2 * max(sum(map(_seconds, group)) for group in _by_arch(work)))  # for two commits
 
 
-def _by_arch(work: Sequence[Work]) -> list[list[Work]]:
+def _by_arch(work: Sequence[SuiteStages]) -> list[list[SuiteStages]]:
     return [list(group) for _, group in groupby(work, key=lambda each: each.arch)]
 
 
-def _row(work: Sequence[Work], labels: Sequence[str], extras: Iterable[str]) -> Row:
+def _row(work: Sequence[SuiteStages], labels: Sequence[str], extras: Iterable[str]) -> MatrixRow:
     return {
         "arch": work[0].arch.name,
         "suite": " ".join(each.suite for each in work),
@@ -75,13 +74,13 @@ def _row(work: Sequence[Work], labels: Sequence[str], extras: Iterable[str]) -> 
     }
 
 
-def _to_build(work: Work) -> Sequence[str]:
+def _to_build(work: SuiteStages) -> Sequence[str]:
     extras = EXTRAS[work.arch.vendor]
-    return (*(extras.to_compile if isinstance(work.entry, CompiledEntry) else ()), *extras.to_list_kernels)
+    return (*(extras.to_compile if work.entry.build.can_simulate else ()), *extras.to_list_kernels)
 
 
-def _seconds(work: Work) -> float:
-    return sum(variant.seconds(stage) for variant in work.variants for stage in variant.stages if stage in work.stages)
+def _seconds(work: SuiteStages) -> float:
+    return sum(task.variant.seconds(task.stage) for task in work.tasks)
 
 
 def _minutes(seconds: float, most: int = _SELF_HOSTED_MINUTES) -> int:
@@ -89,7 +88,7 @@ def _minutes(seconds: float, most: int = _SELF_HOSTED_MINUTES) -> int:
     return min(most, SETUP_MINUTES + math.ceil(seconds / 60))
 
 
-def _within_limit(rows: list[Row]) -> list[Row]:
+def _within_limit(rows: list[MatrixRow]) -> list[MatrixRow]:
     if len(rows) > _MOST_ROWS:
         raise UsageError(
             f"the archs, suites and shards make {len(rows)} jobs, and GitHub runs at most {_MOST_ROWS} in a matrix. "

@@ -1,4 +1,4 @@
-"""Where a project lies in its repository, and where its jobs get kernelgate from."""
+"""A project's repository as CI sees it: where the project lies, where kernelgate comes from, and its own commits."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kernelgate.config.project import Project
 from kernelgate.errors import UsageError
+from kernelgate.git import git
 
 _SCRIPT_HEADER = re.compile(r"(?m)^# /// script\n((?:#.*\n)+?)# ///$")
 _PINNED = re.compile(r"kernelgate\s*(?:\[.*?\])?\s*@\s*(\S+)", re.IGNORECASE)
@@ -31,7 +32,7 @@ def repository(project: Project) -> Path:
 
 
 def find_site(project: Project) -> Site:
-    top, source = repository(project), project.document.github.source
+    top, source = repository(project), project.config.github.source
     if source and "://" not in source:
         path = Path(os.path.normpath(project.root / source))
         if not (path.is_relative_to(top) and path.exists()):
@@ -48,3 +49,21 @@ def _pinned_by(noxfile: Path) -> str | None:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f'{noxfile}: its "# /// script" header is not valid TOML: {error}.') from None
     return next((found[1] for each in dependencies if (found := _PINNED.match(str(each)))), None)
+
+
+_OWN_REFS = ("refs/heads", "refs/remotes/origin", "refs/tags")
+
+
+def own_commit(checkout: Path, ref: str) -> str:
+    for name in (ref, f"refs/remotes/origin/{ref.removeprefix('refs/heads/')}"):  # a job has one local branch
+        commit = git(checkout, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        if (
+            commit
+            and commit.isalnum()
+            and git(checkout, "for-each-ref", "--count=1", f"--contains={commit}", *_OWN_REFS)
+        ):
+            return commit
+    raise UsageError(
+        f"no branch or tag of this repository contains {ref!r}, so it may be a fork's code. "
+        "Check its spelling, or review the commit and push it to a branch."
+    )

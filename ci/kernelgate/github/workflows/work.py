@@ -1,16 +1,19 @@
 """Which workflow does what. The jobs and the collector's plan both follow from this, so they cannot disagree."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from kernelgate.config.archs import Arch, Vendor
 from kernelgate.config.github import is_hosted
 from kernelgate.config.project import Project
-from kernelgate.config.schema import CompiledEntry, SuiteEntry
-from kernelgate.config.variant import Variant
+from kernelgate.config.schema import SuiteEntry
 from kernelgate.errors import UsageError, unknown_name
-from kernelgate.evidence.cell import Stage
+from kernelgate.evidence.cell import Level, Stage
+from kernelgate.evidence.manifest import Plan
+from kernelgate.inputs import expected_evidence
+from kernelgate.plan import Request, Task, plan
 
 
 class Flow(StrEnum):
@@ -24,16 +27,19 @@ class Flow(StrEnum):
 
 
 @dataclass(frozen=True)
-class Work:
+class SuiteStages:
     """Some stages of one suite on one arch."""
 
     arch: Arch
     suite: str
     entry: SuiteEntry
-    variants: Sequence[Variant]
-    stages: tuple[Stage, ...]
+    tasks: tuple[Task, ...] = field(compare=False)
     builder: Sequence[str]  # the labels of the runner that builds it
-    runner: Sequence[str]  # and of the arch's own, if it has one
+    runner: Sequence[str]  # the labels of the arch's own runner, if it has one
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for stage in Stage if any(task.stage is stage for task in self.tasks)]
 
     @property
     def is_built_by_github(self) -> bool:
@@ -41,22 +47,23 @@ class Work:
 
     @property
     def needs_a_gpu(self) -> bool:
-        return not isinstance(self.entry, CompiledEntry) and self.arch.vendor is not Vendor.CPU
+        tests = (task for task in self.tasks if task.stage in task.proving_stages)
+        return self.arch.vendor is not Vendor.CPU and not all(task.variant.can_simulate(task.stage) for task in tests)
 
-    def only(self, *stages: Stage) -> "Work":
-        return replace(self, stages=tuple(stage for stage in self.stages if stage in stages))
+    def only(self, *stages: Stage) -> "SuiteStages":
+        return replace(self, tasks=tuple(task for task in self.tasks if task.stage in stages))
 
 
-def work_of(project: Project, flow: Flow) -> list[Work]:
+def work_of(project: Project, flow: Flow) -> list[SuiteStages]:
     return [part for whole in _all_work(project) if (part := _share(whole, flow)).stages]
 
 
-def chosen_work(project: Project, flow: Flow, archs: Collection[str], suites: Collection[str]) -> list[Work]:
+def chosen_work(project: Project, flow: Flow, archs: Collection[str], suites: Collection[str]) -> list[SuiteStages]:
     """No archs, or no suites, means all. A name that selects nothing is refused."""
     offered = work_of(project, flow)
     for name in archs:
         if name not in (valid := {each.arch.name for each in offered}):
-            has_runner = project.document.archs[project.arch(name).name].labels
+            has_runner = project.config.archs[project.arch(name).name].labels
             lack = "no throughput stage" if has_runner else "no runner"
             raise UsageError(f"{name} has {lack} in {project.file.name}. Choose from: {', '.join(sorted(valid))}.")
     offered = [each for each in offered if not archs or each.arch.name in archs]
@@ -69,21 +76,23 @@ def chosen_work(project: Project, flow: Flow, archs: Collection[str], suites: Co
     return chosen
 
 
-def left_out(project: Project, flow: Flow, chosen: Sequence[Work]) -> list[str]:
+def left_out(project: Project, flow: Flow, chosen: Sequence[SuiteStages]) -> list[str]:
     """What the report lists as not measured."""
     return list(dict.fromkeys(note for whole in _all_work(project) for note in _notes(whole, flow, chosen)))
 
 
-def _all_work(project: Project) -> Iterator[Work]:
+def _all_work(project: Project) -> Iterator[SuiteStages]:
+    by_suite: dict[tuple[Arch, str], list[Task]] = defaultdict(list)
+    for task in plan(project, Request()):
+        by_suite[task.variant.arch, task.variant.suite] += [task] if task.is_reported else []
     for arch in project.archs:
         for name, entry in project.suites(arch.name).items():
-            builder = (entry.builder and entry.builder.labels) or [project.document.github.runner]
-            stages = tuple(project.stages(arch.name, name))
-            variants = list(project.variants(arch.name, name).values())
-            yield Work(arch, name, entry, variants, stages, builder, project.document.archs[arch.name].labels)
+            builder = (entry.builder and entry.builder.labels) or [project.config.github.runner]
+            labels = project.config.archs[arch.name].labels
+            yield SuiteStages(arch, name, entry, tuple(by_suite[arch, name]), builder, labels)
 
 
-def _share(whole: Work, flow: Flow) -> Work:
+def _share(whole: SuiteStages, flow: Flow) -> SuiteStages:
     untimed = whole.only(Stage.BUILD, Stage.CORRECTNESS, Stage.EQUIVALENCE)
     build, nothing = whole.only(Stage.BUILD), whole.only()
     match flow:
@@ -99,7 +108,7 @@ def _share(whole: Work, flow: Flow) -> Work:
             return whole if whole.runner and Stage.THROUGHPUT in whole.stages else nothing
 
 
-def _notes(whole: Work, flow: Flow, chosen: Sequence[Work]) -> Iterator[str]:
+def _notes(whole: SuiteStages, flow: Flow, chosen: Sequence[SuiteStages]) -> Iterator[str]:
     arch, title = whole.arch.name, f"{whole.arch.name} / {whole.suite}"
     if not whole.runner and (flow is not Flow.HOSTED or whole.arch.vendor is not Vendor.CPU):
         yield f"anything on {arch} hardware, because the arch has no runner"
@@ -113,3 +122,11 @@ def _notes(whole: Work, flow: Flow, chosen: Sequence[Work]) -> Iterator[str]:
         yield f"the speed of {title}, which " + (
             "was not asked for" if Stage.THROUGHPUT in whole.stages else "is not timed"
         )
+
+
+def plan_of(project: Project, flow: Flow, chosen: Sequence[SuiteStages]) -> Plan:
+    """What the workflow's collector must find."""
+    if not chosen:
+        raise UsageError(f"the {flow} workflow has nothing to run. `kernelgate workflows` brings it up to date.")
+    level = Level.SIMULATED if flow is Flow.HOSTED else Level.HARDWARE
+    return expected_evidence([task for part in chosen for task in part.tasks], level, left_out(project, flow, chosen))

@@ -59,7 +59,9 @@ KG_INLINE float fast_exp2(float x) {
 
 // The workgroup's dynamic shared memory, as one structure.
 template <class Shared> KG_INLINE Shared& shared_memory() {
+#if !defined(KG_SHARED_LIMIT_IS_UNKNOWN)  // kSharedBytes is then only what every arch of the vendor has
   static_assert(sizeof(Shared) <= kSharedBytes);
+#endif
   if constexpr (alignof(Shared) <= 16) {
     extern __shared__ __align__(16) char kg_shared[];
     return *reinterpret_cast<Shared*>(kg_shared);

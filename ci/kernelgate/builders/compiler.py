@@ -1,0 +1,69 @@
+"""The builder that compiles a suite's sources with our toolchains: for the GPU, and for the simulator."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import cast
+
+from kernelgate.binaries import read_kernels
+from kernelgate.builders import cache, simulator, toolchains
+from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder
+from kernelgate.builders.toolchains.base import COMPILER_VARIABLES, INCLUDE, ROLES, Toolchain, Unit
+from kernelgate.config.stages import Sources
+from kernelgate.errors import GateError, MachineFault
+from kernelgate.evidence.cell import Problem
+from kernelgate.evidence.manifest import Binary, Build, Role
+
+
+class CompilerBuilder(Builder):
+    variables_read = COMPILER_VARIABLES
+    programs_used = ("nvcc", "hipcc")
+
+    def own_digest(self) -> str:
+        return cache.own_digest(self.variant.headers or INCLUDE)
+
+    def check_machine(self) -> None:
+        _ = self._toolchain
+
+    def build(self, job: BuildJob) -> Build:
+        toolchain, logs = self._toolchain, list[str]()
+        empty_folder(job.folder)
+        pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        try:
+            job.progress(f"compiling with {toolchain.compiler}")
+            compiled = list(pool.map(partial(_compile, toolchain, job), self._units(toolchain.compiler.name, logs)))
+            binaries, no_simulator = [binary for of_unit in compiled for binary in of_unit], None
+            job.progress("compiling for the simulator")
+            try:
+                binaries += list(pool.map(partial(_compile_simulated, job), self._units("simulator", logs), compiled))
+            except (GateError, MachineFault) as error:  # a GPU can still run what was built
+                no_simulator = Problem.of(error)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            job.outcome.log = "\n".join(filter(None, logs))
+        return Build(compiler=toolchain.compiler, binaries=tuple(binaries), no_simulator=no_simulator)
+
+    @cached_property
+    def _toolchain(self) -> Toolchain:
+        return toolchains.choose(self.variant.arch, self.variant.arch_entry.toolchain)
+
+    def _units(self, toolchain: str, logs: list[str]) -> list[Unit]:
+        variant, section = self.variant, cast(Sources, self.variant.entry.build)
+        include, flags = [variant.folder / name for name in section.include], section.flags.get(toolchain, [])
+        shared = include, section.defines, flags, section.stage_seconds, variant.headers or INCLUDE, variant.entry.env
+        return [Unit(source, variant.arch, *shared, logs) for source in variant.sources]
+
+
+def _compile(toolchain: Toolchain, job: BuildJob, unit: Unit) -> list[Binary]:
+    read = toolchain.dependencies(unit)
+    job.outcome.read.update(read)
+    files = cache.compiled(unit, read, [str(toolchain.compiler)], toolchain.compile, job.folder)
+    [machine_code] = [file for file in files if ROLES[file.suffix] is Role.MACHINE_CODE]
+    kernels = read_kernels(machine_code)
+    return [describe_binary(job.folder, file, ROLES[file.suffix], kernels) for file in files]
+
+
+def _compile_simulated(job: BuildJob, unit: Unit, compiled: list[Binary]) -> Binary:
+    kernels = compiled[0].kernels
+    library = simulator.build(unit, kernels, job.folder, job.outcome.read)
+    return describe_binary(job.folder, library, Role.SIMULATOR, kernels)

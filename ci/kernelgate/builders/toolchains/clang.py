@@ -1,0 +1,47 @@
+"""The clang and LLD in the ziglang wheel, which build AMD code objects with no ROCm."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from kernelgate.builders.toolchains.base import BARE, Toolchain, Unit, ask_version, clang_rule, proven
+from kernelgate.config.archs import Arch
+from kernelgate.errors import MachineFault
+from kernelgate.evidence.manifest import Compiler
+
+_DEVICE_ONLY = ["--offload-device-only", "-nogpuinc", "-nogpulib", "-fuse-cuid=none", "-mcode-object-version=5"]
+
+
+@dataclass(frozen=True)
+class Clang:
+    zig: Path
+    compiler: Compiler
+
+    def dependencies(self, unit: Unit) -> list[Path]:
+        return unit.files_in_rule(lambda rule: [*self._front_end(unit), *clang_rule(rule)])
+
+    def compile(self, unit: Unit, folder: Path) -> None:
+        # Three steps, because one would look for a program named lld.
+        assembly, unlinked, target = unit.output(folder, ".s"), unit.output(folder, ".o"), unit.arch.target
+        unit.run([*self._front_end(unit), "-S", "-o", assembly])
+        unit.run([self.zig, "clang", "-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", "-c", assembly, "-o", unlinked])
+        unit.run([self.zig, "ld.lld", "-shared", "--no-undefined", unlinked, "-o", unit.output(folder, ".hsaco")])
+
+    def _front_end(self, unit: Unit) -> list[str | Path]:
+        language = ["-x", "hip", "-std=c++20", "-O3", "-DKG_NO_VENDOR_HEADERS", "-D__HIP_PLATFORM_AMD__"]
+        language += ["-include", unit.device_header, *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
+        return [self.zig, "clang", *language, f"--offload-arch={unit.arch.target}", *_DEVICE_ONLY, unit.source.name]
+
+
+@cache
+def installed() -> Clang:
+    spec = find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise MachineFault('the ziglang package is not installed (kernelgate\'s extra "clang").')
+    zig = Path(spec.origin).with_name("zig")
+    return Clang(zig, Compiler(name="clang", version=ask_version([zig, "clang", "--version"], r"version (\S+)")))
+
+
+def locate(arch: Arch) -> Toolchain:
+    return installed() if arch.is_known else proven(installed(), arch)  # it builds every AMD arch in the table

@@ -1,0 +1,77 @@
+"""What was observed while a task ran. The gates add their findings to it, and the store turns it into evidence."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
+from kernelgate.evidence.cases import Case, Launches
+from kernelgate.evidence.cell import Level, Problem, Status
+from kernelgate.evidence.manifest import Against, Build, ByCompiler, Counts, Evidence, Gpu, SizeBase
+from kernelgate.evidence.rows import Row
+
+Finding = Problem | str  # a text names something that was not measured
+Findings = Iterator[Finding]
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What the build's gates need from files: the declared kernels, the lock file and the generated sources."""
+
+    kernels: Sequence[str] | None = None  # None: the suite declares none
+    locked: ByCompiler | None = None  # this build's entry. None: there is no readable lock file
+    committed: Mapping[str, bytes] = field(default_factory=dict)
+    regenerated: Mapping[str, bytes] | None = None  # None: no generator ran
+
+
+@dataclass
+class Outcome:
+    level: Level = Level.BUILT
+    has_run: bool = True
+    problems: list[Problem] = field(default_factory=list)  # those that belong to no case
+    not_measured: list[str] = field(default_factory=list)
+    log: str = ""
+    build: Build | None = None
+    # Its inputs, as observed.
+    read: set[Path] = field(default_factory=set)
+    listed: set[Path] = field(default_factory=set)  # folders
+    # Of a build.
+    expectations: Expectations | None = None
+    size_base: SizeBase | None = None
+    reused: Evidence | None = None  # the earlier build whose binaries it kept
+    # Of a stage that runs cases.
+    gpu: Gpu | None = None
+    cases: list[Case] = field(default_factory=list)
+    counts: Counts | None = None
+    rows: list[Row] = field(default_factory=list)
+    launches: list[Launches] = field(default_factory=list)
+    proofs: list[str] = field(default_factory=list)  # what was asserted about the launches
+    missing_packages: set[str] = field(default_factory=set)  # that peers need
+    against: Against | None = None
+    at_base: Evidence | None = None  # the same stage at the base commit
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        for finding in list(findings):  # all first, since a gate may look at the outcome
+            if isinstance(finding, Problem):
+                self.problems.append(finding)
+            else:
+                self.not_measured.append(finding)
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """An error in the block becomes a problem."""
+        try:
+            yield
+        except (GateError, MachineFault) as error:
+            self.problems.append(Problem.of(error))
+
+    @property
+    def has_red_case(self) -> bool:
+        return any(case.is_red for case in self.cases)
+
+    @property
+    def status(self) -> Status:
+        if self.has_red_case or any(problem.code != MACHINE_FAULT for problem in self.problems):
+            return Status.FAILED
+        return Status.MACHINE_FAULT if self.problems else Status.PASSED if self.has_run else Status.NOT_RUN

@@ -1,0 +1,148 @@
+"""NVIDIA GPUs, through the driver API."""
+
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from kernelgate.config.archs import Arch
+from kernelgate.errors import MachineFault
+from kernelgate.evidence.manifest import Gpu, Kernel, Role
+from kernelgate.executors import nvml
+from kernelgate.executors.base import BaseBackend, GpuFault, Launch, Survey
+
+HIDING_VARIABLE = "CUDA_VISIBLE_DEVICES"
+conditions = nvml.conditions
+_DEVICE_FILES = Path("/dev")
+_DRIVER_VERSION_FILE = Path("/sys/module/nvidia/version")
+# Errors that no kernel can cause.
+_MACHINE_ERRORS = {
+    "CUDA_ERROR_DEVICE_UNAVAILABLE",
+    "CUDA_ERROR_ECC_UNCORRECTABLE",
+    "CUDA_ERROR_JIT_COMPILER_NOT_FOUND",
+    "CUDA_ERROR_NVLINK_UNCORRECTABLE",
+    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
+    "CUDA_ERROR_SYSTEM_NOT_READY",
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+}
+
+
+def _driver() -> Any:
+    from cuda.bindings import driver
+
+    return driver
+
+
+def _call(name: str, *arguments: object) -> Any:
+    status, *results = getattr(_driver(), name)(*arguments)
+    if status.name in _MACHINE_ERRORS:
+        raise MachineFault(f"{name} failed with {status.name}.")
+    if status != 0:
+        raise GpuFault(name, status.name)
+    return results[0] if results else None
+
+
+def survey(arch: Arch) -> Survey:
+    try:
+        [status] = _driver().cuInit(0)
+    except ImportError:
+        return _none_found('cuda-bindings is not installed (kernelgate\'s extra "nvidia")')
+    except (RuntimeError, OSError):
+        return _none_found("there is no NVIDIA driver")
+    if status.name in ("CUDA_ERROR_NO_DEVICE", "CUDA_ERROR_STUB_LIBRARY"):
+        return _none_found("the NVIDIA driver finds no GPU")
+    if status != 0:
+        raise GpuFault("cuInit", status.name)
+    return Survey(gpus=tuple(_describe(index) for index in range(_call("cuDeviceGetCount"))))
+
+
+def _none_found(reason: str) -> Survey:
+    hidden = os.environ.get(HIDING_VARIABLE) in ("", "-1")
+    if not hidden and (present := next(_DEVICE_FILES.glob("nvidia[0-9]*"), None)):
+        raise MachineFault(f"{present} exists, but {reason}. Mend that, or set {HIDING_VARIABLE}=-1 to simulate.")
+    return Survey(absence=reason)
+
+
+def _describe(index: int) -> Gpu:
+    device, attributes = _call("cuDeviceGet", index), _driver().CUdevice_attribute
+    major = _call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
+    minor = _call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
+    api = _call("cuDriverGetVersion")
+    module = f"{_DRIVER_VERSION_FILE.read_text().strip()}, " if _DRIVER_VERSION_FILE.exists() else ""
+    return Gpu(
+        arch=f"sm_{major}{minor}",
+        name=_call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode(),
+        driver=f"{module}CUDA {api // 1000}.{api % 1000 // 10}",
+        index=index,
+        identity=f"GPU-{uuid.UUID(bytes=bytes(_call('cuDeviceGetUuid', device).bytes))}",
+    )
+
+
+class Backend(BaseBackend):
+    def __init__(self, arch: Arch, gpu: Gpu) -> None:
+        super().__init__(arch)
+        self.role = Role.MACHINE_CODE if gpu.arch == arch.name else Role.PTX
+        try:
+            _call("cuInit", 0)
+            _call("cuCtxSetCurrent", _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", gpu.index)))
+        except GpuFault as fault:
+            raise MachineFault(f"{gpu.name} cannot be opened: {fault}") from None
+
+    def allocate(self, size: int) -> int:
+        return int(_call("cuMemAlloc", size))
+
+    def free(self, address: int) -> None:
+        _call("cuMemFree", address)
+
+    def write(self, address: int, host: int, size: int) -> None:
+        _call("cuMemcpyHtoD", address, host, size)
+
+    def read(self, address: int, host: int, size: int) -> None:
+        _call("cuMemcpyDtoH", host, address, size)
+
+    def fill(self, address: int, byte: int, size: int) -> None:
+        _call("cuMemsetD8Async", address, byte, size, self.stream)
+
+    def synchronize(self) -> None:
+        _call("cuCtxSynchronize")
+
+    def record_event(self) -> Any:
+        event = _call("cuEventCreate", 0)
+        _call("cuEventRecord", event, self.stream)
+        return event
+
+    def has_happened(self, event: Any) -> bool:
+        [status] = _driver().cuEventQuery(event)
+        return bool(status == 0)
+
+    def seconds_between(self, start: Any, stop: Any) -> float:
+        _call("cuEventSynchronize", stop)
+        milliseconds: float = _call("cuEventElapsedTime", start, stop)
+        _call("cuEventDestroy", start)
+        _call("cuEventDestroy", stop)
+        return milliseconds / 1e3
+
+    def _load_module(self, path: Path) -> Any:
+        return _call("cuModuleLoadData", path.read_bytes() + b"\0")
+
+    def _function(self, module: Any, kernel: Kernel) -> Any:
+        function = _call("cuModuleGetFunction", module, kernel.symbol.encode())
+        # More than 48 KiB has to be asked for. Each launch is also checked against the arch's own limit.
+        device, driver = _call("cuCtxGetDevice"), _driver()
+        most = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        allowed = _call("cuDeviceGetAttribute", most, device) - kernel.shared_bytes
+        dynamic = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        _call("cuFuncSetAttribute", function, dynamic, allowed)
+        return function
+
+    def _launch(self, function: Any, launch: Launch) -> None:
+        _call(
+            "cuLaunchKernel",
+            function,
+            *launch.grid,
+            *launch.block,
+            launch.shared_bytes,
+            self.stream,
+            launch.argument_table,
+            0,
+        )

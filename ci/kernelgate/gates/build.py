@@ -1,0 +1,112 @@
+"""The build's gates: exactly the declared kernels, within the lock file and the size budget, from generated sources
+that can be made again.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
+
+from kernelgate.binaries.names import signature
+from kernelgate.config.project import Variant
+from kernelgate.config.section import matches
+from kernelgate.config.stages import BuildStage, Generated, Size
+from kernelgate.errors import did_you_mean
+from kernelgate.evidence.cell import Problem, Stage
+from kernelgate.evidence.manifest import Build, ByCompiler, Kernel, SizeBase
+from kernelgate.evidence.outcome import Expectations, Findings
+from kernelgate.gates.lock import compiler_key, judge_lock, resources_of
+
+
+def judge_build(variant: Variant, build: Build, expected: Expectations, base: SizeBase | None) -> Findings:
+    gates = variant.entry.build
+    yield from judge_kernels(build.kernels, gates, expected.kernels)
+    if build.kernels and expected.kernels is None and not gates.lock:
+        yield 'whether it has the right kernels: it declares neither "kernels" nor "lock"'
+    if variant.lock_file and expected.locked is not None:
+        yield from _judge_resources(variant, variant.lock_file.name, build, expected.locked)
+    if gates.generated and expected.regenerated is not None:
+        yield from judge_generated(gates.generated, expected.committed, expected.regenerated)
+    for stage in (stage for stage in Stage if stage not in variant.stages):
+        is_declared = stage in variant.entry.stages
+        why = "because the arch is correctness-only" if is_declared else "which the suite does not declare"
+        yield f"{stage}, {why}"
+    if gates.size:
+        yield from _judge_size(build.size_bytes, gates.size, base, is_base=gates.size.base == variant.name)
+
+
+def _judge_resources(variant: Variant, file_name: str, build: Build, locked: ByCompiler) -> Findings:
+    if not locked:
+        message = f"{file_name} has no entry for this build. Run `kernelgate lock {variant.arch.name}`."
+        yield Problem(code="no-lock", message=message)
+        return
+    gates, compiler = variant.entry.build, compiler_key(build)
+    found = resources_of(build.kernels, gates.within)
+    yield from judge_lock(found, compiler, locked, gates.slack)
+    if ungated := len(found.keys() - locked.get(compiler, {}).keys()):
+        yield (
+            f"growth in registers, spills and size: {file_name} knows {', '.join(sorted(locked))}, "
+            f"and has no figures of {compiler} for {ungated} of {len(found)} kernels. Their names are still gated"
+        )
+
+
+def judge_generated(
+    declared: Generated, committed: Mapping[str, bytes], fresh: Mapping[str, bytes]
+) -> Iterator[Problem]:
+    """The generator must make the committed files again, byte for byte."""
+    if not fresh:
+        yield Problem(code="not-reproduced", message=f"`{declared.command}` made none of {', '.join(declared.files)}.")
+        return
+    for name in sorted(committed.keys() | fresh.keys()):
+        if name not in committed:
+            difference = "is generated, but is not in the checkout"
+        elif name not in fresh:
+            difference = "is no longer generated"
+        elif committed[name] != fresh[name]:
+            pairs = zip_longest(committed[name].splitlines(keepends=True), fresh[name].splitlines(keepends=True))
+            line = next(number for number, (old, new) in enumerate(pairs, 1) if old != new)
+            difference = f"differs from what is generated, from line {line}"
+        else:
+            continue
+        message = f"{name} {difference}. Change the generator and not its files, then run `{declared.command}`."
+        yield Problem(code="not-reproduced", message=message)
+
+
+def _judge_size(size: int, budget: Size, base: SizeBase | None, *, is_base: bool) -> Findings:
+    if budget.bytes and size > budget.bytes:
+        yield Problem(
+            code="size-budget", message=f"its binaries have {size:,} bytes, and the budget is {budget.bytes:,}."
+        )
+    if budget.ratio and base and size > budget.ratio * base.size_bytes:
+        message = (
+            f"its binaries have {size:,} bytes and those of {base.name} {base.size_bytes:,}. "
+            f"The budget is {budget.ratio:g} times that."
+        )
+        yield Problem(code="size-budget", message=message)
+    if budget.ratio and not base and not is_base:
+        yield f"its size against {budget.base or 'a commit, which needs --against'}"
+
+
+def judge_kernels(kernels: Sequence[Kernel], gates: BuildStage, declared: Sequence[str] | None) -> Iterator[Problem]:
+    # One arch can have several code objects, such as gfx90a:xnack+ and gfx90a:xnack-, each with every kernel.
+    copies = Counter((kernel.name, signature(kernel.symbol), kernel.arch) for kernel in kernels)
+    names = dict.fromkeys(name for name, _, _ in copies)
+    for name in (name for name in names if matches(name, gates.forbidden)):
+        yield Problem(code="forbidden-kernel", message=f'{name} is in a binary, and "forbidden" rules it out.')
+    for pattern, expected in gates.counts.items():
+        found = len({whole for name, whole, _ in copies if matches(name, [pattern])})
+        if found != expected:
+            yield Problem(code="kernel-count", message=f'expected {expected} kernels like "{pattern}", found {found}.')
+    if declared is None:
+        return
+    gated = [name for name in names if matches(name, gates.within) and not matches(name, gates.forbidden)]
+    wanted = set(declared)
+    unexpected = [name for name in gated if name not in wanted]
+    for name in (name for name in declared if name not in names):
+        message = f"{name} is declared, but is in no binary.{did_you_mean(name, unexpected)}"
+        yield Problem(code="missing-kernel", message=message)
+    for name in unexpected:
+        message = f'{name} is in a binary, but is not declared. Remove it, or add it to "kernels".'
+        yield Problem(code="unexpected-kernel", message=message)
+    repeated = {name: times for (name, _, _), times in copies.items() if times > 1 and matches(name, gates.within)}
+    for name, times in repeated.items():
+        yield Problem(code="duplicate-kernel", message=f"{name} is in the binaries {times} times. Keep one.")

@@ -1,0 +1,105 @@
+"""The throughput gate: no row is slower than its baseline, none has gone, and every floor is met."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from kernelgate.config.section import matches
+from kernelgate.config.stages import Accepted, Floor, TimedStage
+from kernelgate.evidence.cell import Problem
+from kernelgate.evidence.outcome import Findings
+from kernelgate.evidence.rows import Row, Verdict
+
+
+def accepted_slowdown(name: str, declared: TimedStage, arch: str) -> Accepted | None:
+    return next((waiver for waiver in declared.accepted if waiver.holds_on(arch) and matches(name, [waiver.row])), None)
+
+
+def with_reason(row: Row, declared: TimedStage, arch: str) -> Row:
+    """The row, marked where it passes only because its slowdown is accepted."""
+    accepted = accepted_slowdown(row.name, declared, arch)
+    if (
+        accepted
+        and not row.is_outside
+        and row.interval
+        and row.verdict in (Verdict.SLOWER, Verdict.INCONCLUSIVE)
+        and row.interval[1] <= accepted.ratio
+    ):
+        return row.model_copy(update={"accepted": f"{accepted.reason} (up to a ratio of {accepted.ratio:g})"})
+    return row
+
+
+def vanished(rows: Sequence[Row], declared: TimedStage, arch: str, *, lacks_peers: bool = False) -> Iterator[Row]:
+    """A row for each name in the configuration that nothing timed."""
+    accepted = [waiver.row for waiver in declared.accepted if waiver.holds_on(arch)]
+    named: list[tuple[str, str | None]] = [(pattern, None) for pattern in (*declared.rows, *accepted)]
+    named += [(floor.row, floor.peer) for floor in declared.floors if not (floor.peer and lacks_peers)]
+    for pattern, peer in dict.fromkeys(named):
+        if not any(_is_named(row, pattern, peer) for row in rows):
+            yield Row(name=pattern, peer=peer, verdict=Verdict.MISSING, threshold=declared.threshold)
+
+
+def _is_named(row: Row, pattern: str, peer: str | None) -> bool:
+    same_baseline = matches(row.peer, [peer]) if row.peer and peer else row.peer == peer
+    return same_baseline and matches(row.name, [pattern])
+
+
+def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterator[Problem]:
+    if not rows:
+        yield Problem(code="no-rows", message="nothing was timed.")
+    for row in rows:
+        if row.verdict is Verdict.MISSING:
+            yield Problem(code="missing-row", message=f"{row.title} is expected, but was not timed in every round.")
+        elif row.accepted or row.is_outside:
+            pass
+        elif row.verdict is Verdict.SLOWER:
+            yield Problem(code="slower", message=f'{row}. If that is meant, declare a bound for it under "accepted".')
+        elif row.verdict is Verdict.INCONCLUSIVE and not declared.allow_inconclusive:
+            message = f'{row}. Raise "budget_seconds" or "threshold", or set "allow_inconclusive".'
+            yield Problem(code="inconclusive", message=message)
+        if (a := row.baseline) and (b := row.candidate) and a.route != b.route and a.kernels and a.kernels == b.kernels:
+            message = (
+                f"{row.title}: routes {a.route} and {b.route} both launched {', '.join(a.kernels)}, and nothing else."
+            )
+            yield Problem(code="same-kernels", message=message)
+        for floor in declared.floors if row.candidate and not row.against else ():
+            if _applies(floor, device) and _is_named(row, floor.row, floor.peer):
+                yield from (Problem(code="floor", message=f"{row.title}: {miss}") for miss in _misses(row, floor))
+
+
+def _applies(floor: Floor, device: str) -> bool:
+    return matches(device, [f"*{floor.device}*"])
+
+
+def _misses(row: Row, floor: Floor) -> Iterator[str]:
+    if not row.is_proven:
+        yield "its route is not proven, so it meets no floor."
+        return
+    figures = (
+        ("speed-up", floor.speedup, row.ratio and 1 / row.ratio, "baseline"),
+        ("TFLOP/s", floor.tflops, (row.rate(row.work.flops) or 0) / 1e12, "flops"),
+        ("GB/s", floor.gb_per_second, (row.rate(row.work.bytes) or 0) / 1e9, "bytes"),
+        ("tokens/s", floor.tokens_per_second, row.rate(row.work.tokens), "tokens"),
+    )
+    for what, least, reached, needed in figures:
+        if least and not reached:
+            yield f"it has a floor in {what}, but declares no {needed}."
+        elif least and reached and reached < least:
+            yield f"its {what} is {reached:.4g}, under the floor of {least:g} on {floor.device}."
+
+
+def judge_peers(missing_packages: Collection[str], declared: TimedStage) -> Findings:
+    for package in sorted(missing_packages):
+        peers = f"the peers that need {package}, which is not installed"
+        if package in declared.optional_peers:
+            yield peers
+        else:
+            yield Problem(code="missing-peer", message=f'{peers}. Install it, or name it in "optional_peers".')
+
+
+def unmeasured_in_rows(rows: Sequence[Row], declared: TimedStage, device: str, *, is_on_gpu: bool) -> Iterator[str]:
+    if is_on_gpu and rows and all(state.processes is None for row in rows for state in row.conditions):
+        yield "whether other processes used the GPU, which its driver does not tell here"
+    for row in rows:
+        if row.verdict is Verdict.INCONCLUSIVE and not row.is_outside:
+            yield f"whether {row.title} is within its threshold"
+    for other in dict.fromkeys(floor.device for floor in declared.floors if not _applies(floor, device)):
+        yield f"the floors on {other}"

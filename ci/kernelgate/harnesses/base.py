@@ -1,0 +1,70 @@
+"""What every harness is given, and what it must do."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import Field
+
+from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Record, Shard, Side
+from kernelgate.evidence.manifest import Build, Gpu
+from kernelgate.evidence.outcome import Outcome
+from kernelgate.evidence.rows import Row, Timing, Turn
+from kernelgate.processes import Progress
+
+
+class Job(Record):
+    """One stage's cases, on the binaries of one build."""
+
+    arch: str
+    variant: str = DEFAULT_VARIANT
+    level: Level
+    gpus: tuple[Gpu, ...] = ()
+    build: Build
+    build_folder: Path
+    routes: dict[str, list[str]]
+    env: dict[str, str | None] = Field(default_factory=dict)  # for every process
+    seed: int
+    selection: str | None = None
+    shard: Shard | None = None
+    timing: Timing = Timing()
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return self.gpus[0] if self.gpus else None
+
+
+class PeerTerms(Record):
+    """What the verdicts against peers are held to."""
+
+    threshold: float
+    error_rate: float
+
+
+class Timer(Protocol):
+    """A suite's throughput rows, one turn of one side at a time."""
+
+    def take(self, side: Side) -> Mapping[str, Turn]:
+        """Time every row in fresh processes. A case that goes red gives no more rows."""
+
+    def against_peers(self, terms: PeerTerms) -> Sequence[Row]:
+        """A row for each peer of each row."""
+
+    @property
+    def has_peers(self) -> bool: ...
+
+    @property
+    def outcome(self) -> Outcome: ...
+
+    @property
+    def failed_rows(self) -> set[str]: ...
+
+
+class Harness(Protocol):
+    def claimed(self, on_wait: Progress) -> AbstractContextManager[None]:
+        """Keep other runs away from any files that the cases write."""
+
+    def run(self, progress: Progress) -> Outcome: ...
+
+    def timer(self) -> Timer: ...

@@ -1,0 +1,135 @@
+"""Runs shell commands under one arm: in its environment, beside its service, and watched or timed."""
+
+import socket
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelgate import processes
+from kernelgate.config.stages import Service
+from kernelgate.errors import GateError
+from kernelgate.evidence.cases import Benchmark, Launches
+from kernelgate.evidence.cell import Arm
+from kernelgate.evidence.rows import Turn, Work
+from kernelgate.files import stamp
+from kernelgate.formats import read_results, unknown_format
+from kernelgate.harnesses.tracing import Watch
+from kernelgate.processes import Changes, Finished, Progress
+
+WALL_TIME = "wall time"
+_POLL_SECONDS = 0.05
+_LOG_TAIL = 3000
+
+
+@dataclass
+class Shell:
+    arm: Arm
+    folder: Path | None = None
+    env: dict[str, str | None] = field(default_factory=dict)  # includes the arm's own
+    watch: Watch | None = None
+    _reset_command: str | None = None
+    _require_service: Callable[[], None] = lambda: None
+
+    @property
+    def subject(self) -> str:
+        """What messages call it."""
+        return f"the {self.arm.name} arm" if self.arm.name else "the command"
+
+    def run(self, command: str, seconds: float, more: Changes, progress: Progress | None = None) -> Finished:
+        self._require_service()
+        if self._reset_command:
+            self._plain(self._reset_command, seconds).require_success(f"the reset command of {self.subject}")
+        self.launches()  # what a service launches as it starts or resets proves no route
+        words = [*(self.watch.prefix if self.watch else ()), *processes.SHELL, command]
+        finished = processes.run(words, seconds=seconds, cwd=self.folder, env={**self.env, **more}, progress=progress)
+        self._require_service()
+        return finished
+
+    def launches(self, case: str | None = None) -> list[Launches]:
+        """The launches since the last call. If `case` is given, they all belong to it."""
+        taken = self.watch.take() if self.watch else []
+        return [seen.model_copy(update={"arm": self.arm.name, "case": case or seen.case}) for seen in taken]
+
+    def time(
+        self, command: str, seconds: float, more: Changes, *, file: Path | None, wall: bool
+    ) -> tuple[dict[str, Turn], bytes]:
+        """Run a benchmark once. Return its rows, and the output that they come from.
+
+        The rows are those that it writes to `file` or prints. If there are none, or with `wall`, its time is the row.
+        """
+        before = stamp(file) if file else None
+        finished = self.run(command, seconds, more).require_success(self.subject)
+        if file and not wall and stamp(file) in (None, before):
+            raise GateError("stale-result", f"{self.subject} did not write {file}.")
+        output = file.read_bytes() if file and not wall else finished.stdout
+        if wall or not (benchmarks := self._benchmarks(output, file)):
+            return {WALL_TIME: Turn(seconds=(finished.seconds,), arm=self.arm.name)}, output
+        samples, work = defaultdict(list), {}
+        for benchmark in benchmarks:
+            if benchmark.seconds is None:
+                raise GateError("benchmark-errored", f"{self.subject}: {benchmark.name}: {benchmark.error}")
+            samples[benchmark.name].append(benchmark.seconds)
+            work[benchmark.name] = Work(tokens=1 if benchmark.rate.endswith("tokens/s") else None)  # the time of one
+        turns = {
+            name: Turn(seconds=tuple(times), arm=self.arm.name, work=work[name]) for name, times in samples.items()
+        }
+        return turns, output
+
+    def _benchmarks(self, output: bytes, file: Path | None) -> list[Benchmark]:
+        try:
+            results = read_results(str(file or f"what {self.subject} printed"), output)
+        except GateError as error:
+            raise GateError(
+                error.code, str(error) + ' To time the command itself, ask for "wall".' * (not file)
+            ) from None
+        if results is None:
+            if file:
+                raise unknown_format(str(file))
+            return []
+        for problem in (*results.problems, *(case.as_problem() for case in results.cases if case.is_red)):
+            raise GateError(problem.code, f"{self.subject}: {problem.message}")
+        if not results.benchmarks and (file or not results.cases):
+            raise GateError("no-rows", f"{self.subject} gave a benchmark file with no rows.")
+        return results.benchmarks
+
+    @contextmanager
+    def serving(self, service: Service) -> Iterator[None]:
+        """Keep the arm's server running during the block. However the block ends, the server is stopped."""
+
+        def failure(code: str, how: str) -> GateError:
+            output = Path(log.name).read_bytes()[-_LOG_TAIL:].decode(errors="replace")
+            return GateError(code, f"the service of {self.subject} {how}.\n{output}".strip())
+
+        def require_running() -> None:
+            # A `start` that returns, such as `docker run -d`, has left its service to `stop`.
+            if (status := server.status()) is not None and (status != 0 or not service.stop):
+                raise failure("service-died", f"{processes.describe_status(status)} while it was needed")
+
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.env["KERNELGATE_PORT"] = str(free.getsockname()[1])
+        self._reset_command, self._require_service = service.reset, require_running
+        deadline = time.monotonic() + service.ready_seconds
+        with (
+            tempfile.NamedTemporaryFile() as log,
+            processes.started([*processes.SHELL, service.start], log, log, cwd=self.folder, env=self.env) as server,
+        ):
+            try:
+                while self._plain(service.ready, max(_POLL_SECONDS, deadline - time.monotonic())).status != 0:
+                    require_running()
+                    if time.monotonic() >= deadline:
+                        raise failure("service-not-ready", f"was not ready within {service.ready_seconds:g} s")
+                    time.sleep(_POLL_SECONDS)
+                yield
+                require_running()
+            finally:
+                stopped = self._plain(service.stop, service.stop_seconds) if service.stop else None
+                server.ask_to_end(service.stop_seconds)
+        if stopped:
+            stopped.require_success(f"the stop command of {self.subject}")
+
+    def _plain(self, command: str, seconds: float) -> Finished:
+        return processes.shell(command, seconds=seconds, cwd=self.folder, env=self.env)

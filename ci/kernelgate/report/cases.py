@@ -1,0 +1,150 @@
+"""The report's sections on cases: claims, failures, counts, agreement and launches."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from kernelgate.collect import PROOF, Collection
+from kernelgate.evidence.cases import Case, CaseGroup, Property, Result, count, count_routes
+from kernelgate.evidence.manifest import Evidence
+from kernelgate.report.page import ERRORS, Badge, Block, Failure, Failures, Items, Paragraph, Table, measured, plural
+
+
+def claims(evidence: Sequence[Evidence]) -> Iterator[Block]:
+    """The statements that cases make, each with what they measured."""
+    suites: dict[tuple[str, str], dict[str, list[Case]]] = {}
+    for each in evidence:
+        where = f"level {each.manifest.cell.level}" + (f", on {each.device}" if each.device else "")
+        for case in each.cases:
+            for claim in dict.fromkeys(case.values(Property.CLAIM)):
+                suites.setdefault((each.prefix, where), {}).setdefault(claim, []).append(case)
+    for (suite, where), statements in suites.items():
+        yield Paragraph(f"{where}.", lead=suite)
+        yield Table(
+            ["claim", "result", "measured"],
+            [[claim, [_badge(cases)], "; ".join(_figures(cases))] for claim, cases in statements.items()],
+        )
+
+
+def _badge(cases: Sequence[Case]) -> Badge:
+    of_all = f"of {plural(len(cases), 'case')}"
+    if red := sum(case.is_red for case in cases):
+        return Badge("failed", "bad", f"{red} {of_all}")
+    if skipped := sum(case.result is Result.SKIPPED for case in cases):
+        return Badge("skipped", "warning", f"{skipped} {of_all}")
+    return Badge("holds", "good", plural(len(cases), "case"))
+
+
+def _figures(cases: Sequence[Case]) -> Iterator[str]:
+    for metric in ERRORS:
+        if values := measured(cases, metric):
+            yield f"{metric} ≤ {max(value for value, _ in values):.3g}"
+    for metric, unit in ((Property.IDENTICAL_BYTES, "bytes identical"), (Property.EXACT_TOKENS, "tokens exact")):
+        if values := measured(cases, metric):
+            yield f"{sum(value for value, _ in values):,.0f} {unit}"
+    launches: Counter[str] = Counter()
+    for counted in (value for case in cases for value in case.values(Property.ROUTE_LAUNCHES)):
+        route, _, count = counted.rpartition("=")
+        if count.isdecimal():
+            launches[route] += int(count)
+    if launches:
+        yield "launches: " + ", ".join(f"{route} {count}" for route, count in launches.items())
+
+
+_FAILURES_SHOWN, _LOG_CHARACTERS = 2000, 4000
+
+
+def failures(collection: Collection) -> Iterator[Block]:
+    def log(group: CaseGroup, case: Case) -> str:
+        # CTest puts a failure's text in the case's output, and Bazel in the suite's.
+        output = case.output or ("" if case.details else group.output)
+        text = "\n".join(part.strip() for part in (case.message, case.details, output) if part.strip())
+        half = _LOG_CHARACTERS // 2
+        return text if len(text) <= _LOG_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"
+
+    if red := collection.red_cases:
+        shown = [
+            Failure(group.name or case.classname, case.name, log(group, case)) for group, case in red[:_FAILURES_SHOWN]
+        ]
+        yield Failures(shown, len(red))
+
+
+def flaky_cases(collection: Collection) -> Iterator[Block]:
+    cells = [
+        f"{e.title} failed, and passed in attempt {e.manifest.origin.attempt}." for e in collection.evidence if e.flaky
+    ]
+    cases = [
+        case for group in collection.groups for case in group.cases if case.properties and case.values(Property.FLAKY)
+    ]
+    if cells or cases:
+        yield Items(
+            [*cells, *(f"{case.classname} {case.name} failed, and passed when it was run again." for case in cases)]
+        )
+
+
+def case_counts(collection: Collection) -> Iterator[Block]:
+    by_name: dict[str, list[Case]] = {}
+    for group in (group for group in collection.groups if group.cases):
+        by_name.setdefault(group.name or "unnamed", []).extend(group.cases)
+    rows, proven = [], {group.name for group in collection.groups if PROOF in dict(group.properties)}
+    for name, cases in by_name.items():
+        totals, routes = count(cases), ", ".join(f"{route} {n}" for route, n in sorted(count_routes(cases).items()))
+        figures = (totals.passed, totals.failed + totals.errors, totals.skipped)
+        rows.append(
+            [
+                name,
+                *(f"{figure:,}" for figure in figures),
+                routes or ("see Launches" if name in proven else "route not proven"),
+            ]
+        )
+    if rows:
+        yield Table(["cases of", "passed", "failed", "skipped", "per route"], rows)
+
+
+def agreements(evidence: Sequence[Evidence]) -> Iterator[Block]:
+    rows = []
+    for each in evidence:
+        where = f"{each.title} / {each.manifest.cell.level}"
+        for metric in ERRORS:
+            if values := measured(each.cases, metric):
+                worst, case = max(values, key=lambda found: found[0])
+                rows.append([where, metric.value, str(len(values)), f"worst {worst:.3g}, in {case.name}"])
+        if values := measured(each.cases, Property.IDENTICAL_BYTES):
+            rows.append([where, "byte-identical", str(len(values)), f"{sum(n for n, _ in values):,.0f} bytes"])
+        if values := measured(each.cases, Property.EXACT_TOKENS):
+            margins = [margin for margin, _ in measured(each.cases, Property.LOGIT_MARGIN)]
+            figure = f"{sum(n for n, _ in values):.0f} tokens" + (
+                f", least logit margin {min(margins):.3g}" if margins else ""
+            )
+            rows.append([where, "token-exact", str(len(values)), figure])
+        for said, times in Counter(said for case in each.cases for said in case.values(Property.FIELD)).items():
+            rows.append([where, "in every record", str(times), said])
+        if (against := each.manifest.against) and against.unchanged_cases:
+            rows.append([where, "byte-identical", str(against.unchanged_cases), f"to the outputs of {against.ref}"])
+    if rows:
+        yield Table(["stage", "check", "comparisons", "result"], rows)
+
+
+_SHOWN = 20  # of a stage; its manifest has them all
+
+
+def launch_tables(evidence: Sequence[Evidence]) -> Iterator[Block]:
+    """What wrapped programs launched, and what was asserted about it."""
+    for each in (each for each in evidence if each.manifest.launches or each.manifest.proofs):
+        launches, proofs = each.manifest.launches, each.manifest.proofs
+        shown = sorted(launches, key=lambda found: (not found.labels, -found.count))[:_SHOWN]
+        said = plural(sum(found.count for found in launches), "launch")
+        said += f". These are the {_SHOWN} commonest of {len(launches):,} lines." if len(launches) > _SHOWN else "."
+        yield Paragraph(said, lead=each.title)
+        yield from [Items(proofs)] if proofs else []
+        rows = [
+            [
+                found.kernel,
+                found.arm,
+                str(found.rank),
+                f"{found.count:,}",
+                ", ".join(map("=".join, found.labels.items())),
+            ]
+            for found in launches
+            if found in shown
+        ]
+        yield from [Table(["kernel", "arm", "rank", "launches", "labels"], rows)] if rows else []

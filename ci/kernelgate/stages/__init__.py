@@ -1,1 +1,0 @@
-"""The gates, and the order in which a suite passes through them."""

@@ -1,0 +1,110 @@
+"""The gates as the pure functions that they are."""
+
+import pytest
+
+from kernelgate.binaries.names import kernel_name
+from kernelgate.config.stages import BuildStage, CaseStage, Slack
+from kernelgate.evidence.cases import Case, Result
+from kernelgate.evidence.cell import Level
+from kernelgate.evidence.manifest import Binary, Build, Kernel, Resources, Role
+from kernelgate.gates.build import judge_kernels
+from kernelgate.gates.cases import judge_cases, judge_counts
+from kernelgate.gates.lock import judge_lock, resources_of
+
+
+def codes(problems):
+    return [problem.code for problem in problems]
+
+
+def binary(*names, role=Role.MACHINE_CODE):
+    kernels = [Kernel(name=name, symbol=name, shared_bytes=0, max_threads=1, parameter_bytes=()) for name in names]
+    return Binary(file="f", role=role, sha256="", size_bytes=0, kernels=kernels)
+
+
+@pytest.mark.parametrize(
+    ("binaries", "expected"),
+    [
+        ([binary("a"), binary("b"), binary("a", "b", role=Role.PTX)], []),
+        ([binary("a"), binary("b", role=Role.SIMULATOR)], ["missing-kernel"]),
+        ([binary("a", "b", "c")], ["unexpected-kernel"]),
+        ([binary("a", "b"), binary("b")], ["duplicate-kernel"]),
+        ([binary()], ["missing-kernel"] * 2),
+    ],
+)
+def test_kernels(binaries, expected):
+    assert (
+        codes(judge_kernels(Build(compiler=None, binaries=binaries).kernels, BuildStage(sources=["a.cu"]), ["a", "b"]))
+        == expected
+    )
+
+
+RAN = Case("ran", "", Result.PASSED, properties=(("route", "new"), ("route", "new")))
+SKIPPED = Case("skipped[1]", "", Result.SKIPPED)
+SKIP = {"case": "skipped[*]", "reason": "why"}
+
+
+@pytest.mark.parametrize(
+    ("cases", "declared", "expected"),
+    [
+        ([RAN], {"routes": {"new": 1}, "cases": 1}, []),
+        ([RAN], {}, ["route-count"]),
+        ([RAN], {"routes": {"new": 2}}, ["route-count"]),
+        ([RAN], {"routes": {"new": 1}, "cases": 2}, ["case-count"]),
+        ([RAN], {"routes": {"new": 1}, "full_routes": {"new": 1}}, ["route-count"]),
+        ([], {}, ["no-cases"]),
+        ([RAN, SKIPPED], {"routes": {"new": 1}}, ["undeclared-skip"]),
+        ([RAN, SKIPPED], {"routes": {"new": 1}, "skips": [SKIP]}, []),
+        ([RAN, SKIPPED], {"routes": {"new": 1}, "skips": [SKIP | {"archs": ["sm_70"]}]}, ["undeclared-skip"]),
+        ([SKIPPED], {"skips": [SKIP]}, ["no-cases"]),
+    ],
+)
+def test_cases(cases, declared, expected):
+    stage = CaseStage.model_validate(declared)
+    assert (
+        codes([*judge_cases(cases, stage, "sm_90", None), *judge_counts(stage.counts, cases, Level.HARDWARE)])
+        == expected
+    )
+
+
+def kernels(*symbols, arch="gfx90a"):
+    sizes = {"shared_bytes": 0, "max_threads": 1, "parameter_bytes": (), "code_bytes": 100}
+    return [Kernel(name=kernel_name(symbol), symbol=symbol, arch=arch, **sizes) for symbol in symbols]
+
+
+@pytest.mark.parametrize(
+    ("found", "gates", "declared", "expected"),
+    [
+        (kernels("fa_1", "gemm", "gemm"), {"within": ["fa_*"]}, ["fa_1"], []),
+        (kernels("fa_1", "fa_2", "gemm"), {"within": ["fa_*"]}, ["fa_1"], ["unexpected-kernel"]),
+        (kernels("fa_1", "fa_softcap"), {"forbidden": ["*softcap*"]}, None, ["forbidden-kernel"]),
+        (kernels("gemm"), {"counts": {"fa_*": 0}}, None, []),
+        (kernels("fa_1"), {"counts": {"fa_*": 0}}, None, ["kernel-count"]),
+        (kernels("fa_1", "fa_1"), {"counts": {"fa_*": 2}}, None, ["kernel-count"]),
+        (kernels("_Z1kf", "_Z1kd"), {}, ["k"], []),
+        (kernels("k", arch="gfx90a:xnack+") + kernels("k", arch="gfx90a:xnack-"), {"counts": {"k": 1}}, ["k"], []),
+    ],
+)
+def test_patterns_in_a_large_library(found, gates, declared, expected):
+    assert codes(judge_kernels(found, BuildStage(sources=["a.cu"], **gates), declared)) == expected
+
+
+@pytest.mark.parametrize(
+    ("now", "expected"),
+    [
+        ({}, []),
+        ({"registers": 48, "code_bytes": 110, "spill_bytes": 0}, []),
+        ({"registers": 49}, ["resource-growth"]),
+        ({"code_bytes": 111}, ["resource-growth"]),
+        ({"shared_bytes": 1}, ["resource-growth"]),
+        ({"spill_bytes": 12}, ["resource-growth"]),
+    ],
+)
+def test_growth_within_the_slack_and_an_existing_spill_pass(now, expected):
+    then = Resources(registers=40, shared_bytes=0, stack_bytes=8, spill_bytes=8, code_bytes=100)
+    assert codes(judge_lock({"k": then.model_copy(update=now)}, "c", {"c": {"k": then}}, Slack())) == expected
+
+
+def test_the_lock_tells_overloads_apart_and_misses_no_kernel():
+    found = resources_of(kernels("_Z1kf", "_Z1kd", "kk", "other"), ["k*"])
+    assert list(found) == ["k(float)", "k(double)", "kk"]
+    assert codes(judge_lock(found, "c", {"c": {"kk": found["kk"]}}, Slack())) == ["unlocked-kernel"] * 2
