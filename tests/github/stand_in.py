@@ -81,7 +81,7 @@ class GitHub:
         self.troubles[pattern] = deque(troubles)
 
     def seen(self, pattern):
-        return [each for each in self.requests if re.search(pattern, f"{each.method} {each.path}")]
+        return [request for request in self.requests if re.search(pattern, f"{request.method} {request.path}")]
 
     def add_run(self, title="another run", **fields):
         number = next(self.ids)
@@ -117,9 +117,9 @@ class GitHub:
             if self.is_old and request.headers.get("X-GitHub-Api-Version", "") > "2026":
                 return error(400, "The version in X-GitHub-Api-Version is not supported")
         for pattern, route in self.routes.items():
-            if found := re.fullmatch(pattern, line):
+            if match := re.fullmatch(pattern, line):
                 with suppress(KeyError):
-                    return route(request, *map(int, found.groups()))
+                    return route(request, *map(int, match.groups()))
         return error(404, "Not Found")
 
     def _page(self, request, schema, key, items):
@@ -163,20 +163,22 @@ class GitHub:
         return self._page(request, "ReposOwnerRepoActionsRunsRunIdJobsGetResponse200", "jobs", jobs)
 
     def _list_artifacts(self, request, _):
-        listed = [shaped("Artifact", id=number, **each["listed"]) for number, each in reversed(self.artifacts.items())]
+        listed = [
+            shaped("Artifact", id=number, **artifact["listed"]) for number, artifact in reversed(self.artifacts.items())
+        ]
         return self._page(request, "ReposOwnerRepoActionsRunsRunIdArtifactsGetResponse200", "artifacts", listed)
 
     def _point_to_zip(self, _, number):
         return Reply(302, headers={"Location": f"{self.storage_url}/storage/{number}?signature=s3cret"})
 
     def _runner(self, number):
-        found = self.runners[number]
-        labels = [shaped("RunnerLabel", name=label) for label in found["labels"]]
-        return shaped("Runner", id=number, name=found["name"], busy=found["busy"], labels=labels)
+        runner = self.runners[number]
+        labels = [shaped("RunnerLabel", name=label) for label in runner["labels"]]
+        return shaped("Runner", id=number, name=runner["name"], busy=runner["busy"], labels=labels)
 
     def _register(self, request):
         check("ReposOwnerRepoActionsRunnersGenerateJitconfigPostBody", request.body)
-        if any(each["name"] == request.body["name"] for each in self.runners.values()):
+        if any(runner["name"] == request.body["name"] for runner in self.runners.values()):
             return error(409, "Already exists")
         number = self.add_runner(request.body["name"], request.body["labels"])
         fields = {"runner": self._runner(number), "encoded_jit_config": f"{self.url.rpartition(':')[2]}+{number}"}

@@ -22,5 +22,5 @@ def test_inputs_become_words_and_nothing_else(tmp_path, monkeypatch):
 def test_each_pre_commit_hook_is_a_command_that_its_files_start():
     files = [".github/workflows/ci.yml", "kernelgate.yml", "hsa/gemm.co"]
     for hook, file in zip(yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text()), files, strict=True):
-        assert [each for each in files if re.search(hook["files"], each)] == [file]
+        assert [name for name in files if re.search(hook["files"], name)] == [file]
         assert CliRunner().invoke(app, [*hook["entry"].split()[1:], "--help"]).exit_code == 0

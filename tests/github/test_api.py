@@ -8,7 +8,7 @@ from kernelgate.git import git
 from kernelgate.github.api import (
     Access,
     Api,
-    Refused,
+    ApiRefused,
     Unavailable,
     checked_api_url,
     find_access,
@@ -40,7 +40,7 @@ def api(github, waits):
 
 
 def names(api):
-    return [runner.name for runner in api.each("actions/runners", "runners", Runner)]
+    return [runner.name for runner in api.paginate("actions/runners", "runners", Runner)]
 
 
 def test_the_stand_in_cannot_stray_from_the_schemas():
@@ -91,7 +91,7 @@ def test_rate_limits_are_waited_out(github, api, waits, monkeypatch):
 
 def test_a_refusal_is_not_retried_and_never_shows_the_token(github, api, waits):
     github.trouble("runners", error(403, f"{TOKEN} may not"))
-    with pytest.raises(Refused, match=r"403 .*\*\*\* may not. The token lacks a permission"):
+    with pytest.raises(ApiRefused, match=r"403 .*\*\*\* may not. The token lacks a permission"):
         names(api)
     assert waits == []
     assert TOKEN not in repr(api.access)

@@ -23,12 +23,12 @@ def github():
 
 @pytest.fixture
 def reports(tmp_path):
-    def made(*codes):
+    def report_files(*codes):
         collection = Collection([], Results(problems=[Problem(code=code, message=f"bad {code}") for code in codes]))
         report.write_reports(tmp_path / "made", collection, outline(collection))
         return {file.name: file.read_text() for file in (tmp_path / "made").iterdir()}
 
-    return made
+    return report_files
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_an_older_server_answers_204_and_the_run_is_found_among_others(github, d
     github.add_artifact("report-perf.1", reports())
     run = dispatch("--json")
     assert (run.code, run.summary["run"]["id"], run.summary["run"]["commit"]) == (0, 102, COMMIT)
-    assert sum("perf" in each["display_title"] for each in github.runs.values()) == 1
+    assert sum("perf" in started["display_title"] for started in github.runs.values()) == 1
 
 
 def test_a_lost_reply_leads_to_the_run_and_not_to_a_second_one(github, dispatch, reports):
@@ -111,7 +111,7 @@ def test_a_rate_limit_and_a_lagging_read_cost_one_run(github, dispatch, reports)
     github.trouble("POST", error(429, "Slow down", Retry_After=42))
     github.trouble(r"runs/\d+$", error(404, "Not Found"), error(503, "Unavailable"))
     run = dispatch()
-    assert (run.code, sum("perf" in each["display_title"] for each in github.runs.values())) == (0, 1)
+    assert (run.code, sum("perf" in started["display_title"] for started in github.runs.values())) == (0, 1)
     assert "Trying again in 42 s" in run.stderr
 
 

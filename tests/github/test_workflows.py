@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from kernelgate.cli import app
 from kernelgate.errors import GateError, UsageError
 from kernelgate.github.audit import audit_repository
-from kernelgate.github.audit.play import Trust
+from kernelgate.github.audit.dry_run import Trust
 from kernelgate.github.workflows import generate
 from kernelgate.github.workflows.site import own_commit
 from tests.github.fleet import IMAGE, fleet
@@ -46,8 +46,8 @@ def rows(job):
 
 
 def step(job, name):
-    [found] = [each for each in job["steps"] if each["name"].startswith(name)]
-    return found
+    [named] = [entry for entry in job["steps"] if entry["name"].startswith(name)]
+    return named
 
 
 def bash(script, folder, **variables):
@@ -65,9 +65,9 @@ def test_triggers(flows):
 
 
 def test_a_pull_request_gets_all_that_needs_no_runner_of_ours(flows):
-    found = [(row["arch"], row["suite"], row["stages"], row["image"]) for row in rows(flows[HOSTED]["jobs"]["archs"])]
+    actual = [(row["arch"], row["suite"], row["stages"], row["image"]) for row in rows(flows[HOSTED]["jobs"]["archs"])]
     simulated = [(arch, "ours", "build correctness equivalence", "") for arch in ("gfx942", "sm_70", "sm_89", "sm_90")]
-    assert found == [*simulated, ("sm_90", "cmake", "build", IMAGE)]
+    assert actual == [*simulated, ("sm_90", "cmake", "build", IMAGE)]
     assert {row["runner"] for row in rows(flows[HOSTED]["jobs"]["archs"])} == {"ubuntu-24.04"}
 
 
@@ -97,17 +97,17 @@ def test_every_job_is_hardened(flows):
         for job in flow["jobs"].values():
             assert int(job["timeout-minutes"]) > 0
             assert step(job, "Check out")["with"]["persist-credentials"] == "false"
-            for each in job["steps"]:
-                assert "${{" not in each["run"] if "run" in each else re.search("@[0-9a-f]{40}$", each["uses"])
+            for entry in job["steps"]:
+                assert "${{" not in entry["run"] if "run" in entry else re.search("@[0-9a-f]{40}$", entry["uses"])
 
 
 def test_artifact_names_are_legal_and_unique(flows):
     names = [
-        re.sub(r"\$\{\{ matrix\.(\w+) \}\}", lambda found, row=row: row[found[1]], each["with"]["name"])
+        re.sub(r"\$\{\{ matrix\.(\w+) \}\}", lambda match, row=row: row[match[1]], step["with"]["name"])
         for job in ("build", "test")
         for row in rows(flows[GPU]["jobs"][job])
-        for each in flows[GPU]["jobs"][job]["steps"]
-        if "upload" in each.get("uses", "")
+        for step in flows[GPU]["jobs"][job]["steps"]
+        if "upload" in step.get("uses", "")
     ]
     assert len(set(names)) == len(names) == 2 * 6 + 8
     assert all(re.fullmatch(r"(build|evidence)-[\w.-]+\$\{\{ github.run_attempt \}\}", name) for name in names)
@@ -138,7 +138,7 @@ def test_the_newest_attempt_of_a_build_arrives_with_its_file_modes(flows, tmp_pa
 def test_the_plan_holds_exactly_what_the_jobs_run(project, flows, tmp_path, file, flow, level):
     kernelgate(project, "plan", flow, "--out", str(tmp_path / "plan.json"))
     plan = json.loads((tmp_path / "plan.json").read_text())
-    assert {itemgetter("arch", "suite", "stage", "level")(each["cell"]) for each in plan["cells"]} == {
+    assert {itemgetter("arch", "suite", "stage", "level")(planned["cell"]) for planned in plan["cells"]} == {
         (row["arch"], row["suite"], stage, "built" if stage == "build" else level)
         for job in flows[file]["jobs"].values()
         for row in (rows(job) if "strategy" in job else ())
@@ -273,7 +273,9 @@ def test_a_time_limit_outlasts_every_variant(tmp_path, flows):
     def slow_variant(document):
         document["suites"]["cmake"]["variants"] = {"debug": {"build": {"stage_seconds": 7200}}}
 
-    limits = [each[GPU]["jobs"]["build"]["timeout-minutes"] for each in (flows, parsed(fleet(tmp_path, slow_variant)))]
+    limits = [
+        variant[GPU]["jobs"]["build"]["timeout-minutes"] for variant in (flows, parsed(fleet(tmp_path, slow_variant)))
+    ]
     assert limits == ["45", "165"]
 
 

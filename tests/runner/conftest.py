@@ -6,8 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from kernelgate.config.load import load
-from kernelgate.runner.keeper import Pace
-from kernelgate.runner.serve import Service
+from kernelgate.runner.serve import Intervals, RunnerService
 from kernelgate.runner.state import read_status
 from tests.github.stand_in import TOKEN, listening
 from tests.projects import Folder
@@ -70,8 +69,8 @@ def serving(host, github, engine, tmp_path):
     """`serve` in this process, with short waits. It yields the service, and a function that reads its status."""
 
     @contextmanager
-    def serve(*sets, cards=(), pace=None, log=None, **options):
-        service = Service(
+    def serve(*sets, cards=(), intervals=None, log=None, **options):
+        service = RunnerService(
             project=load(host.root / "kernelgate.yml"),
             access=github.access,
             engine=engine.address,
@@ -79,7 +78,7 @@ def serving(host, github, engine, tmp_path):
             log=(log if log is not None else []).append,
             sets=sets,
             network="host",
-            pace=Pace(**QUICK | (pace or {})),
+            intervals=Intervals(**QUICK | (intervals or {})),
             find_cards=lambda: list(cards),
             **options,
         )

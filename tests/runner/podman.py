@@ -37,7 +37,7 @@ class Podman:
     api: docker.APIClient
 
     def containers(self):
-        return [each["Names"][0].lstrip("/") for each in self.api.containers(all=True)]
+        return [container["Names"][0].lstrip("/") for container in self.api.containers(all=True)]
 
     def clear(self):
         for name in self.containers():
@@ -75,8 +75,8 @@ def _listens(path):
 
 def _borrowed():
     """The image is a few files. Every container sees this machine's programs and Python, read-only."""
-    packages = [each for each in sys.path if each.endswith("-packages")]
-    wanted = {Path(each) for each in ("/usr", "/etc/alternatives", sys.prefix, sys.base_prefix, *packages)}
+    packages = [folder for folder in sys.path if folder.endswith("-packages")]
+    wanted = {Path(folder) for folder in ("/usr", "/etc/alternatives", sys.prefix, sys.base_prefix, *packages)}
     return [f"{path}:{path}:ro" for path in sorted(wanted) if path.exists() and wanted.isdisjoint(path.parents)]
 
 

@@ -49,7 +49,7 @@ def test_twenty_jobs_over_two_runners_leave_nothing_behind(serve, github, engine
     assert [(job.ran, job.status) for job in jobs] == [(["step", "always"], 0)] * 20
     assert len({job.runner["name"] for job in jobs}) == 20
     assert {tuple(job.runner["labels"]) for job in jobs} == {("self-hosted", "plain")}
-    counts = [each.jobs for each in read_status(tmp_path / "state").runners]
+    counts = [slot.jobs for slot in read_status(tmp_path / "state").runners]
     assert (sum(counts), len(counts), min(counts) > 0) == (20, 2, True)
     assert (engine.containers(), engine.api.volumes()["Volumes"], github.runners) == ([], [], {})
 
@@ -62,7 +62,7 @@ def test_a_restart_after_a_kill_in_mid_job_removes_ours_and_no_others(
         eventually(lambda: job.ran and len(engine.containers()) == 2)
         child.kill()
     ours, owner = {*engine.containers()}, job.runner["name"].rsplit("-", 2)[0]
-    assert ours == {each["name"] for each in github.runners.values()}
+    assert ours == {runner["name"] for runner in github.runners.values()}
     status = host.kernelgate("runner", "status", "--state", tmp_path / "state")
     assert (status.code, status.stdout.splitlines()[0]) == (3, "Not serving. The last that was known:")
 
@@ -91,7 +91,7 @@ def test_a_job_has_no_token_or_privilege_and_may_finish_after_sigterm(
         eventually(
             lambda: job.ran and b"\nlooked" in engine.api.logs(job.runner["name"]) and len(engine.containers()) == 2
         )
-        eventually(lambda: sorted(each.state for each in read_status(tmp_path / "state").runners) == ["busy", "idle"])
+        eventually(lambda: sorted(slot.state for slot in read_status(tmp_path / "state").runners) == ["busy", "idle"])
         status = host.kernelgate("runner", "status", "--state", tmp_path / "state", "--json")
         assert (status.code, status.summary["format"], status.summary["serving"]) == (0, 1, True)
         assert "admitted push of refs/heads/main" in status.stdout

@@ -23,18 +23,19 @@ def tasks_for(host, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(host.root)
 
-    def made(arch="cpu"):
+    def planned(arch="cpu"):
         project = load(host.root / "kernelgate.yml")
         variants = [replace(variant, arch=ARCHS[arch]) for variant in project.variants("cpu", "echo").values()]
         return plan(project, Request(variants, out=tmp_path / "out"))
 
-    return made
+    return planned
 
 
 @pytest.fixture
 def run(tasks_for, engine, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", engine.address)
-    monkeypatch.setattr(enclosed, "Spec", partial(enclosed.Spec, network="none"))  # no bridge on the test's machine
+    # The test's machine has no bridge network.
+    monkeypatch.setattr(enclosed, "ContainerSpec", partial(enclosed.ContainerSpec, network="none"))
     yield lambda arch="cpu": enclosed.run_in_container(tasks_for(arch), ["run", arch, "--container", "--json"])
     assert engine.containers() == []
 
@@ -49,11 +50,11 @@ def test_the_stages_run_in_the_image_and_every_file_is_the_callers(run, host, tm
     before = set(tmp_path.rglob("*"))
     host.write("build.sh", 'test -x /home/runner/run.sh && touch made-inside "$KERNELGATE_BUILD/program"')
     assert run() == 0
-    assert [each["status"] for each in json.loads(capfd.readouterr().out)["stages"]] == ["passed"]
+    assert [stage["status"] for stage in json.loads(capfd.readouterr().out)["stages"]] == ["passed"]
     assert " --container" in (tmp_path / "out/report/report.md").read_text().partition("Reproduce")[2]
-    made = set(tmp_path.rglob("*")) - before
-    assert {host.root / "made-inside", tmp_path / "out/report/report.md"} <= made
-    assert {path.stat().st_uid for path in made} == {caller}
+    created = set(tmp_path.rglob("*")) - before
+    assert {host.root / "made-inside", tmp_path / "out/report/report.md"} <= created
+    assert {path.stat().st_uid for path in created} == {caller}
 
 
 @pytest.fixture

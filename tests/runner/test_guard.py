@@ -8,8 +8,7 @@ import pytest
 from kernelgate.errors import UsageError
 from kernelgate.github.branches import is_admitted
 from kernelgate.runner import guard
-from kernelgate.runner.engine import Engine
-from kernelgate.runner.spec import Mount, Spec
+from kernelgate.runner.engine import ContainerSpec, Engine, Mount
 from kernelgate.runner.state import write_guard
 from tests.runner.podman import IMAGE
 
@@ -95,9 +94,9 @@ def test_a_policy_that_cannot_be_read_denies(hook, old, new):
 def test_a_pull_request_is_denied_and_its_always_step_never_runs(serving, github, engine, eventually):
     fork = github.push(GITHUB_EVENT_NAME="pull_request", GITHUB_REF="refs/pull/7/merge")
     own, log = github.push(), []
-    with serving("none", log=log) as (_, standings):
+    with serving("none", log=log) as (_, statuses):
         eventually(lambda: own.status == 0)
-        assert standings()[0].denied == 1
+        assert statuses()[0].denied == 1
     assert (fork.ran, fork.status, own.ran) == ([], 128 + signal.SIGKILL, ["step", "always"])
     assert any("denied pull_request of refs/pull/7/merge" in line for line in log)
     assert (engine.containers(), github.runners) == ([], {})
@@ -111,7 +110,8 @@ def bare(github, engine, tmp_path):
         files = {name: text for name, text in (guard.files("acme/kernels", ["main"]) | changes).items() if text}
         env = {"ACTIONS_RUNNER_INPUT_JITCONFIG": f"{github.url.rpartition(':')[2]}+{github.add_runner('bare')}"}
         mounts = [Mount(write_guard(tmp_path, files), guard.FOLDER)]
-        spec, output = Spec("bare", IMAGE, guard.COMMAND, "1001:1001", "/", (), mounts, env, network="host"), []
+        spec = ContainerSpec("bare", IMAGE, guard.COMMAND, "1001:1001", "/", (), mounts, env, network="host")
+        output = []
         with (
             closing(Engine(engine.address)) as ours,
             ours.running(spec, lambda *both: output.extend(both)) as container,

@@ -27,8 +27,8 @@ def amd_host(tmp_path, monkeypatch):
 
 
 def test_amd_cards_and_their_device_files(amd_host):
-    found = [(card.identity, card.arch, [node.path for node in card.nodes]) for card in amd_sysfs.cards()]
-    assert found == [
+    listed = [(card.identity, card.arch, [node.path for node in card.nodes]) for card in amd_sysfs.cards()]
+    assert listed == [
         ("PCI-0000-05-00", "gfx942", ["/dev/kfd", "/dev/dri/renderD129", "/dev/dri/renderD130"]),
         ("PCI-0000-c3-00", "gfx1201", ["/dev/kfd", "/dev/dri/renderD128"]),
     ]
@@ -64,8 +64,8 @@ def test_a_lost_nvidia_card_does_not_hide_the_others(monkeypatch, tmp_path):
         nvmlDeviceGetComputeRunningProcesses={}.__getitem__,
     )
     monkeypatch.setattr(nvml, "_library", lambda: library)
-    found = [(card.identity, card.arch, card.used_bytes, bool(card.fault)) for card in nvml.cards()]
-    assert found == [("nvidia0", "", 0, True), ("GPU-b", "sm_120", 5, False)]
+    listed = [(card.identity, card.arch, card.used_bytes, bool(card.fault)) for card in nvml.cards()]
+    assert listed == [("nvidia0", "", 0, True), ("GPU-b", "sm_120", 5, False)]
 
     monkeypatch.setattr(nvml, "_library", lambda: None)
     monkeypatch.setattr(nvml, "_DEVICE_FILES", tmp_path)
@@ -87,7 +87,7 @@ def test_on_an_nvidia_gpu(tiny):
     if not cards:
         pytest.skip("needs an NVIDIA GPU")
     card, arch = cards[0], ARCHS[cards[0].arch]
-    assert probe(arch).gpu.identity in [each.identity for each in cards]
+    assert probe(arch).gpu.identity in [card.identity for card in cards]
     tiny.env["CUDA_VISIBLE_DEVICES"] = card.identity
     fit = tiny.python("-m", MODULE, arch.name, card.identity)
     assert (fit.code, fit.stderr) == (0, "")

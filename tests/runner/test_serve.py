@@ -7,9 +7,8 @@ import pytest
 from kernelgate.config.archs import Vendor
 from kernelgate.errors import MachineFault, UsageError
 from kernelgate.executors.base import Card, Node
-from kernelgate.runner import keeper
-from kernelgate.runner.engine import Engine
-from kernelgate.runner.spec import Mount
+from kernelgate.runner import serve
+from kernelgate.runner.engine import Engine, Mount
 from tests.github.stand_in import DROPPED, REPLY_LOST, error
 
 RADEON = "PCI-0007-00-00"  # as the HIP stand-in has it
@@ -24,7 +23,7 @@ def health_is(monkeypatch, tmp_path):
     """A script in the place of the health check's Python."""
     script = tmp_path / "bin/python3"
     script.parent.mkdir(mode=0o755)
-    monkeypatch.setattr(keeper, "OWN_PACKAGE", Mount(script.parent, "/opt/bin"))
+    monkeypatch.setattr(serve, "OWN_PACKAGE", Mount(script.parent, "/opt/bin"))
 
     def write(text):
         (new := script.with_name("new")).write_text(f"#!/bin/sh\n{text}\n")
@@ -45,13 +44,13 @@ def test_the_real_health_check_runs_in_the_image_and_the_job_gets_its_device_fil
     (rocm := request.getfixturevalue("_hip_stand_in")).chmod(0o755)
     job = github.push(f"head -c1 {device} || exit 9; ask hold")
     cards = [radeon(nodes=[Node(path=str(device), group=4242)]), Card(vendor=Vendor.AMD, identity="b", arch="gfx90a")]
-    with serving(cards=cards, mounts=[f"{rocm}:/opt/rocm"]) as (service, standings):
-        eventually(lambda: job.ran or standings()[0].state == "out-of-service")
-        assert job.ran, standings()[0].detail
+    with serving(cards=cards, mounts=[f"{rocm}:/opt/rocm"]) as (service, statuses):
+        eventually(lambda: job.ran or statuses()[0].state == "out-of-service")
+        assert job.ran, statuses()[0].detail
         service.stop()
         github.release()
-        eventually(lambda: standings()[0].state == "stopped")
-    assert (job.status, job.runner["labels"], len(standings())) == (0, ["self-hosted", "gfx1201"], 1)
+        eventually(lambda: statuses()[0].state == "stopped")
+    assert (job.status, job.runner["labels"], len(statuses())) == (0, ["self-hosted", "gfx1201"], 1)
 
 
 @pytest.mark.parametrize(
@@ -64,33 +63,33 @@ def test_the_real_health_check_runs_in_the_image_and_the_job_gets_its_device_fil
 def test_a_sick_gpu_takes_no_job_until_it_is_well(serving, github, engine, eventually, health_is, sickness, reason):
     health_is(sickness)
     job = github.push()
-    with serving(cards=[radeon()], pace={"health": 0.1 if "sleep" in sickness else 120}) as (service, standings):
-        eventually(lambda: reason in standings()[0].detail)
-        assert (standings()[0].state, github.seen("POST")) == ("out-of-service", [])
+    with serving(cards=[radeon()], intervals={"health": 0.1 if "sleep" in sickness else 120}) as (service, statuses):
+        eventually(lambda: reason in statuses()[0].detail)
+        assert (statuses()[0].state, github.seen("POST")) == ("out-of-service", [])
         health_is(f'test "$*" = "-P -m kernelgate.runner.health gfx1201 {RADEON}"')
-        vars(service.pace)["health"] = 120
+        vars(service.intervals)["health"] = 120
         eventually(lambda: job.status == 0)
     assert engine.containers() == []
 
 
 def test_a_gpu_that_is_lost_while_idle_is_withdrawn_and_the_others_serve_on(serving, github, eventually, health_is):
     health_is("true")
-    with serving("0", "none", cards=[radeon()], pace={"renewal": 0.05}) as (service, standings):
+    with serving("0", "none", cards=[radeon()], intervals={"renewal": 0.05}) as (service, statuses):
         eventually(lambda: len(github.runners) == 2)
         health_is("echo the GPU is lost; exit 1")
-        eventually(lambda: "the GPU is lost" in standings()[0].detail)
-        vars(service.pace)["renewal"] = 600
+        eventually(lambda: "the GPU is lost" in statuses()[0].detail)
+        vars(service.intervals)["renewal"] = 600
         job = github.push()
         eventually(lambda: job.status == 0)
-        assert all("plain" in each["labels"] for each in list(github.runners.values()))
+        assert all("plain" in runner["labels"] for runner in list(github.runners.values()))
     assert "plain" in job.runner["labels"]
 
 
 def test_a_gpu_that_is_missing_at_the_start_serves_once_it_is_back(serving, github, eventually, health_is):
     health_is("true")
     job, cards = github.push(), []
-    with serving(RADEON, cards=cards) as (_, standings):
-        eventually(lambda: "is not among this host's GPUs" in standings()[0].detail)
+    with serving(RADEON, cards=cards) as (_, statuses):
+        eventually(lambda: "is not among this host's GPUs" in statuses()[0].detail)
         cards.append(radeon())
         eventually(lambda: job.status == 0)
 
@@ -106,14 +105,14 @@ def test_failures_of_the_api_back_off_and_a_lost_registration_is_swept(serving, 
 
 def test_a_runner_that_exits_0_without_a_job_is_no_success(serving, github, eventually):
     github.rejects_listeners = True
-    with serving("none") as (_, standings):
-        eventually(lambda: "status 0 and no job: Listener exits" in standings()[0].detail)
-    assert (standings()[0].jobs, github.runners) == (0, {})
+    with serving("none") as (_, statuses):
+        eventually(lambda: "status 0 and no job: Listener exits" in statuses()[0].detail)
+    assert (statuses()[0].jobs, github.runners) == (0, {})
 
 
 def test_a_runner_that_hangs_after_its_job_is_removed_and_a_long_job_is_not(serving, github, engine, eventually):
     job = github.push("ask hold")
-    with serving("none", pace={"renewal": 0.05}):
+    with serving("none", intervals={"renewal": 0.05}):
         eventually(lambda: len(github.seen(r"GET .*runners/\d+")) >= 2)
         assert engine.containers() == [job.runner["name"]]
         github.runners.clear()
@@ -134,8 +133,8 @@ def test_a_job_that_is_on_its_way_when_told_to_stop_still_runs(serving, github, 
 
 def test_an_image_that_is_missing_costs_no_registration(serving, github, host, eventually):
     host.edit("kernelgate.yml", 'plain], image: "localhost/', 'plain], image: "localhost/no-')
-    with serving("none") as (_, standings):
-        eventually(lambda: "has no image localhost/no-stand-in:1" in standings()[0].detail)
+    with serving("none") as (_, statuses):
+        eventually(lambda: "has no image localhost/no-stand-in:1" in statuses()[0].detail)
     assert not github.seen("POST")
 
 

@@ -10,9 +10,8 @@ from kernelgate.config.load import load
 from kernelgate.errors import GateError, MachineFault, UsageError
 from kernelgate.executors.base import Card, Node
 from kernelgate.runner import guard
-from kernelgate.runner.serve import parse_mount
-from kernelgate.runner.slots import choose_slots, equip
-from kernelgate.runner.spec import Mount, Spec, container_options, host_options
+from kernelgate.runner.engine import ContainerSpec, Mount, container_options, host_options
+from kernelgate.runner.slots import choose_slots, parse_mount, setup_for_slot
 from kernelgate.runner.state import read_status
 
 
@@ -44,7 +43,7 @@ def test_a_runner_for_each_gpu_with_labels_or_for_each_set(project):
         (),
     ]
     with pytest.raises(MachineFault, match="nvidia3 cannot be used: GPU is lost"):
-        equip(project, CARDS, ("nvidia3",))
+        setup_for_slot(project, CARDS, ("nvidia3",))
     with pytest.raises(UsageError, match=r"gives labels to cpu, gfx1201, sm_90, and this host has 0: GPU-c \(sm_70\)"):
         choose_slots(project, CARDS[2:3], [])
 
@@ -65,7 +64,7 @@ def test_a_wrong_set(project, sets, message):
 
 
 def options(*cards):
-    spec = Spec("name", "image", ["true"], "1:1", "/", cards)
+    spec = ContainerSpec("name", "image", ["true"], "1:1", "/", cards)
     return container_options(spec) | host_options(spec)
 
 
@@ -76,7 +75,7 @@ def test_a_container_sees_only_its_own_gpus():
     assert (given["environment"], given["devices"]) == ({"NVIDIA_VISIBLE_DEVICES": "GPU-b"}, [])
 
     given = options(amd(129), amd(131))
-    assert [each.split(":")[0] for each in given["devices"]] == [
+    assert [device.split(":")[0] for device in given["devices"]] == [
         "/dev/dri/renderD129",
         "/dev/dri/renderD131",
         "/dev/kfd",
@@ -137,8 +136,8 @@ def test_a_pod_gets_the_gpus_the_labels_and_the_same_guard(values):
     assert (container["resources"], container["command"]) == ({"limits": {"nvidia.com/gpu": 2}}, list(guard.COMMAND))
     assert 'has-nvlink: "y"\n      rack: "1e3"' in text
 
-    [mount] = [each for each in container["volumeMounts"] if each["mountPath"] == guard.FOLDER and each["readOnly"]]
-    [volume] = [each["downwardAPI"] for each in pod["volumes"] if each["name"] == mount["name"]]
+    [mount] = [mount for mount in container["volumeMounts"] if mount["mountPath"] == guard.FOLDER and mount["readOnly"]]
+    [volume] = [volume["downwardAPI"] for volume in pod["volumes"] if volume["name"] == mount["name"]]
     annotations = document["template"]["metadata"]["annotations"]
     files = {item["path"]: annotations[item["fieldRef"]["fieldPath"].split("'")[1]] for item in volume["items"]}
     assert files == guard.files("acme/kernels", ["main", "ci/**"])

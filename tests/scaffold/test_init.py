@@ -9,7 +9,7 @@ import yaml
 from kernelgate.config.load import load
 from kernelgate.config.schema import json_schema
 from kernelgate.git import git
-from kernelgate.scaffold.survey import kernels_in
+from kernelgate.scaffold import kernels_in
 from tests.projects import REPOSITORY, Folder
 
 LAUNCHERS = """

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelgate.github.workflows.steps import PINS
+from kernelgate.github.workflows.documents import PINS
 from tests.projects import NO_GPUS, REPOSITORY, Folder
 
 ACTIONS = Path(__file__).with_name("actions")
@@ -62,7 +62,7 @@ def runner_python(tmp_path_factory):
     root = tmp_path_factory.mktemp("runner")
     venv.create(root, symlinks=True)
     [packages] = root.glob("lib/*/site-packages")
-    for folder in (Path(each) for each in sys.path if each.endswith("site-packages")):
+    for folder in (Path(entry) for entry in sys.path if entry.endswith("site-packages")):
         for entry in folder.iterdir():
             if "kernelgate" not in entry.name and entry.suffix != ".pth" and not (packages / entry.name).exists():
                 (packages / entry.name).symlink_to(entry)
@@ -101,8 +101,10 @@ def act(needs, runner_python, wheel, tmp_path):
         }
         done = subprocess.run(command, cwd=folder.root, env=environment, capture_output=True, text=True, timeout=900)
         records = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
-        jobs = {each["job"].strip().partition("/")[2]: each["jobResult"] for each in records if "jobResult" in each}
-        log = "\n".join(f"{each.get('job', '')} | {each['msg'].rstrip()}" for each in records) + done.stderr
+        jobs = {
+            record["job"].strip().partition("/")[2]: record["jobResult"] for record in records if "jobResult" in record
+        }
+        log = "\n".join(f"{record.get('job', '')} | {record['msg'].rstrip()}" for record in records) + done.stderr
         return Outcome(done.returncode, log + printed.read_text(), printed.read_text(), jobs, artifacts)
 
     return run

@@ -24,7 +24,7 @@ def use(tmp_path, act, source):
     shutil.copytree(source, folder.root / "kg", ignore=shutil.ignore_patterns(".git"))
 
     def run(*inputs):
-        steps = "".join(f"      - {{uses: ./kg, with: {json.dumps(each)}}}\n" for each in inputs)
+        steps = "".join(f"      - {{uses: ./kg, with: {json.dumps(step_inputs)}}}\n" for step_inputs in inputs)
         folder.write(".github/workflows/use.yml", WORKFLOW + steps)
         folder.commit()
         return act(folder, "push", "use.yml")

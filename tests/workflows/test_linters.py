@@ -25,7 +25,7 @@ def lint(needs):
         mistakes = json.loads(subprocess.run(words, stdout=subprocess.PIPE).stdout)
         words = [zizmor, "--offline", "--quiet", "--strict-collection", "--format", "json", *workflows, *others]
         risks = json.loads(subprocess.run(words, stdout=subprocess.PIPE).stdout)
-        return [each["message"] for each in mistakes] + [each["ident"] for each in risks]
+        return [report["message"] for report in mistakes] + [report["ident"] for report in risks]
 
     return run
 
@@ -50,6 +50,6 @@ def test_every_kind_of_job(lint, tmp_path, github):
 def test_the_linters_can_fail(lint, tmp_path):
     file = written(fleet(tmp_path), tmp_path)[1]
     file.write_text(file.read_text().replace('"$AGAINST"', "$AGAINST ${{ inputs.against }}"))
-    found = lint([file])
-    assert "template-injection" in found
-    assert any("SC2086" in each for each in found)
+    messages = lint([file])
+    assert "template-injection" in messages
+    assert any("SC2086" in message for message in messages)

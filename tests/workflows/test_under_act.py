@@ -25,7 +25,7 @@ def project(tmp_path, wheel):
 
 
 def stages(summary):
-    return {(each["arch"], each["stage"], each["status"], each["level"]) for each in summary["stages"]}
+    return {(stage["arch"], stage["stage"], stage["status"], stage["level"]) for stage in summary["stages"]}
 
 
 PROVEN = {

@@ -11,15 +11,17 @@ import typer
 
 from kernelgate import report
 from kernelgate.cli import options, terminal
-from kernelgate.cli.collect import check_folder
+from kernelgate.cli.run import check_folder
 from kernelgate.config.load import load_if_any
 from kernelgate.config.project import Project
 from kernelgate.errors import MachineFault, UsageError
 from kernelgate.files import write_text
 from kernelgate.git import git
+from kernelgate.github.api import Api, find_access
+from kernelgate.github.branches import is_admitted
 
 if TYPE_CHECKING:
-    from kernelgate.github.artifacts import RunVerdict
+    from kernelgate.github.runs import RunVerdict
 
 _RUNS = Path("kernelgate-runs")
 _RUN = re.compile(r"(?:https?://[^/]+/(?P<repository>[^/]+/[^/]+)/actions/runs/)?(?P<id>[0-9]+)(?:[/?#].*)?")
@@ -46,9 +48,7 @@ def dispatch(
     json: options.Json = False,
 ) -> None:
     """Start the perf workflow on GitHub, follow it, and print its report."""
-    from kernelgate.github import artifacts, runs
-    from kernelgate.github.api import Api, find_access
-    from kernelgate.github.artifacts import judge
+    from kernelgate.github import runs
 
     if out:
         check_folder(out)
@@ -56,31 +56,31 @@ def dispatch(
         if archs or suite or against or ref:
             raise UsageError("--run follows a run as it is. Leave out the archs, --suite, --against and --ref.")
         repository, run_id = _named_run(attach, repository)
-    api = Api(find_access(repository, api_url, Path.cwd()), _patience(minutes))
-    here = git(Path.cwd(), "branch", "--show-current")
+    api = Api(find_access(repository, api_url, Path.cwd()), _wait_with_deadline(minutes))
+    current_branch = git(Path.cwd(), "branch", "--show-current")
     if attach is None:
-        if not (ref := (ref or here or "").removeprefix("refs/heads/")):
+        if not (ref := (ref or current_branch or "").removeprefix("refs/heads/")):
             raise UsageError("no branch is checked out here. Name one with --ref.")
         if project := load_if_any(config):
-            _check(project, archs or [], suite or [], ref, is_checked_out=ref == here)
+            _check(project, archs or [], suite or [], ref, is_checked_out=ref == current_branch)
         inputs = {"archs": " ".join(archs or ()), "suites": " ".join(suite or ()), "against": against or ""}
         run_id = runs.start(api, ref, {name: value for name, value in inputs.items() if value})
     folder = out or _RUNS / str(run_id)
     try:
         run = runs.look_up(api, run_id, is_new=attach is None)
         _say(f"Run {run_id}, of {run.head_sha[:12]}: {run.html_url}")
-        if attach is None and ref == here and git(Path.cwd(), "rev-parse", "HEAD") != run.head_sha:
+        if attach is None and ref == current_branch and git(Path.cwd(), "rev-parse", "HEAD") != run.head_sha:
             _say(f"Warning: your checkout is at another commit. The run measures {ref} as it was pushed.")
         with terminal.progress() as progress:
-            step = _on_change(lambda text: progress(f"run {run_id}", text))
+            step = _without_repeats(lambda text: progress(f"run {run_id}", text))
             run, jobs = runs.follow(api, run, step)
             if not out:
                 write_text(_RUNS / ".gitignore", "*\n")
-            has_report, problems = artifacts.fetch(api, run, folder, step)
+            has_report, problems = runs.fetch(api, run, folder, step)
     except (KeyboardInterrupt, SystemExit, MachineFault):
         _say(f"The run is left as it is. To follow it again, pass --repo {api.access.repository} --run {run_id}")
         raise
-    verdict = judge(run, jobs, folder / report.SUMMARY if has_report else None, problems)
+    verdict = runs.judge(run, jobs, folder / report.SUMMARY if has_report else None, problems)
     _show(verdict, folder / report.MARKDOWN if has_report else None, json=json)
     raise typer.Exit(verdict.exit_code)
 
@@ -92,9 +92,7 @@ def _named_run(text: str, repository: str | None) -> tuple[str | None, int]:
 
 
 def _check(project: Project, archs: list[str], suites: list[str], ref: str, *, is_checked_out: bool) -> None:
-    """A typing mistake should cost no run."""
-    from kernelgate.github.branches import is_admitted
-
+    """Catch typing mistakes before a run is started."""
     if is_checked_out:  # another branch may have other archs and suites
         project.chosen(project.named_archs(archs), suites)
         for name in (name for name in archs if not project.config.archs[name].labels):
@@ -103,7 +101,7 @@ def _check(project: Project, archs: list[str], suites: list[str], ref: str, *, i
         _say(f'Warning: "{ref}" is not among github.branches, so the guard of `kernelgate runner` denies its jobs.')
 
 
-def _patience(minutes: float | None) -> Callable[[float, str], None]:
+def _wait_with_deadline(minutes: float | None) -> Callable[[float, str], None]:
     deadline = time.monotonic() + 60 * (minutes or float("inf"))
 
     def wait(seconds: float, why: str) -> None:
@@ -116,8 +114,8 @@ def _patience(minutes: float | None) -> Callable[[float, str], None]:
     return wait
 
 
-def _on_change(show: Callable[[str], None]) -> Callable[[str], None]:
-    """A run can queue for hours, and a log needs that line once."""
+def _without_repeats(show: Callable[[str], None]) -> Callable[[str], None]:
+    """A run can queue for hours, and the log should say so only once."""
     last = ""
 
     def step(text: str) -> None:

@@ -19,6 +19,10 @@ from kernelgate.files import write_text
 from kernelgate.github import job
 from kernelgate.report.page import plural
 
+if TYPE_CHECKING:
+    from kernelgate.github.audit import Audit
+
+_COLOURS = {"yes": "red", "error": "red", "unknown": "yellow", "warning": "yellow", "guarded": "green", "no": "green"}
 workflows = typer.Typer(invoke_without_command=True, subcommand_metavar="")
 
 
@@ -32,13 +36,13 @@ def write(
     if context.invoked_subcommand:
         return
     from kernelgate.github import workflows as files
-    from kernelgate.github.workflows.site import find_site, repository
+    from kernelgate.github.workflows.site import find_site
     from kernelgate.github.workflows.work import Flow
 
     project = load(config)
     site = find_site(project)
-    wanted = files.render(project, site)
-    changes = files.changes(repository(project), site.config, wanted)
+    wanted = files.generate(project)
+    changes = files.changes(site, wanted)
     if check and changes:
         print(terminal.plain("\n".join(change.diff for change in changes)))
         names = ", ".join(change.file.name for change in changes)
@@ -71,27 +75,20 @@ def plan(
 @workflows.command(hidden=True)
 def choose(archs: str = "", suites: str = "", against: str = "", config: options.Config = None) -> None:
     """Check the inputs of the perf workflow, and print them as a step's outputs."""
-    from kernelgate.github.workflows import matrices
     from kernelgate.github.workflows.site import own_commit
-    from kernelgate.github.workflows.work import Flow, chosen_work
+    from kernelgate.github.workflows.work import Flow, builder_matrix, chosen_work, timed_matrix
 
     project = load(config)
     chosen = chosen_work(project, Flow.PERF, _names(archs), _names(suites))
     commit = own_commit(project.root, against.strip()) if against.strip() else ""
-    builds = matrices.on_builders([each.only(Stage.BUILD) for each in chosen])
+    builds = builder_matrix([part.only(Stage.BUILD) for part in chosen]).rows
     print(f"commit={commit}")
     print(f"builds={json.dumps({'include': builds})}")
-    print(f"timed={json.dumps({'include': matrices.timed(chosen)})}")
+    print(f"timed={json.dumps({'include': timed_matrix(chosen).rows})}")
 
 
 def _names(typed: str) -> list[str]:
     return typed.replace(",", " ").split()
-
-
-if TYPE_CHECKING:
-    from kernelgate.github.audit import Audit
-
-_COLOURS = {"yes": "red", "error": "red", "unknown": "yellow", "warning": "yellow", "guarded": "green", "no": "green"}
 
 
 def audit(
@@ -110,13 +107,13 @@ def audit(
 ) -> None:
     """Find the jobs that can put a fork's code on a self-hosted runner."""
     from kernelgate.github.audit import audit_repository, find_top
-    from kernelgate.github.audit.play import Trust
+    from kernelgate.github.audit.dry_run import Trust
 
     result = audit_repository(find_top(repo), Trust(hosted or (), approved or ()), strict=strict)
     screen = terminal.console(stderr=as_json)
-    for each in result.findings if job.is_running() else ():
-        line = job.annotation(each.severity, each.code, f"{each.message} {each.remedy}", (each.file, each.line))
-        print(line, file=screen.file)
+    for finding in result.findings if job.is_running() else ():
+        message, place = f"{finding.message} {finding.remedy}", (finding.file, finding.line)
+        print(job.annotation(finding.severity, finding.code, message, place), file=screen.file)
     if as_json:
         print(json.dumps({"format": 1, "passed": result.passed, **asdict(result)}, indent=2))
     else:
@@ -125,18 +122,20 @@ def audit(
 
 
 def _show(screen: Console, result: "Audit") -> None:
-    exposed = [each for each in result.jobs if each.self_hosted != "no"]
+    exposed = [exposure for exposure in result.jobs if exposure.self_hosted != "no"]
     rows = terminal.table("workflow", "job", "self-hosted", "fork's pull request")
-    for each in exposed:
-        fork_pr = Text(each.fork_pr, _COLOURS[each.fork_pr])
-        rows.add_row(terminal.plain(each.workflow), terminal.plain(each.job), each.self_hosted, fork_pr)
+    for exposure in exposed:
+        fork_pr = Text(exposure.fork_pr, _COLOURS[exposure.fork_pr])
+        rows.add_row(terminal.plain(exposure.workflow), terminal.plain(exposure.job), exposure.self_hosted, fork_pr)
     if exposed:
         screen.print(rows)
-    for found in result.findings:
-        place, severity = terminal.plain(f"{found.file}:{found.line}: "), (found.severity, _COLOURS[found.severity])
-        text = terminal.plain(f": {found.message}\n    {found.remedy}\n")
-        screen.print(Text.assemble((place, "bold"), severity, text), soft_wrap=True)
-    errors = sum(each.severity == "error" for each in result.findings)
+    for finding in result.findings:
+        place = terminal.plain(f"{finding.file}:{finding.line}: ")
+        text = terminal.plain(f": {finding.message}\n    {finding.remedy}\n")
+        screen.print(
+            Text.assemble((place, "bold"), (finding.severity, _COLOURS[finding.severity]), text), soft_wrap=True
+        )
+    errors = sum(finding.severity == "error" for finding in result.findings)
     counts = f"{plural(errors, 'error')}, {plural(len(result.findings) - errors, 'warning')}"
     screen.print(f"{plural(len(result.jobs), 'job')}, {len(exposed)} of them self-hosted or unknown: {counts}.")
     if exposed:

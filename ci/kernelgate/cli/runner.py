@@ -11,7 +11,8 @@ from kernelgate.cli import options, terminal
 from kernelgate.config.archs import Vendor
 from kernelgate.config.load import load
 from kernelgate.errors import MachineFault, UsageError
-from kernelgate.github.api import find_repository
+from kernelgate.github.api import checked_api_url, find_access, find_repository, web_host
+from kernelgate.runner.state import Phase, default_folder, read_status
 
 runner = typer.Typer(no_args_is_help=True, help="Keep self-hosted GPU runners: one job to a clean container.")
 
@@ -42,12 +43,10 @@ def serve(
     config: options.Config = None,
 ) -> None:
     """Keep an ephemeral runner on each GPU of this host. SIGTERM lets running jobs finish."""
-    from kernelgate.github.api import find_access
-    from kernelgate.runner.serve import Service
-    from kernelgate.runner.state import default_folder
+    from kernelgate.runner.serve import RunnerService
 
     project = load(config)
-    service = Service(
+    service = RunnerService(
         project=project,
         access=find_access(repository, api_url, project.root),
         engine=engine,
@@ -65,21 +64,19 @@ def serve(
 @runner.command()
 def status(folder: StateFolder = None, json: options.Json = False) -> None:
     """Show each runner of this host. Exit code 3 unless all are in service."""
-    from kernelgate.runner.state import Phase, default_folder, read_status
-
-    found = read_status(folder or default_folder())
-    unwell = (Phase.OUT_OF_SERVICE, Phase.UNREGISTERED, Phase.STOPPED)
+    host = read_status(folder or default_folder())
+    not_in_service = (Phase.OUT_OF_SERVICE, Phase.UNREGISTERED, Phase.STOPPED)
     if json:
-        print(found.model_dump_json(indent=2))
+        print(host.model_dump_json(indent=2))
     else:
         rows = terminal.table("GPUs", "arch", "state", "since", "jobs", "denied", "detail")
-        for each in found.runners:
-            since = f"{each.since.astimezone():%b %d %H:%M}"
-            cells = "\n".join(each.gpus) or "none", each.arch, each.state, since, each.jobs, each.denied, each.detail
-            rows.add_row(*map(terminal.plain, cells), style="red" if each.state in unwell else None)
-        heading = f"Serving {found.repository}." if found.serving else "Not serving. The last that was known:"
+        for slot in host.runners:
+            since = f"{slot.since.astimezone():%b %d %H:%M}"
+            cells = "\n".join(slot.gpus) or "none", slot.arch, slot.state, since, slot.jobs, slot.denied, slot.detail
+            rows.add_row(*map(terminal.plain, cells), style="red" if slot.state in not_in_service else None)
+        heading = f"Serving {host.repository}." if host.serving else "Not serving. The last that was known:"
         terminal.console().print(terminal.plain(heading), rows)
-    if not found.serving or any(each.state in unwell for each in found.runners):
+    if not host.serving or any(slot.state in not_in_service for slot in host.runners):
         raise typer.Exit(MachineFault.exit_code)
 
 
@@ -99,17 +96,19 @@ def values(
     config: options.Config = None,
 ) -> None:
     """Print Helm values for an arch's scale set in GitHub's Actions Runner Controller."""
-    from kernelgate.github.api import checked_api_url, site
     from kernelgate.runner import kubernetes
 
     project, api_url = load(config), checked_api_url(api_url)
     if project.arch(arch).vendor is Vendor.AMD and not group:
         raise UsageError("an AMD runner needs --group GID. `stat -c %g /dev/kfd /dev/dri/renderD*` on a node shows it.")
-    pairs = [each.partition("=") for each in node or ()]
-    if wrong := next((pair for pair in pairs if not (pair[0] and pair[1])), None):
-        raise UsageError(f'--node "{"".join(wrong)}": expected KEY=VALUE.')
+    node_labels = dict(map(_node_label, node or ()))
     repository = find_repository(repository, api_url, project.root)
-    fleet = kubernetes.Fleet(
-        site(api_url), repository, secret, gpus, {key: value for key, _, value in pairs}, group or ()
-    )
-    print(kubernetes.values(project, arch, fleet), end="")
+    scale_set = kubernetes.ScaleSet(web_host(api_url), repository, secret, gpus, node_labels, group or ())
+    print(kubernetes.values(project, arch, scale_set), end="")
+
+
+def _node_label(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise UsageError(f'--node "{text}": expected KEY=VALUE.')
+    return key, value

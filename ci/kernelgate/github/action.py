@@ -15,8 +15,8 @@ def words(inputs: Mapping[str, str]) -> list[str]:
     except ValueError as error:
         raise UsageError(f'the input "options" cannot be split into words: {error}.') from None
     patterns = filter(None, map(str.strip, inputs["PATHS"].splitlines()))
-    # A pattern that matches nothing is passed on, so that its absence is red.
-    paths = [path for each in patterns for path in sorted(_matching(each)) or [each]]
+    # A pattern that matches nothing is passed on, so that the missing file fails the command.
+    paths = [path for pattern in patterns for path in sorted(_matching(pattern)) or [pattern]]
     out = ["--out", inputs["OUT"]] if inputs["COMMAND"] == "collect" else []
     return [inputs["COMMAND"], *out, *options, "--", *paths]
 

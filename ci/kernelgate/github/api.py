@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 import requests
-from pydantic import ValidationError
 
 from kernelgate import __version__, processes
 from kernelgate.errors import MachineFault, UsageError
@@ -24,6 +23,20 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REPOSITORY = r"[\w-]+/(?!\.\.?$)[\w.-]+"
 _REMOTE = re.compile(r"(?:\w+://)?(?:[^/]*@)?(?P<host>[^/:]+)(?::\d+(?=/))?[:/](?P<path>.+?)(?:\.git)?/?")
 _GH_SECONDS = 60
+_VERSION = "2026-03-10"
+_TRIES = 6
+_SECONDS = 60  # of silence on a connection
+_LIMIT_SECONDS = 60  # GitHub's minimum wait for a rate limit that names no time
+_LONGEST_WAIT = 3660  # a primary limit lasts an hour
+_ADVICE = {
+    401: "The token is wrong or has expired.",
+    403: "The token lacks a permission.",
+    404: "Check the repository's name, and that the token may see it.",
+}
+
+Shape = TypeVar("Shape", bound=Record)
+Parsed = TypeVar("Parsed")
+Wait = Callable[[float, str], None]  # takes the seconds to wait, and the reason
 
 
 @dataclass(frozen=True)
@@ -51,59 +64,40 @@ def checked_api_url(given: str | None) -> str:
     return url
 
 
-def site(api_url: str) -> str:
+def web_host(api_url: str) -> str:
     """The host that serves the web pages and git."""
     return (urlsplit(api_url).hostname or "").removeprefix("api.")
 
 
 def find_repository(given: str | None, api_url: str, folder: Path) -> str:
-    """The one given, or else the one that the checkout in `folder` pushes to."""
+    """The repository given, or else the repository that the checkout in `folder` pushes to."""
     if given is None:
-        remote = _REMOTE.fullmatch(git(folder, "remote", "get-url", _remote(folder)) or "")
-        if remote is None or remote["host"].lower().removeprefix("ssh.") != site(api_url):
-            found = f"a remote on {remote['host']}" if remote else "no remote"
-            raise UsageError(f"{folder} has {found}; expected one on {site(api_url)}. Pass --repo OWNER/NAME.")
+        remote_name = git(folder, "config", f"branch.{git(folder, 'branch', '--show-current')}.remote") or "origin"
+        remote = _REMOTE.fullmatch(git(folder, "remote", "get-url", remote_name) or "")
+        if remote is None or remote["host"].lower().removeprefix("ssh.") != web_host(api_url):
+            actual = f"a remote on {remote['host']}" if remote else "no remote"
+            raise UsageError(f"{folder} has {actual}; expected one on {web_host(api_url)}. Pass --repo OWNER/NAME.")
         given = remote["path"]
     if not re.fullmatch(_REPOSITORY, given, re.ASCII):
         raise UsageError(f'"{given}" is no repository. Pass --repo OWNER/NAME.')
     return given
 
 
-def _remote(folder: Path) -> str:
-    branch = git(folder, "branch", "--show-current")
-    return git(folder, "config", f"branch.{branch}.remote") or "origin"
-
-
 def _token(api_url: str) -> str:
     token = os.environ.get("GH_TOKEN", "").strip() or os.environ.get("GITHUB_TOKEN", "").strip()
     if not token and shutil.which("gh"):
-        finished = processes.run(["gh", "auth", "token", "--hostname", site(api_url)], seconds=_GH_SECONDS)
+        finished = processes.run(["gh", "auth", "token", "--hostname", web_host(api_url)], seconds=_GH_SECONDS)
         token = finished.stdout.decode(errors="replace").strip() if finished.status == 0 else ""
     if not token:
         raise UsageError(
-            f"there is no token for {site(api_url)}. Set GH_TOKEN or GITHUB_TOKEN, or run `gh auth login`."
+            f"there is no token for {web_host(api_url)}. Set GH_TOKEN or GITHUB_TOKEN, or run `gh auth login`."
         )
-    if not re.fullmatch(r"[!-~]+", token):  # requests would quote it in its complaint
+    if not re.fullmatch(r"[!-~]+", token):  # requests would print the token in its error message
         raise UsageError("the token holds a space, a line break or a character outside ASCII. Copy it again.")
     return token
 
 
-_VERSION = "2026-03-10"
-_TRIES = 6
-_SECONDS = 60  # of silence on a connection
-_LIMIT_SECONDS = 60  # the least that GitHub asks for, where a limit names no time
-_LONGEST_WAIT = 3660  # a primary limit lasts an hour
-_ADVICE = {
-    401: "The token is wrong or has expired.",
-    403: "The token lacks a permission.",
-    404: "Check the repository's name, and that the token may see it.",
-}
-
-Shape = TypeVar("Shape", bound=Record)
-Wait = Callable[[float, str], None]  # for so many seconds, and why
-
-
-class Refused(UsageError):
+class ApiRefused(UsageError):
     """GitHub understood the request, and did not carry it out."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -124,7 +118,7 @@ class Api:
     def get(self, path: str, shape: type[Shape]) -> Shape:
         return _parse(self._call("GET", self._url(path)), shape.model_validate)
 
-    def each(self, path: str, key: str, shape: type[Shape], **query: str) -> Iterator[Shape]:
+    def paginate(self, path: str, key: str, shape: type[Shape], **query: str) -> Iterator[Shape]:
         """The items under `key`, on every page."""
         reply = self._call("GET", self._url(path), params={**query, "per_page": "100"})
         while True:
@@ -134,7 +128,7 @@ class Api:
             reply = self._call("GET", reply.links["next"]["url"])
 
     def post(self, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape | None:
-        """Sent again only where GitHub says that it did nothing. None: done, with an empty reply."""
+        """Retry only after a rate limit, when GitHub did nothing. Return None for success with an empty reply."""
         reply = self._call("POST", self._url(path), json=body)
         return None if reply.status_code == 204 else _parse(reply, shape.model_validate)
 
@@ -142,21 +136,21 @@ class Api:
         self._call("DELETE", self._url(path))
 
     def download(self, path: str, file: Path) -> None:
-        """GitHub names a signed address elsewhere, valid for a minute. That request carries no token."""
+        """GitHub redirects to a signed URL on another host, valid for a minute. The token is not sent there."""
         for attempt in range(_TRIES):
             if attempt:
                 self.wait(2**attempt, "a download broke off")
-            pointer = self._call("GET", self._url(path))
-            if not pointer.is_redirect:
-                file.write_bytes(pointer.content)
+            redirect = self._call("GET", self._url(path))
+            if not redirect.is_redirect:
+                file.write_bytes(redirect.content)
                 return
             try:
-                with requests.get(_target(pointer), stream=True, timeout=_SECONDS) as reply, file.open("wb") as sink:
+                with requests.get(_target(redirect), stream=True, timeout=_SECONDS) as reply, file.open("wb") as sink:
                     reply.raise_for_status()
                     sink.writelines(reply.iter_content(1 << 20))
                 return
             except requests.RequestException as error:
-                cause = type(error).__name__  # its text would show the signature
+                cause = type(error).__name__  # the error's text would show the URL's signature
         raise Unavailable(f"{path} could not be downloaded in {_TRIES} tries ({cause}).")
 
     def _url(self, path: str) -> str:
@@ -175,7 +169,7 @@ class Api:
                 trouble = f"GitHub answered {reply.status_code} to {method} {urlsplit(url).path}: {_message(reply)}"
                 trouble = trouble.replace(self.access.token, "***").rstrip(".")
                 if limit is None and reply.status_code < 500:
-                    raise Refused(reply.status_code, f"{trouble}. {_ADVICE.get(reply.status_code, '')}".strip())
+                    raise ApiRefused(reply.status_code, f"{trouble}. {_ADVICE.get(reply.status_code, '')}".strip())
             if limit is None and method == "POST":
                 raise Unavailable(f"{trouble}.")
             if attempt + 1 < _TRIES:
@@ -183,7 +177,7 @@ class Api:
         raise Unavailable(f"{trouble}. That was the last of {_TRIES} tries.")
 
     def _send(self, method: str, url: str, content: Mapping[str, Any], hops: int = 3) -> requests.Response:
-        if not self._is_ours(url):
+        if urlsplit(url)[:2] != urlsplit(self.access.api_url)[:2]:  # the scheme and the host
             raise Unavailable(f"GitHub pointed to {urlsplit(url).netloc}, and the token goes to {self.access.api_url}.")
         headers = {"Accept": "application/vnd.github+json", "User-Agent": f"kernelgate/{__version__}", **self._version}
         reply = requests.request(
@@ -197,12 +191,9 @@ class Api:
         return reply
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        # As `auth`, because an entry in ~/.netrc would replace a plain header.
+        # Passed as `auth`, because an entry in ~/.netrc would replace a plain header.
         request.headers["Authorization"] = f"Bearer {self.access.token}"
         return request
-
-    def _is_ours(self, url: str) -> bool:
-        return urlsplit(url)[:2] == urlsplit(self.access.api_url)[:2]
 
 
 def rate_limit_seconds(status: int, headers: Mapping[str, str], message: str, attempt: int, now: float) -> float | None:
@@ -232,12 +223,9 @@ def _message(reply: requests.Response) -> str:
     return reply.reason
 
 
-Parsed = TypeVar("Parsed")
-
-
 def _parse(reply: requests.Response, read: Callable[[Any], Parsed]) -> Parsed:
     try:
         return read(reply.json())
-    except (ValidationError, ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError):
         address = reply.url.partition("?")[0]
         raise Unavailable(f"{address} did not answer as GitHub's API does. Check --api-url, and any proxy.") from None

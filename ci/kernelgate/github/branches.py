@@ -16,7 +16,7 @@ class Rule:
 
 
 def rules(patterns: Iterable[str]) -> list[Rule]:
-    return [Rule(not each.startswith("!"), "refs/heads/" + _expression(each.removeprefix("!"))) for each in patterns]
+    return [Rule(not text.startswith("!"), "refs/heads/" + _expression(text.removeprefix("!"))) for text in patterns]
 
 
 def is_admitted(branch: str, patterns: Iterable[str]) -> bool:

@@ -11,7 +11,7 @@ from kernelgate.report import markdown
 from kernelgate.report.page import Page
 
 _MOST_ANNOTATIONS = 10  # of one kind in a step; GitHub drops the rest
-_MESSAGE_CHARACTERS = 4000  # it cuts at 4,096
+_MESSAGE_CHARACTERS = 4000  # GitHub cuts a message at 4,096
 
 
 def is_running() -> bool:
@@ -20,7 +20,7 @@ def is_running() -> bool:
 
 def add_step_summary(page: Page) -> None:
     if name := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(name).open("ab") as file:  # the limit is for the step, which may have written to it before
+        with Path(name).open("ab") as file:  # the limit is for the step, which may have written to the file before
             file.write(markdown.render(page, markdown.MAX_BYTES - file.tell()).encode())
 
 
@@ -40,7 +40,7 @@ def annotation(severity: str, title: str, message: str, place: tuple[str, int] |
 
 
 def inert(text: str) -> str:
-    """Text that the runner takes no command from. It finds `::` after leading spaces, and `##[` anywhere."""
+    """Escape workflow commands. The runner finds `::` after leading spaces, and `##[` anywhere."""
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", printable(text).replace("\r", "")).replace("##[", "## [")
 
 

@@ -27,13 +27,13 @@ _FACTOR = 3.0
 
 
 def check(arch: Arch, identities: Collection[str]) -> None:
-    # First, since starting the runtime takes memory too.
+    # Check the memory first, since starting the runtime takes memory too.
     cards = amd_sysfs.cards() if arch.vendor is Vendor.AMD else nvml.cards()
     require_idle(card for card in cards if card.identity in identities)
     survey = VENDORS[arch.vendor].survey(arch)
     if (seen := {gpu.identity for gpu in survey.gpus}) != set(identities):
-        found = ", ".join(sorted(seen)) or f"none ({survey.absence})"
-        raise MachineFault(f"the container should see {', '.join(identities)}, and sees {found}.")
+        visible = ", ".join(sorted(seen)) or f"none ({survey.absence})"
+        raise MachineFault(f"the container should see {', '.join(identities)}, and sees {visible}.")
     with tempfile.TemporaryDirectory() as scratch:
         build = _build(arch, Path(scratch))
         for gpu in survey.gpus:

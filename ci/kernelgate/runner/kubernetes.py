@@ -9,7 +9,7 @@ import yaml
 from kernelgate.config.archs import ARCHS, Vendor
 from kernelgate.config.project import Project
 from kernelgate.runner import guard
-from kernelgate.runner.slots import outfit_of
+from kernelgate.runner.slots import setup_for_arch
 
 _RESOURCES = {Vendor.NVIDIA: "nvidia.com/gpu", Vendor.AMD: "amd.com/gpu"}
 _HEADER = (
@@ -18,8 +18,8 @@ _HEADER = (
 
 
 @dataclass(frozen=True)
-class Fleet:
-    site: str
+class ScaleSet:
+    host: str
     repository: str
     secret: str
     gpus: int  # of one runner
@@ -27,16 +27,16 @@ class Fleet:
     groups: Sequence[int]
 
 
-def values(project: Project, arch: str, fleet: Fleet) -> str:
-    outfit, resource = outfit_of(project, arch), _RESOURCES.get(ARCHS[arch].vendor)
-    # The pod carries the guard as annotations, which Kubernetes shows it as read-only files: nothing else to install.
-    files = guard.files(fleet.repository, project.config.github.branches)
+def values(project: Project, arch: str, scale_set: ScaleSet) -> str:
+    setup, resource = setup_for_arch(project, arch), _RESOURCES.get(ARCHS[arch].vendor)
+    # The pod carries the guard as annotations, and Kubernetes mounts them as read-only files.
+    files = guard.files(scale_set.repository, project.config.github.branches)
     items = [{"path": name, "fieldRef": {"fieldPath": f"metadata.annotations['kernelgate/{name}']"}} for name in files]
     container = {
         "name": "runner",
-        "image": outfit.image,
+        "image": setup.image,
         "command": list(guard.COMMAND),
-        "resources": {"limits": {resource: fleet.gpus} if resource else {}},
+        "resources": {"limits": {resource: scale_set.gpus} if resource else {}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [
             {"name": "guard", "mountPath": guard.FOLDER, "readOnly": True},
@@ -48,10 +48,10 @@ def values(project: Project, arch: str, fleet: Fleet) -> str:
         "automountServiceAccountToken": False,
         "securityContext": {
             **user,
-            "supplementalGroups": list(fleet.groups),
+            "supplementalGroups": list(scale_set.groups),
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "nodeSelector": dict(fleet.nodes),
+        "nodeSelector": dict(scale_set.nodes),
         "tolerations": [{"key": resource, "operator": "Exists", "effect": "NoSchedule"}] if resource else [],
         "containers": [container],
         "volumes": [
@@ -60,21 +60,21 @@ def values(project: Project, arch: str, fleet: Fleet) -> str:
         ],
     }
     document = {
-        "githubConfigUrl": f"https://{fleet.site}/{fleet.repository}",
-        "githubConfigSecret": fleet.secret,
+        "githubConfigUrl": f"https://{scale_set.host}/{scale_set.repository}",
+        "githubConfigSecret": scale_set.secret,
         "runnerScaleSetName": f"kernelgate-{arch.replace('_', '-')}",
-        "scaleSetLabels": list(outfit.labels),
+        "scaleSetLabels": list(setup.labels),
         "template": {
             "spec": {key: value for key, value in pod.items() if value not in ([], {})},
             "metadata": {"annotations": {f"kernelgate/{name}": text for name, text in files.items()}},
         },
     }
-    return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return _HEADER + yaml.dump(document, Dumper=_HelmDumper, sort_keys=False, allow_unicode=True, width=120)
 
 
-class _Dumper(yaml.SafeDumper):
+class _HelmDumper(yaml.SafeDumper):
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        """Scripts stay readable. Helm takes y, n and 1e3 for other than text, where PyYAML does not."""
+        """Write scripts as blocks. Quote y, n and 1e3, which Helm reads as booleans and numbers."""
         if tag.endswith(":str") and "\n" in value:
             style = "|"
         elif tag.endswith(":str") and (value in tuple("yYnN") or value[:1].isdecimal()):

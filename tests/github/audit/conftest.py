@@ -1,7 +1,7 @@
 import pytest
 
 from kernelgate.github.audit import audit_repository
-from kernelgate.github.audit.play import Trust
+from kernelgate.github.audit.dry_run import Trust
 from tests.projects import Folder
 
 

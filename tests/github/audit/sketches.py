@@ -22,8 +22,8 @@ def hosted(condition=None, **keys):
 
 
 def answers(result):
-    return {each.job: f"{each.self_hosted} {each.fork_pr}" for each in result.jobs}
+    return {job.job: f"{job.self_hosted} {job.fork_pr}" for job in result.jobs}
 
 
 def codes(result):
-    return [each.code for each in result.findings]
+    return [finding.code for finding in result.findings]

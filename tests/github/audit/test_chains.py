@@ -21,8 +21,8 @@ def test_needs(audit):
         "script": gpu("needs.open.outputs.changed == 'true'", needs="open"),
         "after-script": gpu(needs="script"),
     }
-    found = {job: answer.split()[1] for job, answer in answers(audit(ci=workflow(**jobs))).items()}
-    assert found == {
+    fork_pr = {job: answer.split()[1] for job, answer in answers(audit(ci=workflow(**jobs))).items()}
+    assert fork_pr == {
         **dict.fromkeys(("gate", "behind", "further", "after-always", "result", "results", "output"), "guarded"),
         **dict.fromkeys(("open", "always", "uncancelled", "not-failed", "text"), "yes"),
         **dict.fromkeys(("script", "after-script"), "unknown"),
@@ -38,7 +38,9 @@ def test_an_environment_guards_only_if_the_owner_says_so(audit):
     )
     result = audit(ci=text)
     assert list(answers(result).values()) == ["no unknown", *["yes unknown"] * 3]
-    assert all('whether the environment "' in each.message and "--approved" in each.remedy for each in result.findings)
+    assert all(
+        'whether the environment "' in finding.message and "--approved" in finding.remedy for finding in result.findings
+    )
     assert list(answers(audit(approved=["out*"])).values()) == [
         "no guarded",
         "yes guarded",

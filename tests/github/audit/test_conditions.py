@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelgate.github.audit import audit_repository
-from kernelgate.github.audit.play import Trust
+from kernelgate.github.audit.dry_run import Trust
 from tests.github.audit.sketches import IS_PUSH, LABEL, PR, SAME, answers, gpu, workflow
 from tests.projects import Folder
 
@@ -113,7 +113,7 @@ CONDITIONS = {
 @pytest.mark.parametrize(("on", "fork_pr"), CONDITIONS)
 def test_conditions(audit, on, fork_pr):
     conditions = CONDITIONS[on, fork_pr]
-    result = audit(ci=workflow(on, **{f"j{index}": gpu(each) for index, each in enumerate(conditions)}))
+    result = audit(ci=workflow(on, **{f"j{index}": gpu(condition) for index, condition in enumerate(conditions)}))
     assert dict(zip(conditions, answers(result).values(), strict=True)) == dict.fromkeys(conditions, f"yes {fork_pr}")
     assert result.passed is (fork_pr in ("guarded", "no"))
 

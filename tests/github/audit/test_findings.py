@@ -11,7 +11,7 @@ from tests.github.audit.sketches import LABEL, SAME, answers, codes, gpu, hosted
 
 def test_a_label_outlives_a_push(audit):
     result = audit(ci=workflow(a=gpu(LABEL), b=gpu(f"{LABEL} && {SAME}")))
-    assert ([(each.job, each.code) for each in result.findings], result.passed) == (
+    assert ([(finding.job, finding.code) for finding in result.findings], result.passed) == (
         [("a", "label-outlives-push")],
         True,
     )
@@ -48,7 +48,7 @@ def test_anchors_and_encodings(audit, tmp_path, encoding, line_end):
     (tmp_path / ".github/workflows").mkdir(parents=True)
     (tmp_path / ".github/workflows/ci.yaml").write_text(textwrap.dedent(YAML), encoding, newline=line_end)
     assert answers(audit()) == {"a": "yes guarded", "b": "yes yes", "c": "yes guarded", "no": "yes yes"}
-    assert [each.line for each in audit().findings] == [10, 12]
+    assert [finding.line for finding in audit().findings] == [10, 12]
 
 
 @pytest.mark.parametrize(

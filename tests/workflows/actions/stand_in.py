@@ -33,7 +33,7 @@ def upload(inputs):
     files = [
         file
         for file in Path(root).rglob("*")
-        if file.is_file() and not any(each in excluded or each.name.startswith(".") for each in (file, *file.parents))
+        if file.is_file() and not any(path in excluded or path.name.startswith(".") for path in (file, *file.parents))
     ]
     assert files or inputs["if-no-files-found"] != "error", f"no files in {root}"
     assert not re.search(r'["<>:|*?\\/\r\n]', name), f"{name} is not a legal name"
@@ -48,9 +48,9 @@ def upload(inputs):
 
 def download(inputs):
     """No match is no error, and a single match gets no folder of its own."""
-    found = list(STORE.glob(inputs["pattern"]))
-    for artifact in found:
-        is_flat = len(found) == 1 or inputs["merge-multiple"] == "true"
+    artifacts = list(STORE.glob(inputs["pattern"]))
+    for artifact in artifacts:
+        is_flat = len(artifacts) == 1 or inputs["merge-multiple"] == "true"
         shutil.copytree(artifact, Path(inputs["path"], "" if is_flat else artifact.name), dirs_exist_ok=True)
 
 

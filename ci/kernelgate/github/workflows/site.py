@@ -7,17 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgate.config.project import Project
+from kernelgate.config.schema import GitHub
 from kernelgate.errors import UsageError
 from kernelgate.git import git
 
 _SCRIPT_HEADER = re.compile(r"(?m)^# /// script\n((?:#.*\n)+?)# ///$")
 _PINNED = re.compile(r"kernelgate\s*(?:\[.*?\])?\s*@\s*(\S+)", re.IGNORECASE)
+_OWN_REFS = ("refs/heads", "refs/remotes/origin", "refs/tags")
 
 
 @dataclass(frozen=True)
 class Site:
+    project: Project
+    top: Path  # of the repository
     config: str  # kernelgate.yml, from the top of the repository
     source: str | None  # a URL, or a path from the top. None: the runners must have kernelgate already
+
+    @property
+    def github(self) -> GitHub:
+        return self.project.config.github
 
     @property
     def warning(self) -> str | None:
@@ -27,18 +35,16 @@ class Site:
         return f"GitHub's runners cannot install kernelgate. {advice}"
 
 
-def repository(project: Project) -> Path:
-    return next((each for each in (project.root, *project.root.parents) if (each / ".git").exists()), project.root)
-
-
 def find_site(project: Project) -> Site:
-    top, source = repository(project), project.config.github.source
+    top = next((path for path in (project.root, *project.root.parents) if (path / ".git").exists()), project.root)
+    source = project.config.github.source
     if source and "://" not in source:
         path = Path(os.path.normpath(project.root / source))
         if not (path.is_relative_to(top) and path.exists()):
             raise UsageError(f'github.source: the jobs cannot install "{source}", which is not in {top}. Give a URL.')
         source = "." if path == top else f"./{path.relative_to(top).as_posix()}"
-    return Site(project.file.relative_to(top).as_posix(), source or _pinned_by(project.root / "noxfile.py"))
+    config = project.file.relative_to(top).as_posix()
+    return Site(project, top, config, source or _pinned_by(project.root / "noxfile.py"))
 
 
 def _pinned_by(noxfile: Path) -> str | None:
@@ -48,22 +54,32 @@ def _pinned_by(noxfile: Path) -> str | None:
         dependencies = tomllib.loads(re.sub(r"(?m)^# ?", "", header[1])).get("dependencies", []) if header else []
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f'{noxfile}: its "# /// script" header is not valid TOML: {error}.') from None
-    return next((found[1] for each in dependencies if (found := _PINNED.match(str(each)))), None)
-
-
-_OWN_REFS = ("refs/heads", "refs/remotes/origin", "refs/tags")
+    return next((match[1] for dependency in dependencies if (match := _PINNED.match(str(dependency)))), None)
 
 
 def own_commit(checkout: Path, ref: str) -> str:
     for name in (ref, f"refs/remotes/origin/{ref.removeprefix('refs/heads/')}"):  # a job has one local branch
         commit = git(checkout, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-        if (
-            commit
-            and commit.isalnum()
-            and git(checkout, "for-each-ref", "--count=1", f"--contains={commit}", *_OWN_REFS)
-        ):
+        contains = ("for-each-ref", "--count=1", f"--contains={commit}", *_OWN_REFS)
+        if commit and commit.isalnum() and git(checkout, *contains):
             return commit
     raise UsageError(
         f"no branch or tag of this repository contains {ref!r}, so it may be a fork's code. "
         "Check its spelling, or review the commit and push it to a branch."
     )
+
+
+def refuse_expressions(site: Site) -> None:
+    """Refuse `${{` in the user's text, because GitHub would evaluate it as an expression."""
+    config = site.project.config
+    texts = [("its path", site.config), ("github.source", site.source), ("github.tests", site.github.tests)]
+    texts += [("github.requirements", requirement) for requirement in site.github.requirements]
+    texts += [(f"archs.{name}.labels", label) for name, arch in config.archs.items() for label in arch.labels]
+    for name, suite in config.suites.items():
+        if suite.builder:
+            texts += [(f"suites.{name}.builder", text) for text in (*(suite.builder.labels or ()), suite.builder.image)]
+    for key, text in texts:
+        if text and "${{" in text:
+            raise UsageError(
+                f'{site.config}: {key}: found "${{{{" in {text!r}. Expected plain text, not an expression.'
+            )

@@ -1,19 +1,31 @@
-"""Which workflow does what. The jobs and the collector's plan both follow from this, so they cannot disagree."""
+"""Which workflow runs which stages, as the rows of its job matrices and as the plan that its collector checks.
 
+Both come from the same list of work, so they cannot disagree.
+"""
+
+import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import groupby
 
-from kernelgate.config.archs import Arch, Vendor
-from kernelgate.config.github import is_hosted
+from kernelgate.config.archs import EXTRAS, Arch, Vendor
 from kernelgate.config.project import Project
-from kernelgate.config.schema import SuiteEntry
+from kernelgate.config.schema import SuiteEntry, is_hosted
 from kernelgate.errors import UsageError, unknown_name
 from kernelgate.evidence.cell import Level, Stage
 from kernelgate.evidence.manifest import Plan
 from kernelgate.inputs import expected_evidence
 from kernelgate.plan import Request, Task, plan
+
+MatrixRow = dict[str, str | list[str]]
+
+SETUP_MINUTES = 15  # to check out, install and move artifacts
+_HOSTED_MINUTES = 360  # the longest job that GitHub runs on its own machines
+_SELF_HOSTED_MINUTES = 5 * 24 * 60
+_MOST_ROWS = 256
+_COMPARED_STAGES = (Stage.EQUIVALENCE, Stage.THROUGHPUT)
 
 
 class Flow(StrEnum):
@@ -42,6 +54,10 @@ class SuiteStages:
         return [stage for stage in Stage if any(task.stage is stage for task in self.tasks)]
 
     @property
+    def seconds(self) -> float:
+        return sum(task.variant.seconds(task.stage) for task in self.tasks)
+
+    @property
     def is_built_by_github(self) -> bool:
         return len(self.builder) == 1 and is_hosted(self.builder[0])
 
@@ -55,30 +71,25 @@ class SuiteStages:
 
 
 def work_of(project: Project, flow: Flow) -> list[SuiteStages]:
-    return [part for whole in _all_work(project) if (part := _share(whole, flow)).stages]
+    return [part for whole in _all_work(project) if (part := _part_for(whole, flow)).stages]
 
 
 def chosen_work(project: Project, flow: Flow, archs: Collection[str], suites: Collection[str]) -> list[SuiteStages]:
-    """No archs, or no suites, means all. A name that selects nothing is refused."""
+    """An empty `archs` or `suites` selects all. A name that selects nothing is refused."""
     offered = work_of(project, flow)
     for name in archs:
-        if name not in (valid := {each.arch.name for each in offered}):
+        if name not in (valid := {part.arch.name for part in offered}):
             has_runner = project.config.archs[project.arch(name).name].labels
             lack = "no throughput stage" if has_runner else "no runner"
             raise UsageError(f"{name} has {lack} in {project.file.name}. Choose from: {', '.join(sorted(valid))}.")
-    offered = [each for each in offered if not archs or each.arch.name in archs]
+    offered = [part for part in offered if not archs or part.arch.name in archs]
     for name in suites:
-        if name not in (valid := {each.suite for each in offered}):
+        if name not in (valid := {part.suite for part in offered}):
             raise UsageError(unknown_name("timed suite", name, valid))
-    chosen = [each for each in offered if not suites or each.suite in suites]
-    for name in sorted(set(archs) - {each.arch.name for each in chosen}):
+    chosen = [part for part in offered if not suites or part.suite in suites]
+    for name in sorted(set(archs) - {part.arch.name for part in chosen}):
         raise UsageError(f"none of {', '.join(suites)} is timed on {name}. Leave the arch out, or add a suite.")
     return chosen
-
-
-def left_out(project: Project, flow: Flow, chosen: Sequence[SuiteStages]) -> list[str]:
-    """What the report lists as not measured."""
-    return list(dict.fromkeys(note for whole in _all_work(project) for note in _notes(whole, flow, chosen)))
 
 
 def _all_work(project: Project) -> Iterator[SuiteStages]:
@@ -92,7 +103,7 @@ def _all_work(project: Project) -> Iterator[SuiteStages]:
             yield SuiteStages(arch, name, entry, tuple(by_suite[arch, name]), builder, labels)
 
 
-def _share(whole: SuiteStages, flow: Flow) -> SuiteStages:
+def _part_for(whole: SuiteStages, flow: Flow) -> SuiteStages:
     untimed = whole.only(Stage.BUILD, Stage.CORRECTNESS, Stage.EQUIVALENCE)
     build, nothing = whole.only(Stage.BUILD), whole.only()
     match flow:
@@ -108,7 +119,7 @@ def _share(whole: SuiteStages, flow: Flow) -> SuiteStages:
             return whole if whole.runner and Stage.THROUGHPUT in whole.stages else nothing
 
 
-def _notes(whole: SuiteStages, flow: Flow, chosen: Sequence[SuiteStages]) -> Iterator[str]:
+def _reasons_not_measured(whole: SuiteStages, flow: Flow, chosen: Sequence[SuiteStages]) -> Iterator[str]:
     arch, title = whole.arch.name, f"{whole.arch.name} / {whole.suite}"
     if not whole.runner and (flow is not Flow.HOSTED or whole.arch.vendor is not Vendor.CPU):
         yield f"anything on {arch} hardware, because the arch has no runner"
@@ -119,9 +130,8 @@ def _notes(whole: SuiteStages, flow: Flow, chosen: Sequence[SuiteStages]) -> Ite
     if flow is not Flow.PERF and Stage.THROUGHPUT in whole.stages:
         yield "throughput, which only the perf workflow measures"
     if flow is Flow.PERF and whole.runner and whole not in chosen:
-        yield f"the speed of {title}, which " + (
-            "was not asked for" if Stage.THROUGHPUT in whole.stages else "is not timed"
-        )
+        reason = "was not asked for" if Stage.THROUGHPUT in whole.stages else "is not timed"
+        yield f"the speed of {title}, which {reason}"
 
 
 def plan_of(project: Project, flow: Flow, chosen: Sequence[SuiteStages]) -> Plan:
@@ -129,4 +139,65 @@ def plan_of(project: Project, flow: Flow, chosen: Sequence[SuiteStages]) -> Plan
     if not chosen:
         raise UsageError(f"the {flow} workflow has nothing to run. `kernelgate workflows` brings it up to date.")
     level = Level.SIMULATED if flow is Flow.HOSTED else Level.HARDWARE
-    return expected_evidence([task for part in chosen for task in part.tasks], level, left_out(project, flow, chosen))
+    reasons = (reason for whole in _all_work(project) for reason in _reasons_not_measured(whole, flow, chosen))
+    return expected_evidence([task for part in chosen for task in part.tasks], level, list(dict.fromkeys(reasons)))
+
+
+@dataclass(frozen=True)
+class Matrix:
+    rows: list[MatrixRow]
+    minutes: int  # the timeout of each job
+
+
+def builder_matrix(work: Sequence[SuiteStages]) -> Matrix:
+    """A job for each arch and suite, on the runner that builds it."""
+    rows = [_row([part], part.builder, _build_extras(part), part.stages) for part in work]
+    images = [(part.entry.builder and part.entry.builder.image) or "" for part in work]
+    if any(images):
+        rows = [row | {"image": image} for row, image in zip(rows, images, strict=True)]
+    most = _HOSTED_MINUTES if all(part.is_built_by_github for part in work) else _SELF_HOSTED_MINUTES
+    return _matrix(rows, [part.seconds for part in work], most)
+
+
+def gpu_matrix(work: Sequence[SuiteStages]) -> Matrix:
+    """A job for each arch, suite and shard, on the arch's runner."""
+    rows = []
+    for part in work:
+        row, shards = _row([part], part.runner, EXTRAS[part.arch.vendor].to_drive, part.stages), part.entry.shards
+        rows += [row | {"shard": str(shard), "shards": str(shards)} for shard in range(1, shards + 1)]
+    return _matrix(rows, [2 * part.seconds for part in work])  # a stage may wait as long for the GPU as it may run
+
+
+def timed_matrix(work: Sequence[SuiteStages]) -> Matrix:
+    """One job for each arch, whose suites take turns on the GPU. The job may have to build the base commit."""
+    rows, groups = [], [list(group) for _, group in groupby(work, key=lambda part: part.arch)]
+    for group in groups:
+        extras = [*EXTRAS[group[0].arch.vendor].to_drive, *(extra for part in group for extra in _build_extras(part))]
+        compared = [stage for stage in _COMPARED_STAGES if any(stage in part.stages for part in group)]
+        rows.append(_row(group, group[0].runner, extras, compared))
+    return _matrix(rows, [2 * sum(part.seconds for part in group) for group in groups])  # for two commits
+
+
+def _matrix(rows: list[MatrixRow], seconds: Sequence[float], most_minutes: int = _SELF_HOSTED_MINUTES) -> Matrix:
+    """The timeout is longer than the stages' own, because a stage that times out leaves evidence of what hung."""
+    if len(rows) > _MOST_ROWS:
+        raise UsageError(
+            f"the archs, suites and shards make {len(rows)} jobs, and GitHub runs at most {_MOST_ROWS} in a matrix. "
+            "Use fewer shards, or join suites."
+        )
+    return Matrix(rows, min(most_minutes, SETUP_MINUTES + math.ceil(max(seconds, default=0) / 60)))
+
+
+def _row(work: Sequence[SuiteStages], labels: Sequence[str], extras: Iterable[str], stages: list[Stage]) -> MatrixRow:
+    return {
+        "arch": work[0].arch.name,
+        "suite": " ".join(part.suite for part in work),
+        "runner": labels[0] if len(labels) == 1 else list(labels),
+        "extras": ",".join(sorted(set(extras))),
+        "stages": " ".join(stages),
+    }
+
+
+def _build_extras(work: SuiteStages) -> Sequence[str]:
+    extras = EXTRAS[work.arch.vendor]
+    return (*(extras.to_compile if work.entry.build.can_simulate else ()), *extras.to_list_kernels)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgate.github.branches import rules
@@ -13,19 +12,13 @@ HOME = "/home/runner"
 USER = 1001  # as in GitHub's own runner image
 
 
-@dataclass(frozen=True)
-class Verdict:
-    is_admitted: bool
-    text: str
-
-
 def files(repository: str, branches: Iterable[str]) -> dict[str, str]:
     scripts = {name: Path(__file__).with_name(name).read_text() for name in ("start.sh", "job-started.sh")}
     refs = [f"{'admit' if rule.admits else 'refuse'} {rule.expression}" for rule in rules(branches)]
     return scripts | {"policy": "\n".join(["format 1", f"repository {repository}", *refs, "end", ""])}
 
 
-def find_verdict(output: str) -> Verdict | None:
-    """For the status only: the guard enforces itself. The runner also prints the job's name, which a fork chooses."""
-    found = re.search(r"^kernelgate guard: ((admitted|denied) .*)\n", output, re.MULTILINE)
-    return Verdict(found[2] == "admitted", found[1]) if found else None
+def find_decision(output: str) -> str | None:
+    """The guard's "admitted ..." or "denied ..." line. Use it only for the status: a job's name could imitate it."""
+    match = re.search(r"^kernelgate guard: ((?:admitted|denied) .*)\n", output, re.MULTILINE)
+    return match[1] if match else None
