@@ -8,12 +8,11 @@ from pathlib import Path
 from kernelgate.builders import builder_for
 from kernelgate.builders.base import BuildJob
 from kernelgate.config.project import Project, Variant
-from kernelgate.errors import GateError, UsageError
+from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.formats import lock_file
-from kernelgate.gates.build import judge_kernels
-from kernelgate.gates.lock import compiler_key, resources_of
+from kernelgate.gates.build import compiler_key, judge_kernels, resources_of
 from kernelgate.plan import Request, plan
 
 
@@ -32,7 +31,7 @@ def update_locks(
             with tempfile.TemporaryDirectory() as scratch:
                 build = builder_for(variant).build(BuildJob(Path(scratch), Outcome(), partial(progress, task.title)))
             for problem in judge_kernels(build.kernels, gates, variant.declared_kernels):
-                raise GateError(problem.code, f"{task.title}: {problem.message}")
+                raise problem.led_by(f"{task.title}: ").as_error()
             of_arch = after[variant.lock_file].setdefault(variant.arch.name, {})
             locked, found = of_arch.get(variant.name, {}), resources_of(build.kernels, gates.within)
             # Other compilers keep their figures for the kernels that still exist.

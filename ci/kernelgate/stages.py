@@ -106,7 +106,7 @@ def _size_base(task: Task, store: Store) -> SizeBase | None:
     size = task.variant.entry.build.size
     if not manifest.build and size and size.ratio:
         cause = manifest.problems[0]
-        raise Problem(code=cause.code, message=f"{name}, the base of its size: {cause.message}").as_error()
+        raise cause.led_by(f"{name}, the base of its size: ").as_error()
     return SizeBase(name=name, size_bytes=manifest.build.size_bytes) if manifest.build else None
 
 

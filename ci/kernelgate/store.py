@@ -109,9 +109,9 @@ class Store:
         if not is_enough or manifest.cell != task.cell(level) or manifest.reads.first_change(self.inputs(task).files):
             return None
         with suppress(OSError, ValidationError):
-            then = _LocalInputs.model_validate_json((folder / stage_folder.LOCAL).read_bytes())
-            now = _local_inputs(task, map(Path, then.files))
-            if now.checkout == then.checkout and now != then:
+            recorded = _LocalInputs.model_validate_json((folder / stage_folder.LOCAL).read_bytes())
+            now = _local_inputs(task, map(Path, recorded.files))
+            if now.checkout == recorded.checkout and now != recorded:
                 return None
         return stored if not manifest.build or builders.are_installed(manifest.build.packages) else None
 

@@ -15,8 +15,9 @@ from tests.projects import Folder
 TOOLCHAINS = [("gfx1201", "clang"), ("gfx90a", "hipcc"), ("sm_70", "nvrtc"), ("sm_86", "nvcc")]
 SOURCE = """
 #include "near.h"
+#if __CUDA_ARCH__ || __HIP_DEVICE_COMPILE__ || defined(KG_SIMULATED)
 #include <far/away.h>
-#if 0
+#else
 #include "unused.h"
 #endif
 namespace { template <int N> __global__ void k(int* out) { *out = N; } template __global__ void k<2>(int*); }

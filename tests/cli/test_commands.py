@@ -5,7 +5,7 @@ from importlib import metadata
 import pytest
 
 from kernelgate.cli import project
-from kernelgate.cli.collect import check_folder
+from kernelgate.cli.run import check_folder
 from kernelgate.cli.terminal import plain
 from kernelgate.collect import Collection
 from kernelgate.errors import MachineFault

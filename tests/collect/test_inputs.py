@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
-from kernelgate.collect import collect, sources
+from kernelgate.collect import collect
+from kernelgate.collect import gather as sources
 from kernelgate.evidence.cases import Case, CaseGroup, Result
-from kernelgate.formats import junit_writer
+from kernelgate.formats.junit import render
 from tests.projects import Folder
 from tests.results import evidence, junit, plan, write
 
@@ -44,7 +45,7 @@ groups = st.lists(
 @settings(max_examples=20)  # each writes two whole reports
 @given(st.lists(groups, min_size=1, max_size=5), st.data())
 def test_no_order_or_grouping_changes_a_byte_or_loses_a_case(files, data):
-    texts = ["".join(junit_writer.render("made", each)) for each in files] + [
+    texts = ["".join(render("made", each)) for each in files] + [
         "name,value,unit\na,1,s",
         "name,value,unit\nb,2,s",
     ]

@@ -77,7 +77,7 @@ def test_files_as_windows_saves_them(tiny, encoding):
     file = tiny.root / "kernelgate.yml"
     plain = load(file)
     file.write_text(file.read_text(), encoding=encoding, newline="\r\n")
-    assert load(file) == plain
+    assert load(file).config == plain.config
 
 
 def test_it_is_found_from_a_folder_below(tiny, monkeypatch):

@@ -1,7 +1,8 @@
 import pytest
 
 from kernelgate.errors import GateError
-from kernelgate.formats import junit_writer, read_results
+from kernelgate.formats import read_results
+from kernelgate.formats.junit import render
 from tests.results import junit, read
 
 
@@ -80,7 +81,7 @@ def test_files_as_people_save_them(data):
 def test_writing_keeps_properties_and_output():
     results = read(CLEAN)
     assert (results.groups[0].properties, results.groups[0].output) == ((("card", "V100"),), "the suite's own")
-    assert read("".join(junit_writer.render("all", results.groups))) == results
+    assert read("".join(render("all", results.groups))) == results
 
 
 @pytest.mark.parametrize(

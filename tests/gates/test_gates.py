@@ -7,9 +7,8 @@ from kernelgate.config.stages import BuildStage, CaseStage, Slack
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Level
 from kernelgate.evidence.manifest import Binary, Build, Kernel, Resources, Role
-from kernelgate.gates.build import judge_kernels
+from kernelgate.gates.build import judge_kernels, judge_lock, resources_of
 from kernelgate.gates.cases import judge_cases, judge_counts
-from kernelgate.gates.lock import judge_lock, resources_of
 
 
 def codes(problems):

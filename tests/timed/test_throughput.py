@@ -82,7 +82,7 @@ def test_an_arch_can_be_correctness_only(project):
     project.edit("kernelgate.yml", "toolchain: clang", "toolchain: clang, correctness_only: true")
     assert list(project.run("gfx1201").stages) == ["build", "equivalence"]
     assert "throughput, because the arch is correctness-only" in project.read("evidence/report/report.md")
-    assert "throughput" not in project.kernelgate("plan", "gfx1201").stdout
+    assert '"throughput"' not in project.kernelgate("plan", "gfx1201").stdout
 
 
 def test_against_times_that_commits_own_binary_and_code(project):

@@ -90,7 +90,7 @@ def _elf(span: Span) -> Iterator[Code]:
         return
     host = ELFFile(span.file) if span.start == 0 else ELFFile(Span.of(span.read()).file)
     span.part(host["e_shoff"], host["e_shnum"] * host["e_shentsize"])
-    sections = {each.name: each for each in host.iter_sections() if each["sh_type"] != "SHT_NOBITS"}
+    sections = {section.name: section for section in host.iter_sections() if section["sh_type"] != "SHT_NOBITS"}
     if ".nv_fatbin" in sections:  # then the relocatable code is what it was linked from
         sections.pop("__nv_relfatbin", None)
     for name, section in sections.items():

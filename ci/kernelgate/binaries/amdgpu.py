@@ -17,8 +17,7 @@ _REGISTER_BYTES = 4
 # s_getpc_b64 of gfx9, 10 or 11, then s_add_u32 and s_addc_u32 of a literal: the address of a function or of data.
 # gfx12 puts a few instructions between them.
 _ADDRESS = re.compile(
-    rb"\x00[\x1c\x1f\x47].\xbe(?:....){0,3}?(.)\xff\1\x80(?P<low>....)(?:....){0,2}?.\xff.\x82(?P<high>....)",
-    re.DOTALL,
+    rb"\x00[\x1c\x1f\x47].\xbe(?:....){0,3}?(.)\xff\1\x80(?P<low>....)(?:....){0,2}?.\xff.\x82(?P<high>....)", re.DOTALL
 )
 
 
@@ -66,7 +65,7 @@ class _Program:
 
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
-        defined = (each for each in elf.symbols(STT_FUNC, STT_OBJECT) if 0 < each.section < len(elf.sections))
+        defined = (entry for entry in elf.symbols(STT_FUNC, STT_OBJECT) if 0 < entry.section < len(elf.sections))
         self._ordered = sorted(defined, key=lambda symbol: symbol.value)
         self._starts = [symbol.value for symbol in self._ordered]
         self.named = {symbol.name: symbol for symbol in self._ordered}

@@ -68,7 +68,7 @@ class Elf:
 
     def symbols(self, *types: int) -> list[Symbol]:
         tables = sorted(
-            (each for each in self.sections if each.type in (_SHT_SYMTAB, _SHT_DYNSYM)), key=lambda s: s.type
+            (section for section in self.sections if section.type in (_SHT_SYMTAB, _SHT_DYNSYM)), key=lambda s: s.type
         )
         if not tables:
             raise ValueError("it has no symbol table")

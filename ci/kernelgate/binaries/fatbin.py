@@ -37,8 +37,8 @@ def read(span: Span) -> Iterator[Code]:
             waiting.append(pool.submit(_unpacked, batch))
             if len(waiting) > 2 * _AT_ONCE:
                 yield from waiting.popleft().result()
-        for each in waiting:
-            yield from each.result()
+        for future in waiting:
+            yield from future.result()
 
 
 def _batches(span: Span) -> Iterator[list[bytes]]:
@@ -68,7 +68,11 @@ def _unpacked(batch: list[bytes]) -> list[Code]:
         archs = {found["file"]: found["arch"] for found in _UNPACKED.finditer(listing)}
         if finished.status == 0 and len(archs) == len(re.findall(r"(?m)^Extracting ", listing)):
             return [_code(Path(scratch, Path(file).name), arch) for file, arch in archs.items()]
-    return [code for each in batch for code in _read_entries(Span.of(each).after(_HEADER.unpack_from(each)[2]))]
+    return [
+        code
+        for fat_binary in batch
+        for code in _read_entries(Span.of(fat_binary).after(_HEADER.unpack_from(fat_binary)[2]))
+    ]
 
 
 def _code(file: Path, arch: str) -> Code:

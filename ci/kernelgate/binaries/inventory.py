@@ -33,12 +33,12 @@ class Inventory:
 
     @property
     def by_arch(self) -> list[Total]:
-        return sorted(_totals(self.kernels, lambda kernel: kernel.arch), key=lambda each: arch_order(each.name))
+        return sorted(_totals(self.kernels, lambda kernel: kernel.arch), key=lambda total: arch_order(total.name))
 
     @property
     def by_template(self) -> list[Total]:
         totals = _totals(self.kernels, lambda kernel: kernel.name.partition("<")[0])
-        return sorted(totals, key=lambda each: (-each.code_bytes, each.name))
+        return sorted(totals, key=lambda total: (-total.code_bytes, total.name))
 
     @property
     def spilling(self) -> list[Kernel]:
@@ -87,7 +87,7 @@ def take_inventory(
 
 
 def contents(inventory: Inventory) -> str:
-    parts = {"kernels": [each.name for each in inventory.by_arch]}
+    parts = {"kernels": [total.name for total in inventory.by_arch]}
     parts |= {f"only {form}": inventory.only_as(form) for form in ("PTX", "bitcode")}
     if said := [f"{what} for {', '.join(archs)}" for what, archs in parts.items() if archs]:
         return f"found {', and '.join(said)}"
@@ -104,7 +104,7 @@ def _totals(kernels: Iterable[Kernel], name_of: Callable[[Kernel], str]) -> list
     sizes = defaultdict(list)
     for kernel in kernels:
         sizes[name_of(kernel)].append(kernel.code_bytes)
-    return [Total(name, len(each), sum(each)) for name, each in sizes.items()]
+    return [Total(name, len(code_sizes), sum(code_sizes)) for name, code_sizes in sizes.items()]
 
 
 RESOURCES = ("registers", "shared_bytes", "stack_bytes", "spill_bytes", "code_bytes")
@@ -119,7 +119,7 @@ class Difference:
 
 
 def difference(old: Sequence[Kernel], new: Sequence[Kernel]) -> Difference:
-    """Paired by arch and name. Of overloads and copies, equal ones pair first, then those of one signature."""
+    """Paired by arch and name. Of overloads and copies, equal ones pair first, earlier those of one signature."""
     named: dict[tuple[str, str], tuple[list[Kernel], list[Kernel]]] = defaultdict(lambda: ([], []))
     for side, kernels in enumerate((old, new)):
         for kernel in kernels:
@@ -127,14 +127,14 @@ def difference(old: Sequence[Kernel], new: Sequence[Kernel]) -> Difference:
     found = Difference()
     for _, (before, after) in sorted(named.items()):
         for likeness in (_substance, lambda kernel: signature(kernel.symbol), lambda _: None):
-            for then in list(before):
-                if now := next((each for each in after if likeness(each) == likeness(then)), None):
-                    before.remove(then)
+            for earlier in list(before):
+                if now := next((kernel for kernel in after if likeness(kernel) == likeness(earlier)), None):
+                    before.remove(earlier)
                     after.remove(now)
                     if likeness is _substance:
                         found.unchanged += 1
                     else:
-                        found.changed.append((then, now))
+                        found.changed.append((earlier, now))
         found.removed += before
         found.added += after
     return found

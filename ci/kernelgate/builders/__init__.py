@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from kernelgate.builders.base import Builder, BuildJob
+from kernelgate.builders.base import Builder, BuildJob, PackagesBuilder, installed
 from kernelgate.builders.command import CommandBuilder
 from kernelgate.builders.compiler import CompilerBuilder
-from kernelgate.builders.packages import PackagesBuilder, installed
 from kernelgate.config.project import Variant
 from kernelgate.config.stages import BuildCommand, BuildStage, JitSources, Sources
 from kernelgate.errors import MachineFault

@@ -1,14 +1,17 @@
-"""What every builder is given, and what it must do."""
+"""What every builder is given and must do, and the simplest builder, which only notes the versions of packages."""
 
 import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from kernelgate.config.project import Variant
+from kernelgate.config.stages import JitSources
+from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Binary, Build, Kernel, Role
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.files import digest, file_digest
@@ -64,3 +67,25 @@ def empty_folder(folder: Path) -> None:
 def describe_binary(folder: Path, file: Path, role: Role, kernels: Iterable[Kernel] = ()) -> Binary:
     name, size = file.relative_to(folder).as_posix(), file.stat().st_size
     return Binary(file=name, role=role, sha256=file_digest(file), size_bytes=size, kernels=tuple(kernels))
+
+
+class PackagesBuilder(Builder):
+    """For kernels that are compiled as they run. The versions of the packages stand for their binaries."""
+
+    def check_machine(self) -> None:
+        self._packages()
+
+    def build(self, job: BuildJob) -> Build:
+        empty_folder(job.folder)
+        return Build(compiler=None, binaries=(), packages=self._packages())
+
+    def _packages(self) -> tuple[str, ...]:
+        return installed(cast(JitSources, self.variant.entry.build).packages)
+
+
+def installed(packages: Sequence[str]) -> tuple[str, ...]:
+    try:
+        return tuple(f"{name}=={metadata.version(name)}" for name in packages)
+    except metadata.PackageNotFoundError as error:
+        advice = "Install it, or add it to the requirements in noxfile.py."
+        raise MachineFault(f"the package {error.name} is not installed. {advice}") from None

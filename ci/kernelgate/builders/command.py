@@ -11,8 +11,7 @@ from kernelgate import processes
 from kernelgate.binaries import read_code
 from kernelgate.binaries.code import serves
 from kernelgate.binaries.inventory import Inventory, contents
-from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder
-from kernelgate.builders.packages import installed
+from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder, installed
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES
 from kernelgate.config.archs import Vendor
 from kernelgate.config.section import expand

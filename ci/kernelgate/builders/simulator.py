@@ -11,7 +11,7 @@ from pathlib import Path
 from elftools.elf.sections import Symbol
 
 from kernelgate.builders import cache
-from kernelgate.builders.toolchains import clang
+from kernelgate.builders.toolchains.amd import Clang, pip_clang
 from kernelgate.builders.toolchains.base import BARE, INCLUDE, Unit, clang_rule
 from kernelgate.config.archs import Arch, Vendor
 from kernelgate.errors import GateError, MachineFault
@@ -46,7 +46,7 @@ def build(unit: Unit, kernels: Sequence[Kernel], folder: Path, read: set[Path]) 
     Raise GateError for what the simulator does not support.
     """
     try:
-        host = clang.installed()
+        host = pip_clang()
     except MachineFault as fault:
         raise MachineFault(f"this build has no simulator, because where it was made {fault}") from None
     try:
@@ -62,13 +62,13 @@ def build(unit: Unit, kernels: Sequence[Kernel], folder: Path, read: set[Path]) 
     return library
 
 
-def _front_end(host: clang.Clang, unit: Unit) -> list[str | Path]:
+def _front_end(host: Clang, unit: Unit) -> list[str | Path]:
     language = ["-DKG_SIMULATED", *_vendor_macros(unit.arch), *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
     sources = ["-include", unit.device_header, "-include", unit.source.name]
     return [host.zig, "clang", *_HOST, *_INSTRUMENTED, *language, *sources]
 
 
-def _compile(host: clang.Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) -> None:
+def _compile(host: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) -> None:
     entries, unlinked, library = folder / "entries.cpp", folder / "kernels.o", unit.output(folder, ".sim.so")
     entries.write_text("".join(_entry(kernel) for kernel in kernels))
     # The line tables hold no path of this machine, so that the same sources give the same bytes.
@@ -116,7 +116,7 @@ def _vendor_macros(arch: Arch) -> list[str]:
     return ["-D__CUDACC__", f"-D__CUDA_ARCH__={number}0", *features]
 
 
-def _runtime(host: clang.Clang, arch: Arch) -> AbstractContextManager[list[Path]]:
+def _runtime(host: Clang, arch: Arch) -> AbstractContextManager[list[Path]]:
     def make(folder: Path) -> None:
         for unit in (Unit(source, arch) for source in sorted(_RUNTIME.glob("*.cpp"))):
             output = unit.output(folder, ".o")

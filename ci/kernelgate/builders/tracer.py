@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kernelgate import processes
 from kernelgate.builders.base import describe_binary
-from kernelgate.builders.toolchains import clang
+from kernelgate.builders.toolchains.amd import pip_clang
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import TRACER, Binary, Role
 
@@ -17,7 +17,7 @@ def build_tracer(folder: Path) -> Binary:
     """It is built with the suite's binaries, since the machine with the GPU may have no compiler."""
     compiler: list[str | Path]
     try:  # against an old C library, so that it loads wherever the build is taken
-        compiler = [clang.installed().zig, "cc", "-target", f"{os.uname().machine}-linux-gnu.2.17"]
+        compiler = [pip_clang().zig, "cc", "-target", f"{os.uname().machine}-linux-gnu.2.17"]
     except MachineFault:
         compiler = ["cc"]
     if not shutil.which(compiler[0]):

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli import collect, dispatch, github, inventory, project, run, runner, terminal, timing
+from kernelgate.cli import dispatch, github, inventory, project, run, runner, terminal, timing
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "In a project": [project.init, run.run, run.lock, run.plan, project.doctor, project.schema],
-    "On any files or commands": [collect.collect, inventory.inventory, timing.ab, timing.compare, timing.calibrate],
+    "On any files or commands": [run.collect, inventory.inventory, timing.ab, timing.compare, timing.calibrate],
     "With GitHub": [github.audit, dispatch.dispatch],
 }
 for panel, commands in _PANELS.items():
@@ -48,7 +48,7 @@ def _options(
 
 def main() -> None:
     # As an exception, so that child process groups are ended on the way out.
-    for ending in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+    for ending in (known for known in signal.Signals if known.name in ("SIGTERM", "SIGHUP")):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII terminal has no µ

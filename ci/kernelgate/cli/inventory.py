@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from kernelgate.cli import options, terminal
-from kernelgate.evidence.cell import Problem
 
 
 def inventory(
@@ -30,13 +29,13 @@ def inventory(
 ) -> None:
     """List the kernels in CUDA and HIP binaries, with no GPU."""
     from kernelgate.binaries.inventory import difference, take_inventory
-    from kernelgate.report import inventory as report
+    from kernelgate.report import binaries as report
 
     found, changes = take_inventory(files, arch or (), kernel or ()), None
     tables = report.overview(found, top or None) if found.kernels else iter(())
     if against:
         old = take_inventory(against, arch or (), kernel or (), may_lack=True)
-        found.problems += [Problem(code=each.code, message=f"--against: {each.message}") for each in old.problems]
+        found.problems += [problem.led_by("--against: ") for problem in old.problems]
         changes = None if found.problems else difference(old.kernels, found.kernels)
         tables = report.changes(old, found, changes, top or None) if changes else iter(())
     if json:

@@ -71,7 +71,7 @@ def doctor(config: options.Config = None) -> None:
 def _examine(arch: Arch, pinned: str | None) -> tuple[list[str], list[str]]:
     """The arch's row of the table, and notes that are too long for a row."""
     from kernelgate.builders import toolchains
-    from kernelgate.builders.toolchains import clang
+    from kernelgate.builders.toolchains.amd import pip_clang
 
     if arch.vendor is Vendor.CPU:
         return [arch.name, "the suite's own", Level.HARDWARE, ""], []
@@ -83,7 +83,7 @@ def _examine(arch: Arch, pinned: str | None) -> tuple[list[str], list[str]]:
         notes.append(f"There is {fault}")
     level, lack = _best_level(arch)
     try:
-        clang.installed()
+        pip_clang()
     except MachineFault as fault:
         if level == Level.SIMULATED:
             level = "none" if notes else Level.BUILT
@@ -105,5 +105,9 @@ def _is_absent(extra: str) -> bool:
     from packaging.requirements import Requirement
 
     declared = (line for own in metadata.distributions(name="kernelgate") for line in own.requires or ())
-    needed = (each for each in map(Requirement, declared) if each.marker and each.marker.evaluate({"extra": extra}))
-    return not all(any(metadata.distributions(name=each.name)) for each in needed)
+    needed = (
+        requirement
+        for requirement in map(Requirement, declared)
+        if requirement.marker and requirement.marker.evaluate({"extra": extra})
+    )
+    return not all(any(metadata.distributions(name=requirement.name)) for requirement in needed)

@@ -1,5 +1,6 @@
-"""`kernelgate run`, `lock` and `plan`."""
+"""`kernelgate run`, `lock`, `plan` and `collect`, and how they end: the report, the terminal and the exit code."""
 
+import json as json_module
 import os
 import re
 import secrets
@@ -7,21 +8,24 @@ import sys
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand
 
+from kernelgate import collect as collector
 from kernelgate import plan as planning
+from kernelgate import report
 from kernelgate.cli import options, terminal
-from kernelgate.cli.collect import check_folder, publish, withdraw
-from kernelgate.collect import Collection
+from kernelgate.collect import Collection, summarize
 from kernelgate.collect.batch import Batch
 from kernelgate.config.load import find_file, load
-from kernelgate.errors import UsageError, unknown_name
+from kernelgate.errors import MachineFault, UsageError, unknown_name
 from kernelgate.evidence.cell import Level, Shard, Stage
 from kernelgate.files import write_text
+from kernelgate.github import job
 from kernelgate.plan import Request
+from kernelgate.report.outline import outline
 
 _STAGES = ", ".join(Stage)
 
@@ -160,3 +164,50 @@ def _shard(text: str | None, stages: list[Stage] | None) -> Shard | None:
     if int(found[2]) > 1 and Stage.THROUGHPUT in (stages or ()):
         raise UsageError("throughput cannot be sharded: it needs the proof of all cases, and one GPU to itself.")
     return Shard(number=int(found[1]), of=int(found[2])) if int(found[2]) > 1 else None
+
+
+def collect(
+    paths: Annotated[
+        list[Path], typer.Argument(help="Evidence, JUnit and benchmark files, folders and zips.", readable=False)
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the four reports go.")],
+    plan: Annotated[Path | None, typer.Option(metavar="FILE", help="What should have run.", readable=False)] = None,
+    contributed: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Someone else's evidence. It satisfies no plan. Repeatable."),
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Merge results into junit.xml, summary.json, report.md and report.html."""
+    check_folder(out)
+    publish(collector.collect(paths, contributed or (), plan), out, json=json)
+
+
+def check_folder(folder: Path) -> None:
+    """Before the work starts, which may take an hour."""
+    report.check_folder(folder)
+    nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise MachineFault(f"{nearest} is read-only, so no report can be written. Name another folder with --out.")
+
+
+def withdraw(folder: Path) -> None:
+    """Remove an earlier report, so that nobody takes its verdict for that of work which is refused or cut short."""
+    with suppress(UsageError):  # the files are not ours
+        report.check_folder(folder)
+        for name in report.FILES:
+            (folder / name).unlink(missing_ok=True)
+
+
+def publish(collection: Collection, folder: Path, *, json: bool, written: Collection | None = None) -> NoReturn:
+    """`written` is what the files show, where that is more than this command's own."""
+    page = outline(collection)
+    report.write_reports(folder, written or collection, outline(written) if written else page)
+    job.add_step_summary(page)
+    screen = terminal.console(stderr=json)
+    for line in job.annotations(collection.problems):
+        print(line, file=screen.file)
+    terminal.show(screen, collection, folder / report.MARKDOWN)
+    if json:
+        print(json_module.dumps(summarize(collection), indent=2))
+    raise typer.Exit(collection.exit_code)

@@ -24,10 +24,10 @@ _COLOURS = {"good": "green", "bad": "red", "fault": "magenta", "quiet": "dim", "
 
 
 def console(*, stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not made.is_terminal:
-        made.width = 160
-    return made
+    shown = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not shown.is_terminal:
+        shown.width = 160
+    return shown
 
 
 def plain(text: object) -> str:
@@ -54,19 +54,19 @@ def progress() -> Iterator[Callable[[str, str], None]]:
 
 def show(screen: Console, collection: Collection, report: Path) -> None:
     shown: set[Problem] = set()
-    for each in (each for each in collection.evidence if each.manifest.problems):
-        shown.update(problems := each.problems)
+    for stage in (stage for stage in collection.evidence if stage.manifest.problems):
+        shown.update(problems := stage.problems)
         _problems(screen, problems)
-        screen.print(plain(f"Reproduce: {each.manifest.reproduce}"), style="bold", soft_wrap=True)
+        screen.print(plain(f"Reproduce: {stage.manifest.reproduce}"), style="bold", soft_wrap=True)
     if others := [problem for problem in collection.problems if problem not in shown]:
         _problems(screen, others)
 
-    several = len({each.prefix.rpartition("/")[0] for each in collection.evidence}) > 1
+    several = len({stage.prefix.rpartition("/")[0] for stage in collection.evidence}) > 1
     rows = table("suite", "stage", "status", "level", "key figure")
-    for each in collection.evidence:
-        cell, status = each.manifest.cell, each.manifest.status
-        name = plain(each.prefix if several else cell.subject)
-        rows.add_row(name, cell.stage, Text(status, _COLOURS[TONES[status]]), cell.level, plain(key_figure(each)))
+    for stage in collection.evidence:
+        cell, status = stage.manifest.cell, stage.manifest.status
+        name = plain(stage.prefix if several else cell.subject)
+        rows.add_row(name, cell.stage, Text(status, _COLOURS[TONES[status]]), cell.level, plain(key_figure(stage)))
     if collection.evidence:
         screen.print(rows)
     if collection.loose.groups or collection.loose.benchmarks:
@@ -93,19 +93,19 @@ def _problems(screen: Console, problems: Sequence[Problem]) -> None:
 
 def render(source: page.Table) -> Table:
     """A table of the report. Names fold, so that figures stay whole."""
-    made = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for index, name in enumerate(source.header):
-        made.add_column(name, no_wrap=index > 0, overflow="fold")
+        shown.add_column(name, no_wrap=index > 0, overflow="fold")
     for row in source.rows:
-        made.add_row(
+        shown.add_row(
             *(plain(cell) if isinstance(cell, str) else Text(cell[0].text, _COLOURS[cell[0].tone]) for cell in row)
         )
-    return made
+    return shown
 
 
 def table(*columns: str) -> Table:
     """Only the last column wraps."""
-    made = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name in columns:
-        made.add_column(name, no_wrap=name != columns[-1], overflow="fold")
-    return made
+        shown.add_column(name, no_wrap=name != columns[-1], overflow="fold")
+    return shown

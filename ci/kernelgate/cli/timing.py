@@ -11,7 +11,7 @@ import typer
 
 from kernelgate.cli import options, terminal
 from kernelgate.collect import Collection
-from kernelgate.collect.attempts import latest
+from kernelgate.collect.gaps import latest
 from kernelgate.collect.gather import gather
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Benchmark
@@ -79,10 +79,10 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Compare two stored sets of benchmarks. `ab` is better where both can still be run."""
-    from kernelgate.timing import stored
+    from kernelgate.timing.statistics import compare_stored
 
     _show(
-        lambda: stored.compare(_stored(old), _stored(new), threshold, any_device=any_device),
+        lambda: compare_stored(_stored(old), _stored(new), threshold, any_device=any_device),
         json=json,
         warning=_NOT_INTERLEAVED,
     )
@@ -107,17 +107,17 @@ def calibrate(
     if json:
         print(
             json_module.dumps(
-                {"device": where, "trials": [asdict(each) | {"rate": each.rate} for each in trials]}, indent=2
+                {"device": where, "trials": [asdict(trial) | {"rate": trial.rate} for trial in trials]}, indent=2
             )
         )
         return
     rows = terminal.table("work", "time", "candidate", "ratio", "noise floor", "to verdict", "result")
-    for each in trials:
-        counts = ", ".join(f"{n} {verdict}" for verdict, n in each.verdicts.items())
+    for trial in trials:
+        counts = ", ".join(f"{n} {verdict}" for verdict, n in trial.verdicts.items())
         rows.add_row(
-            *(each.workload, duration(each.seconds), f"{each.planted:.0%} slower" if each.planted else "identical"),
-            *(f"{each.ratio:.3f}", f"{each.noise_floor:.2%}", duration(each.seconds_to_verdict)),
-            f"{each.rate:.0%} {'detected' if each.planted else 'false alarms'} ({counts})",
+            *(trial.workload, duration(trial.seconds), f"{trial.planted:.0%} slower" if trial.planted else "identical"),
+            *(f"{trial.ratio:.3f}", f"{trial.noise_floor:.2%}", duration(trial.seconds_to_verdict)),
+            f"{trial.rate:.0%} {'detected' if trial.planted else 'false alarms'} ({counts})",
         )
     terminal.console().print(f"Calibration of: {terminal.plain(where)}", rows)
 

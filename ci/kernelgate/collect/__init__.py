@@ -9,15 +9,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kernelgate.collect.attempts import latest
-from kernelgate.collect.gaps import Gap, Unlaunched, find_gaps, shard_gaps, staleness, unlaunched
+from kernelgate.collect.gaps import Gap, Unlaunched, find_gaps, latest, shard_gaps, staleness, unlaunched
 from kernelgate.collect.gather import MERGED, Gathered, gather
 from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
 from kernelgate.evidence.cases import Benchmark, Case, CaseGroup, Results, Totals, count
 from kernelgate.evidence.cell import Level, Problem, Status
 from kernelgate.evidence.manifest import Evidence, Plan
 from kernelgate.formats import first_mistake
-from kernelgate.formats.benchmarks.samples import as_benchmarks
+from kernelgate.formats.benchmarks import as_benchmarks
 from kernelgate.formats.text import decode
 
 PROOF = "route_proof"  # a property of a group whose routes were proven for all its cases together
@@ -35,12 +34,12 @@ class Collection:
     def groups(self) -> list[CaseGroup]:
         own = [
             CaseGroup(
-                f"{each.title} / {each.manifest.cell.level}",
-                each.cases,
-                tuple((PROOF, said) for said in each.manifest.proofs),
+                f"{stage.title} / {stage.manifest.cell.level}",
+                stage.cases,
+                tuple((PROOF, said) for said in stage.manifest.proofs),
             )
-            for each in self.evidence
-            if each.cases
+            for stage in self.evidence
+            if stage.cases
         ]
         return [*own, *self.loose.groups]
 
@@ -50,7 +49,7 @@ class Collection:
 
     @cached_property
     def benchmarks(self) -> list[Benchmark]:
-        own = [found for each in self.evidence for found in as_benchmarks(each.prefix, each.device, each.rows)]
+        own = [found for stage in self.evidence for found in as_benchmarks(stage.prefix, stage.device, stage.rows)]
         return [*own, *self.loose.benchmarks]
 
     @cached_property
@@ -64,10 +63,10 @@ class Collection:
     @cached_property
     def problems(self) -> list[Problem]:
         found = [*(gap.problem for gap in self.gaps), *self.loose.problems]
-        found += [problem for each in self.evidence for problem in each.problems]
-        found += [problem for each in self.unlaunched for problem in each.problems]
+        found += [problem for stage in self.evidence for problem in stage.problems]
+        found += [problem for idle in self.unlaunched for problem in idle.problems]
         found += self._loose_failures()
-        is_empty = not self.totals.passed and not any(each.seconds for each in self.benchmarks)
+        is_empty = not self.totals.passed and not any(benchmark.seconds for benchmark in self.benchmarks)
         if is_empty and not self.may_be_empty and not found:
             found.append(Problem(code="nothing-ran", message="the inputs hold no passed test and no benchmark."))
         return found
@@ -85,16 +84,16 @@ class Collection:
             yield case.as_problem(f"{where}: " if where not in ("", case.name) else "")
         if len(red) > _NAMED_FAILURES:
             yield Problem(code="case-failed", message=f"{len(red) - _NAMED_FAILURES:,} more cases failed.")
-        for each in self.loose.benchmarks:
-            if each.error:
-                yield Problem(code="benchmark-errored", message=f"{each.name}: {each.error}")
+        for benchmark in self.loose.benchmarks:
+            if benchmark.error:
+                yield Problem(code="benchmark-errored", message=f"{benchmark.name}: {benchmark.error}")
 
 
 def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: Path | None = None) -> Collection:
     seen: set[Path] = set()
-    theirs = gather(contributed, seen)  # first, because it may lie inside one of the other paths
+    from_others = gather(contributed, seen)  # first, because it may lie inside one of the other paths
     found = gather(paths, seen)
-    _add_contributed(found, theirs)
+    _add_contributed(found, from_others)
     try:
         plan = read_plan(plan_file) if plan_file else None
     except GateError as error:
@@ -105,8 +104,8 @@ def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: 
         return Collection(counted, found.loose, list(shard_gaps(counted)), may_be_empty=False)
 
     evidence = [
-        replace(each, contributed=True) if plan.run not in (None, each.manifest.origin.run) else each
-        for each in found.evidence
+        replace(stage, contributed=True) if plan.run not in (None, stage.manifest.origin.run) else stage
+        for stage in found.evidence
     ]
     changes = list(zip(evidence, map(staleness(plan), (stage.manifest for stage in evidence)), strict=True))
     stale = [(stage, change) for stage, change in changes if change]
@@ -116,11 +115,15 @@ def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: 
     return Collection(counted, found.loose, [*find_gaps(plan, counted, stale), *shard_gaps(counted)])
 
 
-def _add_contributed(found: Gathered, theirs: Gathered) -> None:
-    found.evidence += [replace(each, contributed=True) for each in theirs.evidence]
-    theirs.loose.groups = [replace(group, name=f"{group.name} (contributed)") for group in theirs.loose.groups]
-    theirs.loose.benchmarks = [replace(each, name=f"contributed/{each.name}") for each in theirs.loose.benchmarks]
-    found.loose.extend(theirs.loose)
+def _add_contributed(found: Gathered, from_others: Gathered) -> None:
+    found.evidence += [replace(stage, contributed=True) for stage in from_others.evidence]
+    from_others.loose.groups = [
+        replace(group, name=f"{group.name} (contributed)") for group in from_others.loose.groups
+    ]
+    from_others.loose.benchmarks = [
+        replace(benchmark, name=f"contributed/{benchmark.name}") for benchmark in from_others.loose.benchmarks
+    ]
+    found.loose.extend(from_others.loose)
 
 
 def read_plan(file: Path) -> Plan:
@@ -141,18 +144,19 @@ def summarize(collection: Collection) -> dict[str, Any]:
         "problems": [problem.model_dump() for problem in collection.problems],
         "tests": collection.totals.model_dump(),
         "benchmarks": [
-            {"name": each.name, "seconds": each.seconds} | ({"rate": each.rate} if each.rate else {})
-            for each in collection.benchmarks
+            {"name": benchmark.name, "seconds": benchmark.seconds}
+            | ({"rate": benchmark.rate} if benchmark.rate else {})
+            for benchmark in collection.benchmarks
         ],
         "stages": list(_stages(collection)),
     }
 
 
 def _stages(collection: Collection) -> Iterator[dict[str, Any]]:
-    for each in collection.evidence:
-        marks = {"flaky": each.flaky, "contributed": each.contributed, "attempt": each.manifest.origin.attempt}
-        yield {**each.manifest.cell.model_dump(), "status": each.manifest.status, **marks}
-    shown = {str(each.manifest.cell) for each in collection.evidence if not each.contributed}
+    for stage in collection.evidence:
+        marks = {"flaky": stage.flaky, "contributed": stage.contributed, "attempt": stage.manifest.origin.attempt}
+        yield {**stage.manifest.cell.model_dump(), "status": stage.manifest.status, **marks}
+    shown = {str(stage.manifest.cell) for stage in collection.evidence if not stage.contributed}
     for gap in collection.gaps:
         if str(gap.cell) not in shown:
             yield {

@@ -1,13 +1,75 @@
-"""What no single stage can tell: planned cells with no evidence, missing shards, and kernels that no case launched."""
+"""What no single stage can tell: which attempt counts, and which planned cells, shards or launches are missing."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from kernelgate.config.section import matches
 from kernelgate.evidence.cell import Cell, Level, Problem, Stage, Status
 from kernelgate.evidence.manifest import Coverage, Evidence, Manifest, Plan, Snapshot, evidence_digest
 from kernelgate.gates.cases import judge_counts
+
+
+def latest(evidence: Sequence[Evidence]) -> list[Evidence]:
+    """Each cell once: the newest attempt of its newest run. In the order of the report."""
+    by_stage: dict[tuple[str, str | None], list[Evidence]] = defaultdict(list)
+    for attempt in evidence:
+        by_stage[attempt.title, attempt.manifest.selection].append(attempt)
+    return sorted((counted for attempts in by_stage.values() for counted in _counted(attempts)), key=_place)
+
+
+def _counted(attempts: Sequence[Evidence]) -> Iterator[Evidence]:
+    """The attempts of one stage that count. There can be one for each level and contributor."""
+    by_cell: dict[object, list[Evidence]] = defaultdict(list)
+    for attempt in attempts:
+        manifest = attempt.manifest
+        contributor = (manifest.origin.run, attempt.device) if attempt.contributed else None
+        by_cell[manifest.cell, None if manifest.has_result else manifest.required, contributor].append(attempt)
+    newest = [_newest(of_cell) for of_cell in by_cell.values()]
+    for attempt in newest:
+        if not any(_supersedes(other.manifest, attempt.manifest) for other in newest):
+            yield replace(attempt, flaky=_is_flaky(attempt.manifest, [other.manifest for other in attempts]))
+
+
+def _age(manifest: Manifest) -> tuple[int, datetime, bool, str]:
+    # The last two break a tie the same way in any order of input, and in favour of the failure.
+    return manifest.origin.attempt, manifest.finished, manifest.status is not Status.PASSED, manifest.model_dump_json()
+
+
+def _newest(attempts: Sequence[Evidence]) -> Evidence:
+    _, run = max((attempt.manifest.finished, attempt.manifest.origin.run) for attempt in attempts)
+    of_run = [attempt for attempt in attempts if attempt.manifest.origin.run == run]
+    return max(of_run, key=lambda attempt: _age(attempt.manifest))
+
+
+def _is_later(a: Manifest, b: Manifest) -> bool:
+    return a.origin.attempt > b.origin.attempt if a.origin.run == b.origin.run else a.finished > b.finished
+
+
+def _supersedes(result: Manifest, placeholder: Manifest) -> bool:
+    """A stage that gave no result has no level, so it yields to a result of any level that it would have accepted."""
+    if placeholder.has_result or not result.has_result:
+        return False
+    is_enough = result.cell.stage is Stage.BUILD or result.cell.level.reaches(placeholder.required)
+    return placeholder.status is Status.NOT_RUN or (is_enough and _is_later(result, placeholder))
+
+
+def _is_flaky(final: Manifest, attempts: Sequence[Manifest]) -> bool:
+    return final.status is Status.PASSED and any(
+        earlier.status is Status.FAILED
+        and earlier.cell.level in (final.cell.level, Level.BUILT)
+        and earlier.origin.run == final.origin.run
+        and _is_later(final, earlier)
+        for earlier in attempts
+    )
+
+
+def _place(evidence: Evidence) -> tuple[object, ...]:
+    cell = evidence.manifest.cell
+    stage, level = list(Stage).index(cell.stage), list(Level).index(cell.level)
+    shard = (cell.shard.of, cell.shard.number) if cell.shard else ()
+    return evidence.contributed, cell.arch, cell.subject, stage, level, shard, _age(evidence.manifest)
 
 
 @dataclass(frozen=True)
@@ -74,7 +136,7 @@ def _other_binaries(passed: Manifest, suite: Sequence[Manifest]) -> tuple[str, s
     """A test must have run on a build that is in the evidence, and a timing on binaries that were proven."""
     needed = {Stage.BUILD: (), Stage.THROUGHPUT: (Stage.BUILD, Stage.CORRECTNESS, Stage.EQUIVALENCE)}
     for stage in needed.get(passed.cell.stage, (Stage.BUILD,)):
-        builds = [each.build for each in suite if each.cell.stage is stage and each.status is Status.PASSED]
+        builds = [other.build for other in suite if other.cell.stage is stage and other.status is Status.PASSED]
         if builds and passed.build not in builds:
             return "other-binaries", f"it ran on other binaries than those of the {stage} stage. Run it again."
     return None
@@ -83,29 +145,29 @@ def _other_binaries(passed: Manifest, suite: Sequence[Manifest]) -> tuple[str, s
 def by_whole(evidence: Sequence[Evidence]) -> dict[tuple[Cell, int], list[Evidence]]:
     """Our own results of full runs, by their cell and the number of its shards."""
     wholes = defaultdict(list)
-    for each in evidence:
-        cell = each.manifest.cell
-        if each.manifest.has_result and each.manifest.selection is None and not each.contributed:
-            wholes[cell.model_copy(update={"shard": None}), cell.shard.of if cell.shard else 1].append(each)
+    for stage in evidence:
+        cell = stage.manifest.cell
+        if stage.manifest.has_result and stage.manifest.selection is None and not stage.contributed:
+            wholes[cell.model_copy(update={"shard": None}), cell.shard.of if cell.shard else 1].append(stage)
     return wholes
 
 
 def shard_gaps(evidence: Sequence[Evidence]) -> Iterator[Gap]:
     for (cell, number), shards in by_whole(evidence).items():
         for problem in _problems(shards, number) if number > 1 else ():
-            yield Gap(cell, Problem(code=problem.code, message=f"{cell}: {problem.message}"))
+            yield Gap(cell, problem.led_by(f"{cell}: "))
 
 
 def _problems(shards: Sequence[Evidence], number: int) -> Iterator[Problem]:
-    first, cases = shards[0].manifest, [case for each in shards for case in each.cases]
-    present = {shard.number for each in shards if (shard := each.manifest.cell.shard)}
-    owners = Counter(name for each in shards for name in {(case.classname, case.name) for case in each.cases})
-    if absent := [str(each) for each in range(1, number + 1) if each not in present]:
+    first, cases = shards[0].manifest, [case for part in shards for case in part.cases]
+    present = {shard.number for part in shards if (shard := part.manifest.cell.shard)}
+    owners = Counter(name for part in shards for name in {(case.classname, case.name) for case in part.cases})
+    if absent := [str(index) for index in range(1, number + 1) if index not in present]:
         message = f"shard {', '.join(absent)} of {number} has no result at level {first.cell.level}. Did its job run?"
         yield Problem(code="missing-shard", message=message)
-    elif any(each.manifest.digest != first.digest for each in shards):
+    elif any(part.manifest.digest != first.digest for part in shards):
         yield Problem(code="other-binaries", message="its shards ran on different sources or binaries. Run them again.")
-    elif any(each.manifest.problems for each in shards):
+    elif any(part.manifest.problems for part in shards):
         return
     elif twice := [name for (_, name), times in owners.items() if times > 1]:
         message = f"{twice[0]} ran in more than one shard. Does the command read KERNELGATE_SHARD?"
@@ -138,17 +200,17 @@ class Unlaunched:
 def unlaunched(evidence: Sequence[Evidence]) -> Iterator[Unlaunched]:
     """For each build and level at which all its proving stages passed in full."""
     passed = [
-        [each.manifest for each in shards]
+        [part.manifest for part in shards]
         for (_, number), shards in by_whole(evidence).items()
-        if len(shards) == number and not any(each.manifest.problems for each in shards)
+        if len(shards) == number and not any(part.manifest.problems for part in shards)
     ]
     groups: dict[tuple[str, str, Level], list[Manifest]] = {}
-    for manifest in (each for shards in passed for each in shards if each.coverage):
+    for manifest in (part for shards in passed for part in shards if part.coverage):
         groups.setdefault((manifest.cell.arch, manifest.cell.subject, manifest.cell.level), []).append(manifest)
     for (arch, subject, level), manifests in groups.items():
-        build, coverages = manifests[0].build, [each.coverage for each in manifests if each.coverage]
-        if build and _is_complete(coverages, {each.cell.stage for each in manifests}):
-            launched = {name for each in coverages for name in each.launched}
+        build, coverages = manifests[0].build, [member.coverage for member in manifests if member.coverage]
+        if build and _is_complete(coverages, {member.cell.stage for member in manifests}):
+            launched = {name for coverage in coverages for name in coverage.launched}
             if idle := sorted({kernel.name for kernel in build.kernels} - launched):
                 required = [name for name in idle if matches(name, coverages[0].must_launch)]
                 yield Unlaunched(f"{arch} / {subject}", level, idle, required)
@@ -156,5 +218,5 @@ def unlaunched(evidence: Sequence[Evidence]) -> Iterator[Unlaunched]:
 
 def _is_complete(coverages: Sequence[Coverage], stages: set[Stage]) -> bool:
     """Where nothing saw a launch, nothing is known, unless launches were demanded."""
-    is_seen = any(each.launched or each.must_launch for each in coverages)
+    is_seen = any(coverage.launched or coverage.must_launch for coverage in coverages)
     return is_seen and stages.issuperset(coverages[0].stages)

@@ -1,19 +1,178 @@
-"""Reads kernelgate.yml, so that every mistake comes with its file and line."""
+"""Reads kernelgate.yml and checks what its parts say about each other. Every mistake comes with its file and line."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
-from kernelgate.config.project import FILE_NAME, Project
-from kernelgate.config.references import Mistakes, in_file, in_variant
-from kernelgate.config.schema import ConfigFile
-from kernelgate.config.section import Place
-from kernelgate.errors import UsageError
+from kernelgate.config.archs import ARCHS, TOOLCHAINS, is_arch, unknown_arch
+from kernelgate.config.project import FILE_NAME, FIXED_KEYS, Project, Variant
+from kernelgate.config.schema import CompiledEntry, ConfigFile, SuiteEntry
+from kernelgate.config.section import NAME, Place, expand, matches
+from kernelgate.config.stages import ArmsCommands, ArmSection, CaseStage, TestCommand, Tests, TimedStage, Waiver
+from kernelgate.errors import UsageError, did_you_mean, unknown_name
+from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
+
+Mistakes = Iterator[tuple[Place, str]]
+
+
+def in_file(config: ConfigFile, root: Path) -> Mistakes:
+    """What must hold before overlays can be applied."""
+    for name, entry in config.archs.items():
+        if not is_arch(name):
+            yield ("archs", name), unknown_arch(name)
+        elif entry.toolchain is not None:
+            valid = TOOLCHAINS[ARCHS[name].vendor]
+            yield from _one_of(("archs", name, "toolchain"), "toolchain", entry.toolchain, valid)
+    for name, suite in config.suites.items():
+        yield from _archs(("suites", name, "archs"), suite, config)
+        yield from _exists(("suites", name, "path"), root, suite.path)
+        yield from _overlays(("suites", name), {"per_arch": suite.per_arch, "variants": suite.variants}, suite.archs)
+
+
+def _archs(place: Place, suite: SuiteEntry, config: ConfigFile) -> Mistakes:
+    for index, arch in enumerate(suite.archs):
+        if arch in ARCHS and arch not in config.archs:
+            yield (*place, index), f'"{arch}" is not declared. Add it to the top-level "archs".'
+        elif arch not in config.archs:
+            yield from _one_of((*place, index), "arch", arch, config.archs)
+        elif isinstance(suite, CompiledEntry) and arch == "cpu":
+            yield (*place, index), 'a compiled suite needs a GPU arch. For "cpu", use "kind: wrapped".'
+
+
+def _overlays(place: Place, owner: Mapping[str, Any], archs: Sequence[str]) -> Mistakes:
+    for kind in ("per_arch", "variants"):
+        if owner.get(kind) and kind in place[2::2]:
+            yield (*place, kind), f'"{kind}" cannot stand inside "{kind}".'
+        elif not isinstance(overlays := owner.get(kind) or {}, dict):
+            yield (*place, kind), f"Input should be a mapping; found {overlays!r:.80}."
+        else:
+            for name, overlay in overlays.items():
+                yield from _overlay((*place, kind, name), overlay, archs)
+
+
+def _overlay(place: Place, overlay: object, archs: Sequence[str]) -> Mistakes:
+    kind, name = place[-2], str(place[-1])
+    if kind == "per_arch" and not any(matches(arch, [name]) for arch in archs):
+        yield place, f"it matches no arch of the suite.{did_you_mean(name, archs)}"
+    if (kind, name) == ("variants", DEFAULT_VARIANT):
+        yield place, f'"{name}" is the name of the suite as it stands. Choose another.'
+    if kind == "variants" and not re.fullmatch(NAME, name):
+        yield place, "a variant's name has letters, digits, - and _ only."
+    if isinstance(overlay, dict):
+        yield from (((*place, key), "it cannot differ by arch or variant.") for key in FIXED_KEYS if key in overlay)
+        stages = overlay.get("stages", [])
+        for stage in stages if isinstance(stages, list) else [f"{stages}, in no list"]:
+            yield from _one_of((*place, "stages"), "stage", str(stage), list(Stage))
+        yield from _overlays(place, overlay, archs)
+    elif not (overlay is None and "per_arch" in place and kind == "variants"):  # which drops that variant
+        yield place, f"Input should be a mapping; found {overlay!r:.80}."
+
+
+def in_variant(variant: Variant, siblings: Mapping[str, Variant]) -> Mistakes:
+    suite, folder = variant.entry, variant.folder
+    if not (suite.correctness or suite.equivalence) and suite.throughput:
+        yield ("throughput",), "throughput needs a correctness or an equivalence stage: nothing is timed without proof."
+    yield from _all_exist(("inputs",), folder, suite.inputs)
+    yield from _all_exist(("test_folders",), folder, suite.test_folders)
+    missing = list(_build_files(variant))
+    yield from missing
+    if base := variant.size_base:
+        yield from _one_of(("build", "size", "base"), "variant", base, siblings)
+        if base in siblings and siblings[base].size_base:
+            yield ("build", "size", "base"), f'"{base}" has a base of its own. Name that one.'
+    if isinstance(suite, CompiledEntry) and not missing:
+        yield from _compiled(variant, suite)
+    for stage, declared in suite.case_stages.items():
+        yield from _stage(suite, stage, declared, folder)
+
+
+def _build_files(variant: Variant) -> Mistakes:
+    build = variant.entry.build
+    yield from _all_exist(("build", "sources"), variant.folder, variant.source_patterns)
+    if build.kernels_file:
+        yield from _exists(("build", "kernels_file"), variant.folder, variant.filled(build.kernels_file))
+    if build.generated:
+        yield from _all_exist(("build", "generated", "sources"), variant.folder, build.generated.sources)
+
+
+def _compiled(variant: Variant, suite: CompiledEntry) -> Mistakes:
+    yield from _all_exist(("build", "include"), variant.folder, suite.build.include)
+    toolchains = [name for names in TOOLCHAINS.values() for name in names] + ["simulator"]
+    for name in suite.build.flags:
+        yield from _one_of(("build", "flags", name), "toolchain", name, toolchains)
+    if (kernels := variant.declared_kernels) is None:
+        yield ("build",), 'the key "kernels" is missing.'
+    elif suite.build.within == ["*"]:
+        for route, patterns in _routes_in_use(suite).items():
+            if not any(matches(kernel, patterns) for kernel in kernels):
+                yield ("routes", route), f"no declared kernel matches it.{did_you_mean(patterns[0], kernels)}"
+    stems = [source.stem for source in variant.sources]
+    for stem in dict.fromkeys(stem for stem in stems if stems.count(stem) > 1):
+        yield ("build", "sources"), f'two sources would both build "{stem}". Rename one.'
+
+
+def _routes_in_use(suite: CompiledEntry) -> dict[str, list[str]]:
+    """The routes that this variant's cases take. The others may belong to another arch or variant."""
+    counts = [
+        count for stage in suite.case_stages.values() for count in (*stage.routes.items(), *stage.full_routes.items())
+    ]
+    used = {route for route, number in counts if number}
+    return {route: patterns for route, patterns in suite.routes.items() if route in used}
+
+
+def _stage(suite: SuiteEntry, stage: Stage, declared: CaseStage, folder: Path) -> Mistakes:
+    if isinstance(declared, Tests):
+        yield from _all_exist((stage.value, "tests"), folder, declared.tests)
+    for key, counts in (("routes", declared.routes), ("full_routes", declared.full_routes)):
+        for route in counts:
+            yield from _one_of((stage.value, key, route), "route", route, suite.routes)
+    if isinstance(declared, TestCommand):
+        yield from _arm((stage.value,), declared, suite)
+    if isinstance(declared, ArmsCommands):
+        yield from _arm((stage.value, "baseline"), declared.baseline, suite)
+        yield from _arm((stage.value, "candidate"), declared.candidate, suite)
+    accepted = declared.accepted if isinstance(declared, TimedStage) else []
+    waivers: dict[str, Sequence[Waiver]] = {"skips": declared.skips, "accepted": accepted}
+    for key, listed in waivers.items():
+        for index, waiver in enumerate(listed):
+            for arch in waiver.archs or ():
+                yield from _one_of((stage.value, key, index, "archs"), "arch", arch, suite.archs)
+
+
+def _arm(place: Place, arm: ArmSection, suite: SuiteEntry) -> Mistakes:
+    named = [
+        (place, arm.route),
+        *(((*place, "launches", at), expected.route) for at, expected in enumerate(arm.launches)),
+    ]
+    for within, route in named:
+        yield from _one_of((*within, "route"), "route", route, suite.routes) if route else ()
+
+
+def _one_of(place: Place, kind: str, name: str, valid: Collection[str]) -> Mistakes:
+    if name not in valid:
+        yield place, unknown_name(kind, name, valid)
+
+
+def _all_exist(place: Place, folder: Path, names: Sequence[str]) -> Mistakes:
+    for index, name in enumerate(names):
+        yield from _exists((*place, index), folder, name)
+
+
+def _exists(place: Place, folder: Path, name: str) -> Mistakes:
+    path = folder / name
+    if not any(found.exists() for found in expand(folder, [name])):
+        beside = [other.name for other in path.parent.glob("[!.]*")]
+        yield (
+            place,
+            f"{path} {'matches no file' if '*' in name else 'does not exist'}.{did_you_mean(path.name, beside)}",
+        )
+
 
 _REST_OF_A_NAME = re.compile(r"[\w:]+>+\*?$")
 

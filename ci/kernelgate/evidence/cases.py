@@ -116,16 +116,16 @@ class Launches(Record):
 
 def by_kernel(launches: Iterable[Launches]) -> Counter[str]:
     counts = Counter[str]()
-    for each in launches:
-        counts[each.kernel] += each.count
+    for seen in launches:
+        counts[seen.kernel] += seen.count
     return +counts
 
 
 def summed(launches: Iterable[Launches]) -> list[Launches]:
     """The launches of all cases together."""
     counts = Counter[tuple[str, str, int, tuple[tuple[str, str], ...]]]()
-    for each in launches:
-        counts[each.arm, each.kernel, each.rank, tuple(sorted(each.labels.items()))] += each.count
+    for seen in launches:
+        counts[seen.arm, seen.kernel, seen.rank, tuple(sorted(seen.labels.items()))] += seen.count
     return [
         Launches(arm=arm, kernel=kernel, rank=rank, labels=dict(labels), count=count)
         for (arm, kernel, rank, labels), count in sorted((+counts).items())

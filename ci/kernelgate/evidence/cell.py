@@ -85,6 +85,9 @@ class Problem(Record):
     def of(cls, error: KernelgateError) -> "Problem":
         return cls(code=error.code, message=str(error))
 
+    def led_by(self, words: str) -> "Problem":
+        return Problem(code=self.code, message=words + self.message)
+
     def as_error(self) -> KernelgateError:
         return MachineFault(self.message) if self.code == MACHINE_FAULT else GateError(self.code, self.message)
 

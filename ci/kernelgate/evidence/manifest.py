@@ -178,10 +178,10 @@ class Reads(Record):
 
     def first_change(self, now: Snapshot) -> str | None:
         """A file that has changed, gone or appeared since."""
-        changed = [name for name, then in self.tracked.items() if now.digest(name) != then]
-        changed += [name for name, then in self.untracked.items() if now.digest(name) not in (None, then)]
-        for pattern, then in self.listings.items():
-            changed += sorted(set(now.like(pattern)).difference(then))
+        changed = [name for name, recorded in self.tracked.items() if now.digest(name) != recorded]
+        changed += [name for name, recorded in self.untracked.items() if now.digest(name) not in (None, recorded)]
+        for pattern, recorded in self.listings.items():
+            changed += sorted(set(now.like(pattern)).difference(recorded))
         return next(iter(changed), None)
 
     def __or__(self, other: "Reads") -> "Reads":
@@ -253,7 +253,7 @@ class Evidence:
     @property
     def problems(self) -> list[Problem]:
         """The manifest's problems, each led by the cell's name."""
-        return [Problem(code=own.code, message=f"{self.title}: {own.message}") for own in self.manifest.problems]
+        return [own.led_by(f"{self.title}: ") for own in self.manifest.problems]
 
     @property
     def prefix(self) -> str:

@@ -4,22 +4,20 @@ from pydantic import ValidationError
 
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Results
-from kernelgate.evidence.cell import Problem
-from kernelgate.formats import backend_ops, junit_reader
-from kernelgate.formats.benchmarks import google, hyperfine, llama_bench, nvbench, plain, pytest_benchmark, samples
+from kernelgate.formats import backend_ops, benchmarks, junit, llama_bench
 from kernelgate.formats.document import Document, Malformed
 from kernelgate.formats.text import decode
 
 _READERS = {
-    "JUnit XML": junit_reader.read,
+    "JUnit XML": junit.read,
     "test-backend-ops": backend_ops.read,  # before the JSON readers, which a line of its log could stop
-    "kernelgate samples": samples.read,
-    "nvbench": nvbench.read,
-    "pytest-benchmark": pytest_benchmark.read,
-    "Google Benchmark": google.read,
-    "hyperfine": hyperfine.read,
+    "kernelgate samples": benchmarks.read_samples,
+    "nvbench": benchmarks.read_nvbench,
+    "pytest-benchmark": benchmarks.read_pytest_benchmark,
+    "Google Benchmark": benchmarks.read_google,
+    "hyperfine": benchmarks.read_hyperfine,
     "llama-bench": llama_bench.read,
-    "CSV or JSON of name, value and unit": plain.read,
+    "CSV or JSON of name, value and unit": benchmarks.read_plain,
 }
 
 
@@ -37,7 +35,7 @@ def read_results(name: str, data: bytes) -> Results | None:
             cause = f"the key {error} is missing" if isinstance(error, KeyError) else f"a value is wrong ({error})"
             raise unreadable(name, f"it looks like {kind}, but {cause}") from None
         if results is not None:
-            results.problems = [Problem(code=each.code, message=f"{name}: {each.message}") for each in results.problems]
+            results.problems = [problem.led_by(f"{name}: ") for problem in results.problems]
             return results
     return None
 

@@ -66,7 +66,8 @@ class _Log:
         results = self.results
         results.groups = [CaseGroup(f"{_TOOL} {backend}".strip(), cases) for backend, cases in self.cases.items()]
         longer = [
-            f"{backend} {each.name}" for backend, each in zip(self.backends_of_timings, results.benchmarks, strict=True)
+            f"{backend} {timing.name}"
+            for backend, timing in zip(self.backends_of_timings, results.benchmarks, strict=True)
         ]
         results.benchmarks = told_apart(results.benchmarks, longer)
         if self.is_unfinished:

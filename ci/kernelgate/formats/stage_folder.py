@@ -11,8 +11,8 @@ from kernelgate.evidence.cases import CaseGroup
 from kernelgate.evidence.cell import Cell
 from kernelgate.evidence.manifest import Evidence, Manifest
 from kernelgate.files import file_digest, write_text
-from kernelgate.formats import first_mistake, junit_writer, read_results, unknown_format, unreadable
-from kernelgate.formats.benchmarks.samples import SamplesFile
+from kernelgate.formats import first_mistake, junit, read_results, unknown_format, unreadable
+from kernelgate.formats.benchmarks import SamplesFile
 from kernelgate.formats.text import decode
 
 MANIFEST, JUNIT, SAMPLES, LOG = "manifest.json", "junit.xml", "samples.json", "log.txt"
@@ -30,7 +30,7 @@ def write(folder: Path, evidence: Evidence, log: str) -> None:
     for name in (MANIFEST, SAMPLES, LOG):
         (folder / name).unlink(missing_ok=True)
     title = str(evidence.manifest.cell)
-    write_text(folder / JUNIT, junit_writer.render(title, [CaseGroup(title, evidence.cases)]))
+    write_text(folder / JUNIT, junit.render(title, [CaseGroup(title, evidence.cases)]))
     if evidence.rows:
         samples = SamplesFile(name=evidence.prefix, device=evidence.device, rows=tuple(evidence.rows))
         write_text(folder / SAMPLES, samples.model_dump_json(exclude_none=True) + "\n")

@@ -33,9 +33,8 @@ from kernelgate.gates.cases import Conduct
 from kernelgate.gates.outputs import Outputs, compared, require_fields
 from kernelgate.gates.routes import NO_SOURCE, judge_launches, routes_of, statement, wrong_route
 from kernelgate.harnesses.base import Job, PeerTerms, Timer
-from kernelgate.harnesses.observer import Observer
 from kernelgate.harnesses.shell import WALL_TIME, Shell
-from kernelgate.harnesses.tracing import Watch
+from kernelgate.harnesses.tracing import Observer, Watch
 from kernelgate.processes import Progress
 
 _CLASS = "arms"  # of the cases that named commands give

@@ -22,7 +22,7 @@ from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.rows import Mode, Row, Turn
 from kernelgate.harnesses import journal
 from kernelgate.harnesses.base import Job, PeerTerms, Timer
-from kernelgate.harnesses.observer import Observer
+from kernelgate.harnesses.tracing import Observer
 from kernelgate.processes import Progress
 
 _POLL_SECONDS = 0.02

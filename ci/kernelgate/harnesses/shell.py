@@ -91,7 +91,7 @@ class Shell:
                 raise unknown_format(str(file))
             return []
         for problem in (*results.problems, *(case.as_problem() for case in results.cases if case.is_red)):
-            raise GateError(problem.code, f"{self.subject}: {problem.message}")
+            raise problem.led_by(f"{self.subject}: ").as_error()
         if not results.benchmarks and (file or not results.cases):
             raise GateError("no-rows", f"{self.subject} gave a benchmark file with no rows.")
         return results.benchmarks

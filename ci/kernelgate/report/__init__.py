@@ -7,7 +7,7 @@ from kernelgate.collect import Collection, summarize
 from kernelgate.collect.gather import HEAD_BYTES, MERGED, is_our_report
 from kernelgate.errors import UsageError
 from kernelgate.files import locked_folder, write_text
-from kernelgate.formats import junit_writer
+from kernelgate.formats import junit
 from kernelgate.report import html, markdown
 from kernelgate.report.page import Page
 
@@ -28,7 +28,7 @@ def write_reports(folder: Path, collection: Collection, page: Page) -> None:
     """Write all four files or none, and never a mix of two runs' files."""
     with locked_folder(folder):
         try:
-            write_text(folder / JUNIT, junit_writer.render(MERGED, collection.groups))
+            write_text(folder / JUNIT, junit.render(MERGED, collection.groups))
             write_text(folder / SUMMARY, json.dumps(summarize(collection), indent=2) + "\n")
             write_text(folder / MARKDOWN, markdown.render(page))
             write_text(folder / HTML, html.render(page))

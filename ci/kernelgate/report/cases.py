@@ -12,11 +12,11 @@ from kernelgate.report.page import ERRORS, Badge, Block, Failure, Failures, Item
 def claims(evidence: Sequence[Evidence]) -> Iterator[Block]:
     """The statements that cases make, each with what they measured."""
     suites: dict[tuple[str, str], dict[str, list[Case]]] = {}
-    for each in evidence:
-        where = f"level {each.manifest.cell.level}" + (f", on {each.device}" if each.device else "")
-        for case in each.cases:
+    for stage in evidence:
+        where = f"level {stage.manifest.cell.level}" + (f", on {stage.device}" if stage.device else "")
+        for case in stage.cases:
             for claim in dict.fromkeys(case.values(Property.CLAIM)):
-                suites.setdefault((each.prefix, where), {}).setdefault(claim, []).append(case)
+                suites.setdefault((stage.prefix, where), {}).setdefault(claim, []).append(case)
     for (suite, where), statements in suites.items():
         yield Paragraph(f"{where}.", lead=suite)
         yield Table(
@@ -102,23 +102,23 @@ def case_counts(collection: Collection) -> Iterator[Block]:
 
 def agreements(evidence: Sequence[Evidence]) -> Iterator[Block]:
     rows = []
-    for each in evidence:
-        where = f"{each.title} / {each.manifest.cell.level}"
+    for stage in evidence:
+        where = f"{stage.title} / {stage.manifest.cell.level}"
         for metric in ERRORS:
-            if values := measured(each.cases, metric):
+            if values := measured(stage.cases, metric):
                 worst, case = max(values, key=lambda found: found[0])
                 rows.append([where, metric.value, str(len(values)), f"worst {worst:.3g}, in {case.name}"])
-        if values := measured(each.cases, Property.IDENTICAL_BYTES):
+        if values := measured(stage.cases, Property.IDENTICAL_BYTES):
             rows.append([where, "byte-identical", str(len(values)), f"{sum(n for n, _ in values):,.0f} bytes"])
-        if values := measured(each.cases, Property.EXACT_TOKENS):
-            margins = [margin for margin, _ in measured(each.cases, Property.LOGIT_MARGIN)]
+        if values := measured(stage.cases, Property.EXACT_TOKENS):
+            margins = [margin for margin, _ in measured(stage.cases, Property.LOGIT_MARGIN)]
             figure = f"{sum(n for n, _ in values):.0f} tokens" + (
                 f", least logit margin {min(margins):.3g}" if margins else ""
             )
             rows.append([where, "token-exact", str(len(values)), figure])
-        for said, times in Counter(said for case in each.cases for said in case.values(Property.FIELD)).items():
+        for said, times in Counter(said for case in stage.cases for said in case.values(Property.FIELD)).items():
             rows.append([where, "in every record", str(times), said])
-        if (against := each.manifest.against) and against.unchanged_cases:
+        if (against := stage.manifest.against) and against.unchanged_cases:
             rows.append([where, "byte-identical", str(against.unchanged_cases), f"to the outputs of {against.ref}"])
     if rows:
         yield Table(["stage", "check", "comparisons", "result"], rows)
@@ -129,12 +129,12 @@ _SHOWN = 20  # of a stage; its manifest has them all
 
 def launch_tables(evidence: Sequence[Evidence]) -> Iterator[Block]:
     """What wrapped programs launched, and what was asserted about it."""
-    for each in (each for each in evidence if each.manifest.launches or each.manifest.proofs):
-        launches, proofs = each.manifest.launches, each.manifest.proofs
+    for stage in (stage for stage in evidence if stage.manifest.launches or stage.manifest.proofs):
+        launches, proofs = stage.manifest.launches, stage.manifest.proofs
         shown = sorted(launches, key=lambda found: (not found.labels, -found.count))[:_SHOWN]
         said = plural(sum(found.count for found in launches), "launch")
         said += f". These are the {_SHOWN} commonest of {len(launches):,} lines." if len(launches) > _SHOWN else "."
-        yield Paragraph(said, lead=each.title)
+        yield Paragraph(said, lead=stage.title)
         yield from [Items(proofs)] if proofs else []
         rows = [
             [

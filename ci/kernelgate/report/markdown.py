@@ -68,7 +68,8 @@ def _cell(cell: str | Sequence[Badge]) -> str:
     if isinstance(cell, str):
         return _text(cell)
     return "<br>".join(
-        f"{_MARKS[each.tone]} {_text(each.text)}" + (f" ({_text(each.note)})" if each.note else "") for each in cell
+        f"{_MARKS[badge.tone]} {_text(badge.text)}" + (f" ({_text(badge.note)})" if badge.note else "")
+        for badge in cell
     )
 
 

@@ -7,16 +7,7 @@ from kernelgate.evidence.cases import Result
 from kernelgate.evidence.cell import Level, Stage, Status
 from kernelgate.report import binaries, speed
 from kernelgate.report.cases import agreements, case_counts, claims, failures, flaky_cases, launch_tables
-from kernelgate.report.page import (
-    Badge,
-    Block,
-    Code,
-    Items,
-    Page,
-    Table,
-    Tone,
-    plural,
-)
+from kernelgate.report.page import Badge, Block, Code, Items, Page, Table, Tone, plural
 
 TONES: dict[Status, Tone] = {
     Status.PASSED: "good",
@@ -30,7 +21,7 @@ _VERDICTS = {0: Badge("passed", "good"), 1: Badge("failed", "bad"), 3: Badge("ma
 def outline(collection: Collection) -> Page:
     evidence = collection.evidence
     sections = {
-        "Problems": [Code([f"[{each.code}] {each.message}" for each in collection.problems])]
+        "Problems": [Code([f"[{problem.code}] {problem.message}" for problem in collection.problems])]
         if collection.problems
         else [],
         "Stages": _matrix(collection),
@@ -44,44 +35,50 @@ def outline(collection: Collection) -> Page:
         "Binaries": binaries.section(collection),
         "Never launched": binaries.unlaunched(collection),
         "Not measured": _not_measured(collection),
-        "Reproduce": [Code(list(dict.fromkeys(each.manifest.reproduce for each in evidence)))] if evidence else [],
+        "Reproduce": [Code(list(dict.fromkeys(stage.manifest.reproduce for stage in evidence)))] if evidence else [],
     }
-    filled: dict[str, Sequence[Block]] = {title: made for title, blocks in sections.items() if (made := list(blocks))}
+    filled: dict[str, Sequence[Block]] = {
+        title: listed for title, blocks in sections.items() if (listed := list(blocks))
+    }
     return Page(_VERDICTS[collection.exit_code], list(_facts(collection)), filled)
 
 
 def _facts(collection: Collection) -> Iterator[str]:
-    totals, manifests = collection.totals, [each.manifest for each in collection.evidence]
+    totals, manifests = collection.totals, [stage.manifest for stage in collection.evidence]
     failed = totals.failed + totals.errors
-    if totals.total or not manifests or any(each.cell.stage is not Stage.BUILD for each in manifests):
+    if totals.total or not manifests or any(manifest.cell.stage is not Stage.BUILD for manifest in manifests):
         results = f"{totals.passed:,} passed, {failed:,} failed, {totals.skipped:,} skipped"
         yield f"{plural(totals.total, 'case')}: {results}."
     for commit, dirty in sorted(
-        {(each.origin.commit, bool(each.origin.dirty)) for each in manifests if each.origin.commit}
+        {(manifest.origin.commit, bool(manifest.origin.dirty)) for manifest in manifests if manifest.origin.commit}
     ):
         yield f"Commit {commit}{', with uncommitted changes' if dirty else ''}."
-    for ref, commit in sorted({(each.against.ref, each.against.commit) for each in manifests if each.against}):
+    for ref, commit in sorted(
+        {(manifest.against.ref, manifest.against.commit) for manifest in manifests if manifest.against}
+    ):
         yield f"Against {ref}, commit {commit}."
     yield from dict.fromkeys(
-        f"{'Contributed from' if each.contributed else 'Run on'} {gpu.name} ({gpu.arch}), driver {gpu.driver}."
-        for each in collection.evidence
-        if (gpu := each.manifest.device)
+        f"{'Contributed from' if stage.contributed else 'Run on'} {gpu.name} ({gpu.arch}), driver {gpu.driver}."
+        for stage in collection.evidence
+        if (gpu := stage.manifest.device)
     )
 
 
 def _matrix(collection: Collection) -> Iterator[Block]:
     lines: dict[tuple[str, str], dict[Stage, list[Badge]]] = {}
-    for each in collection.evidence:
-        cell, status = each.manifest.cell, each.manifest.status
-        notes = [cell.level.value] * (each.manifest.has_result and cell.level is not Level.BUILT)
-        notes += [f"on {each.device}"] * (cell.level is Level.STAND_IN) + ["some cases"] * bool(each.manifest.selection)
+    for stage in collection.evidence:
+        cell, status = stage.manifest.cell, stage.manifest.status
+        notes = [cell.level.value] * (stage.manifest.has_result and cell.level is not Level.BUILT)
+        notes += [f"on {stage.device}"] * (cell.level is Level.STAND_IN) + ["some cases"] * bool(
+            stage.manifest.selection
+        )
         notes += [f"shard {cell.shard}"] * bool(cell.shard)
         badge = (
             Badge("flaky", "warning", ", ".join(notes))
-            if each.flaky
+            if stage.flaky
             else Badge(status, TONES[status], ", ".join(notes))
         )
-        arch = f"{cell.arch} (contributed)" if each.contributed else cell.arch
+        arch = f"{cell.arch} (contributed)" if stage.contributed else cell.arch
         lines.setdefault((arch, cell.subject), {}).setdefault(cell.stage, []).append(badge)
     for gap in collection.gaps:
         badge = Badge(gap.problem.code.removesuffix("-evidence"), "bad", f"needs {gap.cell.level}")
@@ -92,7 +89,7 @@ def _matrix(collection: Collection) -> Iterator[Block]:
 
 
 def _not_measured(collection: Collection) -> Iterator[Block]:
-    gaps = [f"{each.title}: {gap}" for each in collection.evidence for gap in each.manifest.not_measured]
+    gaps = [f"{stage.title}: {gap}" for stage in collection.evidence for gap in stage.manifest.not_measured]
     gaps += [f"{gap.cell}, at level {gap.cell.level}" for gap in collection.gaps]
     gaps += collection.loose.not_measured
     if skipped := sum(case.result is Result.SKIPPED for group in collection.loose.groups for case in group.cases):

@@ -97,12 +97,12 @@ def by_comparison(rows: Sequence[Row]) -> dict[tuple[str | None, str], list[Row]
 
 
 def ratios(rows: Sequence[Row]) -> str:
-    each = [row.ratio for row in rows if row.ratio]
-    return f"{geomean(rows):.3f}" + (f" (geomean; {min(each):.3f} to {max(each):.3f})" if len(each) > 1 else "")
+    values = [row.ratio for row in rows if row.ratio]
+    return f"{geomean(rows):.3f}" + (f" (geomean; {min(values):.3f} to {max(values):.3f})" if len(values) > 1 else "")
 
 
 def duration(seconds: float) -> str:
-    unit, scale = next((each for each in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= each[1]), ("ns", 1e-9))
+    unit, scale = next((step for step in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= step[1]), ("ns", 1e-9))
     return f"{seconds / scale:.4g} {unit}"
 
 

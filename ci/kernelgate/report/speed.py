@@ -30,10 +30,10 @@ TONES: dict[Verdict, Tone] = {
 
 
 def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterator[Block]:
-    for each in evidence:
-        tables = by_comparison(each.rows)
+    for stage in evidence:
+        tables = by_comparison(stage.rows)
         for (against, arms), rows in tables.items():
-            lead = each.prefix + (f" on {each.device}" if each.device else "")
+            lead = stage.prefix + (f" on {stage.device}" if stage.device else "")
             lead += f", against {against}" if against else f", {arms}" if arms and len(tables) > 1 else ""
             yield Paragraph(describe(rows), lead=lead)
             yield Plots(rows)
@@ -61,9 +61,9 @@ def describe(rows: Sequence[Row]) -> str:
         protocol = plural(first.candidate.warm_ups, "warm-up"), plural(len(first.candidate.rounds[0]), "sample")
         method.append(f"{' and '.join(protocol)} a process")
     sentences.append(", ".join(method).capitalize() + ".")
-    seen = [each for row in rows for each in row.conditions]
-    if clocks := sorted({each.core_mhz for each in seen if each.core_mhz}):
-        causes = ", ".join(sorted({cause for each in seen for cause in each.throttled_by}))
+    seen = [state for row in rows for state in row.conditions]
+    if clocks := sorted({state.core_mhz for state in seen if state.core_mhz}):
+        causes = ", ".join(sorted({cause for state in seen for cause in state.throttled_by}))
         span = f"{clocks[0]} to {clocks[-1]}" if len(clocks) > 1 else str(clocks[0])
         sentences.append(f"Core clock {span} MHz" + (f", throttled by {causes}." if causes else "."))
     return " ".join(sentences)

@@ -25,7 +25,7 @@ class TuningRow(Record):
 
     @classmethod
     def measured(cls, shape: Mapping[str, int], samples: Mapping[str, Sequence[float]], device: str) -> "TuningRow":
-        seconds = {name: float(f"{median(each):.4g}") for name, each in samples.items()}
+        seconds = {name: float(f"{median(times):.4g}") for name, times in samples.items()}
         return cls(shape=dict(shape), choice=min(seconds, key=seconds.__getitem__), device=device, seconds=seconds)
 
     def __str__(self) -> str:
@@ -68,6 +68,6 @@ class TuningTable(Record):
 def write_row(path: Path, row: TuningRow) -> None:
     """Add the row, or replace the one of its shape. One row a line, so that a diff shows what changed."""
     old = TuningTable.read(path).rows if path.exists() else ()
-    rows = {tuple(sorted(each.shape.items())): each for each in (*old, row)}.values()
-    lines = ",\n".join(f"  {json.dumps(each.model_dump())}" for each in rows)
+    rows = {tuple(sorted(kept.shape.items())): kept for kept in (*old, row)}.values()
+    lines = ",\n".join(f"  {json.dumps(kept.model_dump())}" for kept in rows)
     write_text(path, f'{{"format": 1, "rows": [\n{lines}\n]}}\n')

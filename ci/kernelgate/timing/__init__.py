@@ -45,11 +45,7 @@ def ab(
     """
     if on not in ("gpu", "host"):
         raise ValueError(f'on is "gpu" or "host", not {on!r}')
-    for name, value in {
-        "seconds": seconds,
-        "samples": samples,
-        "comparisons": comparisons,
-    }.items():
+    for name, value in {"seconds": seconds, "samples": samples, "comparisons": comparisons}.items():
         if value is not None and not value > 0:
             raise ValueError(f"{name} must be positive, not {value}")
     usual = DEVICE_THRESHOLD if on == "gpu" else HOST_THRESHOLD

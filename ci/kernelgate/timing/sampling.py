@@ -87,9 +87,9 @@ def _row(name: str, arms: Sequence[Sequence[Turn]], rounds: int, policy: Policy,
     control = _samples(arms[CONTROL], min(rounds, CONTROL_ROUNDS), per_round)
     estimate: Estimate | None = None
     if baseline and candidate and (control or rounds == 1):
-        tick = timer_step([[seconds for turn in each for seconds in turn.seconds] for each in arms])
+        tick = timer_step([[seconds for turn in turns for seconds in turn.seconds] for turns in arms])
         estimate = paired(baseline.by_round, candidate.by_round, control.by_round if control else [], alpha, tick)
-    every = [turn for each in arms for turn in each]
+    every = [turn for turns in arms for turn in turns]
     # A row that the baseline gives only sometimes is no new row, and must not pass as one.
     absent = Verdict.MISSING if not candidate or arms[BASELINE] or arms[CONTROL] else Verdict.ADDED
     return Row(
@@ -107,9 +107,9 @@ def _row(name: str, arms: Sequence[Sequence[Turn]], rounds: int, policy: Policy,
     )
 
 
-def _samples(turns: Sequence[Turn], rounds: int, each: int) -> Samples | None:
+def _samples(turns: Sequence[Turn], rounds: int, per_round: int) -> Samples | None:
     """None unless the arm gave this row in every one of its turns."""
-    if len(turns) != rounds * each:
+    if len(turns) != rounds * per_round:
         return None
     return Samples(
         arm=turns[0].arm,
@@ -118,6 +118,7 @@ def _samples(turns: Sequence[Turn], rounds: int, each: int) -> Samples | None:
         warm_ups=turns[0].warm_ups,
         peak_bytes=max((turn.peak_bytes for turn in turns if turn.peak_bytes is not None), default=None),
         rounds=tuple(
-            tuple(s for turn in turns[at : at + each] for s in turn.seconds) for at in range(0, len(turns), each)
+            tuple(s for turn in turns[at : at + per_round] for s in turn.seconds)
+            for at in range(0, len(turns), per_round)
         ),
     )

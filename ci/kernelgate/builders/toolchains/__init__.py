@@ -1,17 +1,17 @@
-"""Compilers. Each is a module with a `locate` function, and one line in the table here."""
+"""Compilers. A new one is a class, a function that locates it, and one line in the table here."""
 
 from collections.abc import Callable
 
-from kernelgate.builders.toolchains import clang, hipcc, nvcc, nvrtc
+from kernelgate.builders.toolchains import amd, nvidia
 from kernelgate.builders.toolchains.base import Toolchain
 from kernelgate.config.archs import TOOLCHAINS, Arch
 from kernelgate.errors import MachineFault
 
 _LOCATORS: dict[str, Callable[[Arch], Toolchain]] = {
-    "hipcc": hipcc.locate,
-    "clang": clang.locate,
-    "nvcc": nvcc.locate,
-    "nvrtc": nvrtc.locate,
+    "hipcc": amd.locate_hipcc,
+    "clang": amd.locate_clang,
+    "nvcc": nvidia.locate_nvcc,
+    "nvrtc": nvidia.locate_nvrtc,
 }
 
 

@@ -1,4 +1,4 @@
-"""The clang and LLD in the ziglang wheel, which build AMD code objects with no ROCm."""
+"""The compilers for AMD: clang from pip, and an installed hipcc."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,12 +9,15 @@ from kernelgate.builders.toolchains.base import BARE, Toolchain, Unit, ask_versi
 from kernelgate.config.archs import Arch
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Compiler
+from kernelgate.processes import find_program
 
 _DEVICE_ONLY = ["--offload-device-only", "-nogpuinc", "-nogpulib", "-fuse-cuid=none", "-mcode-object-version=5"]
 
 
 @dataclass(frozen=True)
 class Clang:
+    """The clang and LLD in the ziglang wheel, which need no ROCm."""
+
     zig: Path
     compiler: Compiler
 
@@ -35,7 +38,7 @@ class Clang:
 
 
 @cache
-def installed() -> Clang:
+def pip_clang() -> Clang:
     spec = find_spec("ziglang")
     if spec is None or spec.origin is None:
         raise MachineFault('the ziglang package is not installed (kernelgate\'s extra "clang").')
@@ -43,5 +46,33 @@ def installed() -> Clang:
     return Clang(zig, Compiler(name="clang", version=ask_version([zig, "clang", "--version"], r"version (\S+)")))
 
 
-def locate(arch: Arch) -> Toolchain:
-    return installed() if arch.is_known else proven(installed(), arch)  # it builds every AMD arch in the table
+def locate_clang(arch: Arch) -> Toolchain:
+    return pip_clang() if arch.is_known else proven(pip_clang(), arch)  # it builds every AMD arch in the table
+
+
+_FOR_AMD = {"HIP_PLATFORM": "amd"}  # on a machine that also has CUDA, hipcc may otherwise hand over to nvcc
+
+
+@dataclass(frozen=True)
+class Hipcc:
+    program: str
+    compiler: Compiler
+
+    def dependencies(self, unit: Unit) -> list[Path]:
+        return unit.files_in_rule(lambda rule: [*self._command(unit), *clang_rule(rule)], _FOR_AMD)
+
+    def compile(self, unit: Unit, folder: Path) -> None:
+        unit.run([*self._command(unit), "-c", "-o", unit.output(folder, ".hsaco")], _FOR_AMD)
+
+    def _command(self, unit: Unit) -> list[str]:
+        language = ["-x", "hip", "-std=c++20", "-O3", "-include", unit.device_header, *unit.preprocessor_flags]
+        bare_code_object = [f"--offload-arch={unit.arch.target}", "--cuda-device-only", "--no-gpu-bundle-output"]
+        return [self.program, *language, *bare_code_object, "-fuse-cuid=none", *unit.flags, unit.source.name]
+
+
+def locate_hipcc(arch: Arch) -> Toolchain:
+    program = find_program("hipcc", "ROCM_PATH", "/opt/rocm")
+    # With no arch named, hipcc looks for a GPU even to print its version.
+    command = [program, f"--offload-arch={arch.target}", "--version"]
+    version = ask_version(command, r"HIP version: (\S+).*?(clang version \S+)", _FOR_AMD)
+    return proven(Hipcc(program, Compiler(name="hipcc", version=version)), arch)

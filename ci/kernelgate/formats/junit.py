@@ -1,15 +1,22 @@
-"""Reading JUnit XML of any dialect. Cases count, not the totals in headers, and equal names are not merged."""
+"""JUnit XML: reads any dialect, and writes with junitparser.
+
+The reader counts cases and not the totals in headers, and it does not merge equal names. Both directions stream, so
+that memory stays flat.
+"""
 
 import io
 import math
 import re
 import sys
+from collections.abc import Iterator, Sequence
 
+import junitparser
 from lxml import etree
 
-from kernelgate.evidence.cases import Case, CaseGroup, Property, Result, Results
+from kernelgate.evidence.cases import Case, CaseGroup, Property, Result, Results, count
 from kernelgate.evidence.cell import Problem
 from kernelgate.formats.document import Document, Malformed
+from kernelgate.formats.text import printable
 
 MAX_NESTING = 64
 _ROOT = re.compile(r"<(?![?!])(?:[\w.-]+:)?([\w.-]+)")
@@ -109,7 +116,7 @@ def _case(element: Element) -> Case:
     properties = _properties(parts)
     if tag := next((tag for tag in _VERDICTS if tag in parts), None):
         result, message = _VERDICTS[tag], parts[tag][0].get("message", "")
-        details = "\n".join(filter(None, (_text(part) for each in _VERDICTS for part in parts.get(each, ()))))
+        details = "\n".join(filter(None, (_text(part) for verdict in _VERDICTS for part in parts.get(verdict, ()))))
     elif "flakyFailure" in parts or "flakyError" in parts:
         properties += ((Property.FLAKY.value, "true"),)
     if result is Result.SKIPPED and message.startswith(_COULD_NOT_START):
@@ -134,8 +141,8 @@ def _output(parts: dict[str, list[Element]]) -> str:
 
 
 def _properties(parts: dict[str, list[Element]]) -> tuple[tuple[str, str], ...]:
-    listed = (each for group in parts.get("properties", ()) for each in group)
-    return tuple((sys.intern(each.get("name", "")), each.get("value", each.text or "")) for each in listed)
+    listed = (item for group in parts.get("properties", ()) for item in group)
+    return tuple((sys.intern(item.get("name", "")), item.get("value", item.text or "")) for item in listed)
 
 
 def _seconds(text: str | None) -> float:
@@ -147,3 +154,58 @@ def _seconds(text: str | None) -> float:
         plain = text.replace(",", "" if "." in text else ".")
         return _seconds(plain) if plain != text else 0.0
     return seconds if 0 <= seconds < math.inf else 0.0
+
+
+_ELEMENTS = {Result.ERROR: junitparser.Error, Result.FAILED: junitparser.Failure, Result.SKIPPED: junitparser.Skipped}
+_BATCH = 1000
+
+
+def render(name: str, groups: Sequence[CaseGroup]) -> Iterator[str]:
+    yield '<?xml version="1.0" encoding="utf-8"?>\n'
+    yield _start_tag(junitparser.JUnitXml(printable(name)), [case for group in groups for case in group.cases])
+    for group in groups:
+        yield _start_tag(junitparser.TestSuite(printable(group.name)), group.cases)
+        if group.properties:
+            yield _xml(_properties_element(group.properties))
+        for start in range(0, len(group.cases), _BATCH):
+            batch = junitparser.Element("batch")
+            batch.extend(map(_case_element, group.cases[start : start + _BATCH]))
+            yield _xml(batch).removeprefix("<batch>").removesuffix("</batch>").replace("<testcase ", "\n  <testcase ")
+        if group.output:
+            yield _xml(junitparser.SystemOut(printable(group.output)))
+        yield "\n</testsuite>"
+    yield "\n</testsuites>\n"
+
+
+def _start_tag(suite: junitparser.JUnitXml | junitparser.TestSuite, cases: Sequence[Case]) -> str:
+    totals = count(cases)
+    suite.tests, suite.failures, suite.errors, suite.skipped = (
+        totals.total,
+        totals.failed,
+        totals.errors,
+        totals.skipped,
+    )
+    suite.time = round(sum((case.seconds for case in cases), 0.0), 3)
+    return _xml(suite).removesuffix("/>") + ">"
+
+
+def _case_element(case: Case) -> junitparser.TestCase:
+    element = junitparser.TestCase(printable(case.name), printable(case.classname), round(case.seconds, 6))
+    if case.properties:
+        element.append(_properties_element(case.properties))
+    if verdict := _ELEMENTS.get(case.result):
+        element.append(result := verdict(printable(case.message)))
+        result.text = printable(case.details)
+    if case.output:
+        element.append(junitparser.SystemOut(printable(case.output)))
+    return element
+
+
+def _properties_element(properties: Sequence[tuple[str, str]]) -> junitparser.Properties:
+    element = junitparser.Properties()
+    element.extend(junitparser.Property(printable(name), printable(value)) for name, value in properties)
+    return element
+
+
+def _xml(element: junitparser.Element) -> str:
+    return str(element.tostring().decode())
