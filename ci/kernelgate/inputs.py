@@ -95,10 +95,8 @@ class ProjectFiles(Snapshot):
             else:
                 is_evidence, is_generated = self._kind(folder.parent)
                 is_evidence = is_evidence or folder in self._evidence_folders or os.path.lexists(folder / PRIVATE)
-                self._kinds[folder] = (
-                    is_evidence,
-                    (is_generated or holds_no_sources(folder)) and folder not in self._tracked_folders,
-                )
+                is_generated = (is_generated or holds_no_sources(folder)) and folder not in self._tracked_folders
+                self._kinds[folder] = is_evidence, is_generated
         return self._kinds[folder]
 
 
@@ -147,9 +145,8 @@ class Inputs:
         """The files that only the stages after the build name."""
 
         def named(patterns: Iterable[str]) -> set[Path]:
-            parts = [
-                part for part in patterns if not variant.folder.is_relative_to(os.path.normpath(variant.folder / part))
-            ]
+            folder = variant.folder
+            parts = [part for part in patterns if not folder.is_relative_to(os.path.normpath(folder / part))]
             return self.files.named(variant.folder, parts, keep_ignored=False)
 
         entry = variant.entry
@@ -227,9 +224,7 @@ def expected_evidence(tasks: Sequence[Task], require: Level, not_measured: Itera
     if not tasks:
         raise UsageError("no declared stage matches, so the plan would be empty.")
     inputs = Inputs(tasks[0].checkout)
-    cells = [
-        Planned(cell=task.cell(Level.BUILT if task.stage is Stage.BUILD else require), inputs=inputs.declared(task))
-        for task in tasks
-    ]
+    levels = dict.fromkeys(Stage, require) | {Stage.BUILD: Level.BUILT}
+    cells = [Planned(cell=task.cell(levels[task.stage]), inputs=inputs.declared(task)) for task in tasks]
     run = os.environ.get("GITHUB_RUN_ID") or None
     return Plan(run=run, cells=tuple(cells), not_measured=tuple(not_measured), files=inputs.files.all_digests())

@@ -161,9 +161,8 @@ class _Planner:
         """The first arch with the same recipe stands for all of them."""
         if not variant.entry.build.is_fat:
             return None
-        siblings = (
-            checkout.project.variants(arch.name, variant.suite).get(variant.name) for arch in variant.built_archs
-        )
+        project = checkout.project
+        siblings = (project.variants(arch.name, variant.suite).get(variant.name) for arch in variant.built_archs)
         first = next(other for other in siblings if other and recipe_key(other) == recipe_key(variant))
         return self.tasks.setdefault((first, "fat"), Task(checkout, first, Stage.BUILD, is_gated=False, is_shared=True))
 

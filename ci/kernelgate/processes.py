@@ -118,9 +118,8 @@ def _reaper_pipe(owner: int) -> int:
     reading, writing = os.pipe()
     files: list[Any] = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
     command = [sys.executable, "-I", "-S", reaper.__file__]
-    os.posix_spawn(
-        command[0], command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, reading, 0), *files], setsid=True
-    )
+    files.append((os.POSIX_SPAWN_DUP2, reading, 0))
+    os.posix_spawn(command[0], command, os.environ, file_actions=files, setsid=True)
     os.close(reading)
     return writing
 

@@ -143,9 +143,8 @@ def _run_cases(task: Task, request: Request, machine: Machine, store: Store, pro
         base_build = store[task.at_base.build].manifest.build if task.at_base else None
         outcome.at_base = store[task.at_base] if task.at_base and task.stage is not Stage.THROUGHPUT else None
         unchanged = count_unchanged(outcome.cases, outcome.at_base.cases) if outcome.at_base else 0
-        outcome.against = Against(
-            ref=task.base.ref, commit=task.base.commit, build=base_build, unchanged_cases=unchanged
-        )
+        ref, commit = task.base.ref, task.base.commit
+        outcome.against = Against(ref=ref, commit=commit, build=base_build, unchanged_cases=unchanged)
     return outcome
 
 

@@ -6,14 +6,14 @@ from kernelgate.config.archs import ARCHS
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Gpu
 from kernelgate.evidence.rows import Conditions
-from kernelgate.executors import amd_sysfs, nvml, read_conditions
+from kernelgate.executors import cuda, hip, read_conditions
 from tests.projects import Folder
 
 GPU = Gpu(arch="any", name="the card", driver="", index=0, identity="PCI-0000-c3-00")
 
 
 def test_amd_clocks_and_only_the_processes_that_hold_its_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(amd_sysfs, "ROOT", tmp_path)
+    monkeypatch.setattr(hip, "ROOT", tmp_path)
     assert read_conditions(ARCHS["gfx942"], GPU, own_processes=0) == Conditions()
     kfd = "sys/class/kfd/kfd"
     files = {
@@ -41,7 +41,7 @@ def test_nvidia_throttling_and_a_question_that_the_card_does_not_answer(monkeypa
         nvmlDeviceGetCurrentClocksThrottleReasons=lambda _: 0x1 | 0x4,
         nvmlDeviceGetComputeRunningProcesses=lambda _: ["ours", "a stranger"],
     )
-    monkeypatch.setattr(nvml, "_library", lambda: library)
-    assert nvml.conditions(GPU) == Conditions(core_mhz=1980, throttled_by=["the power cap"], processes=2)
+    monkeypatch.setattr(cuda, "_library", lambda: library)
+    assert cuda.conditions(GPU) == Conditions(core_mhz=1980, throttled_by=["the power cap"], processes=2)
     with pytest.raises(MachineFault, match="shared"):
         read_conditions(ARCHS["sm_90"], GPU, own_processes=1)

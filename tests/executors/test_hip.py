@@ -7,7 +7,7 @@ import pytest
 
 from kernelgate.config.archs import ARCHS
 from kernelgate.errors import MachineFault
-from kernelgate.executors import amd_sysfs, hip
+from kernelgate.executors import hip
 from tests.projects import Folder
 
 
@@ -40,7 +40,7 @@ def test_a_gpu_of_the_arch_with_no_runtime_is_a_fault(tmp_path, monkeypatch, pre
     machine = Folder(tmp_path)
     machine.write("dev/kfd", "")
     machine.write("sys/class/kfd/kfd/topology/nodes/1/properties", f"simd_count 128\ngfx_target_version {present}\n")
-    monkeypatch.setattr(amd_sysfs, "ROOT", tmp_path)
+    monkeypatch.setattr(hip, "ROOT", tmp_path)
     monkeypatch.setattr(hip, "_runtime", no_library)
     monkeypatch.setenv(hip.HIDING_VARIABLE, "0" if hidden is None else hidden)
     if is_fault:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelgate.errors import GateError
-from kernelgate.evidence.cases import Spread
+from kernelgate.evidence.rows import Spread
 from tests.results import read
 
 

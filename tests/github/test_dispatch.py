@@ -40,7 +40,7 @@ def dispatch(github, tiny, monkeypatch, capsys):
     monkeypatch.chdir(tiny.root)
     monkeypatch.setenv("GH_TOKEN", TOKEN)
     monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
-    monkeypatch.setattr(cli.dispatch, "time", SimpleNamespace(sleep=clock.append, monotonic=lambda: sum(clock)))
+    monkeypatch.setattr(cli.github, "time", SimpleNamespace(sleep=clock.append, monotonic=lambda: sum(clock)))
     monkeypatch.setattr(cli.terminal, "time", SimpleNamespace(monotonic=lambda: sum(clock)))
 
     def run(*words):

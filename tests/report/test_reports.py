@@ -3,8 +3,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from kernelgate.collect import Collection, collect
-from kernelgate.evidence.cases import Benchmark, Case, CaseGroup, Result, Results
-from kernelgate.evidence.rows import Conditions, Row, Samples, Work
+from kernelgate.evidence.cases import Case, CaseGroup, Result, Results
+from kernelgate.evidence.rows import Benchmark, Conditions, Row, Samples, Work
 from kernelgate.report import html, markdown
 from kernelgate.report.outline import outline
 from tests.results import evidence, plan

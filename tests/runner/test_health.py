@@ -4,7 +4,7 @@ import pytest
 
 from kernelgate.config.archs import ARCHS
 from kernelgate.errors import MachineFault
-from kernelgate.executors import amd_sysfs, nvml
+from kernelgate.executors import cuda, hip
 from kernelgate.executors.machine import find_cards, probe
 from kernelgate.runner import health
 from tests.projects import Folder
@@ -15,7 +15,7 @@ MODULE = "kernelgate.runner.health"
 @pytest.fixture
 def amd_host(tmp_path, monkeypatch):
     """A CPU, a whole card, and a card in two partitions."""
-    monkeypatch.setattr(amd_sysfs, "ROOT", tmp_path)
+    monkeypatch.setattr(hip, "ROOT", tmp_path)
     root = Folder(tmp_path)
     for number, (version, location) in enumerate([(0, 0), (120001, 0xC300), (90402, 0x0500), (90402, 0x0501)]):
         properties = f"gfx_target_version {version}\nlocation_id {location}\ndomain 0\ndrm_render_minor {127 + number}"
@@ -27,14 +27,14 @@ def amd_host(tmp_path, monkeypatch):
 
 
 def test_amd_cards_and_their_device_files(amd_host):
-    listed = [(card.identity, card.arch, [node.path for node in card.nodes]) for card in amd_sysfs.cards()]
+    listed = [(card.identity, card.arch, [node.path for node in card.nodes]) for card in hip.cards()]
     assert listed == [
         ("PCI-0000-05-00", "gfx942", ["/dev/kfd", "/dev/dri/renderD129", "/dev/dri/renderD130"]),
         ("PCI-0000-c3-00", "gfx1201", ["/dev/kfd", "/dev/dri/renderD128"]),
     ]
-    assert amd_sysfs.cards()[0].nodes[0].group == (amd_host.root / "dev/kfd").stat().st_gid
+    assert hip.cards()[0].nodes[0].group == (amd_host.root / "dev/kfd").stat().st_gid
     (amd_host.root / "dev/dri/renderD128").unlink()
-    assert [card.fault for card in amd_sysfs.cards()] == ["", "/dev/dri/renderD128 is missing"]
+    assert [card.fault for card in hip.cards()] == ["", "/dev/dri/renderD128 is missing"]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_amd_cards_and_their_device_files(amd_host):
 )
 def test_a_gpu_that_still_holds_memory_is_unfit(amd_host, file, number, held):
     amd_host.write(file, str(number))
-    health.require_idle(amd_sysfs.cards()[:1])
+    health.require_idle(hip.cards()[:1])
     with pytest.raises(MachineFault, match=f"PCI-0000-c3-00 should be idle, and holds {held}"):
         health.check(ARCHS["gfx1201"], ["PCI-0000-c3-00"])
 
@@ -63,14 +63,14 @@ def test_a_lost_nvidia_card_does_not_hide_the_others(monkeypatch, tmp_path):
         nvmlDeviceGetMemoryInfo=lambda _, version: SimpleNamespace(used=5),
         nvmlDeviceGetComputeRunningProcesses={}.__getitem__,
     )
-    monkeypatch.setattr(nvml, "_library", lambda: library)
-    listed = [(card.identity, card.arch, card.used_bytes, bool(card.fault)) for card in nvml.cards()]
+    monkeypatch.setattr(cuda, "_library", lambda: library)
+    listed = [(card.identity, card.arch, card.used_bytes, bool(card.fault)) for card in cuda.cards()]
     assert listed == [("nvidia0", "", 0, True), ("GPU-b", "sm_120", 5, False)]
 
-    monkeypatch.setattr(nvml, "_library", lambda: None)
-    monkeypatch.setattr(nvml, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(cuda, "_library", lambda: None)
+    monkeypatch.setattr(cuda, "_DEVICE_FILES", tmp_path)
     (tmp_path / "nvidia0").touch()
-    assert ["does not answer" in card.fault for card in nvml.cards()] == [True]
+    assert ["does not answer" in card.fault for card in cuda.cards()] == [True]
 
 
 def test_a_kernel_that_computes_nothing_or_another_gpu_is_unfit(tiny_on_hip):

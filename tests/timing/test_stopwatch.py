@@ -8,9 +8,8 @@ from kernelgate import timing
 from kernelgate.config.archs import ARCHS
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.rows import Conditions, Mode
-from kernelgate.executors import current
-from kernelgate.timing import ab, calibration
-from kernelgate.timing.stopwatch import Stopwatch, stopwatch
+from kernelgate.timing import ab, calibration, stopwatch
+from kernelgate.timing.stopwatch import Stopwatch, open_stopwatch
 
 US = 1e-6
 
@@ -62,7 +61,7 @@ def gpu():
 
 @pytest.mark.parametrize("host", [5 * US, 3000 * US])
 def test_launch_delay_stays_out(gpu, host):
-    with stopwatch(gpu, Mode.FLUSHED) as watch:
+    with open_stopwatch(gpu, Mode.FLUSHED) as watch:
         assert watch.sample(lambda: gpu.kernel(10 * US, host=host)) == pytest.approx(10 * US)
     assert min(gpu.filled) > 256 << 20  # what MI300X has behind its L2
 
@@ -100,7 +99,8 @@ def test_a_clock_that_steps_is_no_escape(gpu, calls_before, factor):
 @pytest.fixture
 def on_model(gpu, monkeypatch):
     check = Stopwatch.require_all_timed
-    monkeypatch.setattr(current, "device", lambda: (gpu, None))
+    monkeypatch.setattr(timing, "current_device", lambda: (gpu, None))
+    monkeypatch.setattr(calibration, "current_device", lambda: (gpu, None))
     monkeypatch.setattr(timing, "read_conditions", lambda *_, **__: Conditions(core_mhz=1500))
     monkeypatch.setattr(Stopwatch, "require_all_timed", lambda *given: check(*given, lambda: gpu.now))
     return gpu
@@ -136,6 +136,6 @@ def test_a_fixed_protocol_on_the_host():
 
 
 def test_no_gpu_is_never_timed_on_the_host_instead(monkeypatch):
-    monkeypatch.setattr(current, "_search", lambda *_: "no driver")
+    monkeypatch.setattr(stopwatch, "_search", lambda *_: "no driver")
     with pytest.raises(MachineFault, match='on="host"'):
         ab(print, print)

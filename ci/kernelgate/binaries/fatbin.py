@@ -68,11 +68,8 @@ def _unpacked(batch: list[bytes]) -> list[Code]:
         archs = {found["file"]: found["arch"] for found in _UNPACKED.finditer(listing)}
         if finished.status == 0 and len(archs) == len(re.findall(r"(?m)^Extracting ", listing)):
             return [_code(Path(scratch, Path(file).name), arch) for file, arch in archs.items()]
-    return [
-        code
-        for fat_binary in batch
-        for code in _read_entries(Span.of(fat_binary).after(_HEADER.unpack_from(fat_binary)[2]))
-    ]
+    entries = (Span.of(fat_binary).after(_HEADER.unpack_from(fat_binary)[2]) for fat_binary in batch)
+    return [code for span in entries for code in _read_entries(span)]
 
 
 def _code(file: Path, arch: str) -> Code:
@@ -91,9 +88,7 @@ def cuobjdump() -> str:
     toolkit = f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin/cuobjdump"
     for found in filter(None, map(shutil.which, [*packaged, "cuobjdump", toolkit])):
         return found
-    raise MachineFault(
-        'cuobjdump is needed to read a fat binary. Install kernelgate\'s extra "inventory", or a CUDA toolkit.'
-    )
+    raise MachineFault('reading a fat binary needs cuobjdump. Install kernelgate\'s extra "inventory", or CUDA.')
 
 
 # Kind, the sizes of the header and the payload, the packed size, the arch's number, flags, and the unpacked size.
@@ -113,10 +108,9 @@ def _read_entries(entries: Span) -> Iterator[Code]:
         if kind == _PTX:
             yield Code(arch, unpacked_size or size, "PTX")
         elif kind == _CUBIN:
+            is_compressed = flags & (_LZ4 | _ZSTD)
             data = (
-                _decompressed(payload.read(0, packed_size), flags, unpacked_size)
-                if flags & (_LZ4 | _ZSTD)
-                else payload.read()
+                _decompressed(payload.read(0, packed_size), flags, unpacked_size) if is_compressed else payload.read()
             )
             yield cubin.read(Elf(data), arch)
         elif kind == _LINK_TIME_IR:

@@ -52,9 +52,7 @@ def compiled(
             unit.log.extend(own.log)
             raise
         if unit_key(unit, read, more) != key:
-            raise GateError(
-                "changed-input", f"{unit.source.name} or a header changed while it was compiled. Run again."
-            )
+            raise GateError("changed-input", f"a file of {unit.source.name} changed while it was compiled. Run again.")
         write_text(scratch / _LOG, "\n".join(filter(None, own.log)))
 
     with cached(key, make, [*ROLES, ".txt"]) as files:

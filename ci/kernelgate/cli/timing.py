@@ -12,11 +12,10 @@ import typer
 from kernelgate.cli import options, terminal
 from kernelgate.collect import Collection
 from kernelgate.collect.gaps import latest
-from kernelgate.collect.gather import gather
+from kernelgate.collect.gather import gather_inputs
 from kernelgate.errors import GateError
-from kernelgate.evidence.cases import Benchmark
 from kernelgate.evidence.cell import Arm
-from kernelgate.evidence.rows import HOST_THRESHOLD, Mode, Row, Turn, Verdict, geomean
+from kernelgate.evidence.rows import HOST_THRESHOLD, Benchmark, Mode, Row, Turn, Verdict, geomean
 from kernelgate.report import speed
 from kernelgate.report.page import duration
 
@@ -95,10 +94,10 @@ def calibrate(
     json: options.Json = False,
 ) -> None:
     """Measure this machine's noise floor, and how often it raises a false alarm or finds a planted slowdown."""
-    from kernelgate.executors import current
     from kernelgate.timing import calibration
+    from kernelgate.timing.stopwatch import current_gpu
 
-    gpu = None if host else current.find()
+    gpu = None if host else current_gpu()
     with terminal.progress() as progress:
         trials = list(
             calibration.calibrate("gpu" if gpu else "host", comparisons, seconds, partial(progress, "calibrate"))
@@ -123,7 +122,7 @@ def calibrate(
 
 
 def _stored(path: Path) -> list[Benchmark]:
-    found = gather([path])
+    found = gather_inputs([path])
     for problem in found.loose.problems:
         raise GateError(problem.code, problem.message)
     if not (benchmarks := Collection(latest(found.evidence), found.loose).benchmarks):

@@ -10,11 +10,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from kernelgate.collect.gaps import Gap, Unlaunched, find_gaps, latest, shard_gaps, staleness, unlaunched
-from kernelgate.collect.gather import MERGED, Gathered, gather
+from kernelgate.collect.gather import MERGED, Gathered, gather_inputs
 from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
-from kernelgate.evidence.cases import Benchmark, Case, CaseGroup, Results, Totals, count
+from kernelgate.evidence.cases import Case, CaseGroup, Results, Totals, count
 from kernelgate.evidence.cell import Level, Problem, Status
 from kernelgate.evidence.manifest import Evidence, Plan
+from kernelgate.evidence.rows import Benchmark
 from kernelgate.formats import first_mistake
 from kernelgate.formats.benchmarks import as_benchmarks
 from kernelgate.formats.text import decode
@@ -91,8 +92,8 @@ class Collection:
 
 def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: Path | None = None) -> Collection:
     seen: set[Path] = set()
-    from_others = gather(contributed, seen)  # first, because it may lie inside one of the other paths
-    found = gather(paths, seen)
+    from_others = gather_inputs(contributed, seen)  # first, because it may lie inside one of the other paths
+    found = gather_inputs(paths, seen)
     _add_contributed(found, from_others)
     try:
         plan = read_plan(plan_file) if plan_file else None
@@ -159,10 +160,5 @@ def _stages(collection: Collection) -> Iterator[dict[str, Any]]:
     shown = {str(stage.manifest.cell) for stage in collection.evidence if not stage.contributed}
     for gap in collection.gaps:
         if str(gap.cell) not in shown:
-            yield {
-                **gap.cell.model_dump(),
-                "level": Level.BUILT,
-                "status": Status.NOT_RUN,
-                "flaky": False,
-                "contributed": False,
-            }
+            absent = {"level": Level.BUILT, "status": Status.NOT_RUN, "flaky": False, "contributed": False}
+            yield gap.cell.model_dump() | absent

@@ -40,11 +40,8 @@ class Batch:
         runs = self._note(added)
         earlier = dict.fromkeys(name for names in runs.values() for name in names or () if name not in added)
         whole = [name for name in earlier if (self.out / name / stage_folder.MANIFEST).exists()]
-        unfinished = [
-            Problem(code="unfinished-run", message=f"the run of {run} did not finish.")
-            for run, names in runs.items()
-            if names is None
-        ]
+        cut_short = [run for run, names in runs.items() if names is None]
+        unfinished = [Problem(code="unfinished-run", message=f"the run of {run} did not finish.") for run in cut_short]
         evidence = [*(stage_folder.read_folder(self.out / name) for name in whole), *own]
         return Collection(evidence, Results(problems=unfinished))
 

@@ -103,11 +103,8 @@ class Walk:
 
     def _expanded(self, source: Source, depth: int) -> Iterator[Source]:
         try:
-            is_zip = source.read(4) in (b"PK\x03\x04", b"PK\x05\x06") and source.path.suffix not in (
-                ".whl",
-                ".jar",
-                ".npz",
-            )
+            is_package = source.path.suffix in (".whl", ".jar", ".npz")
+            is_zip = source.read(4) in (b"PK\x03\x04", b"PK\x05\x06") and not is_package
             members = self._members(source, depth) if is_zip else None
         except GateError as error:
             self.problems.append(Problem.of(error))
@@ -140,17 +137,8 @@ class Walk:
 
 
 def _is_litter(name: str) -> bool:
-    return name in (
-        "__MACOSX",
-        ".git",
-        ".nox",
-        ".venv",
-        ".DS_Store",
-        ".gitignore",
-        PRIVATE,
-        LOCAL,
-        ".batch",
-    ) or name.startswith("._")
+    litter = "__MACOSX", ".git", ".nox", ".venv", ".DS_Store", ".gitignore", PRIVATE, LOCAL, ".batch"
+    return name in litter or name.startswith("._")
 
 
 HEAD_BYTES = 4096
@@ -174,7 +162,7 @@ def is_our_report(head: bytes) -> bool:
     return bool(_OURS.match(decode(head)))
 
 
-def gather(paths: Sequence[Path], seen: set[Path] | None = None) -> Gathered:
+def gather_inputs(paths: Sequence[Path], seen: set[Path] | None = None) -> Gathered:
     """A file that cannot be read becomes a problem, and hides no other. The order of `paths` does not matter.
 
     Files and folders in `seen` are passed over, and those that are read are added to it.

@@ -119,9 +119,8 @@ def _compiled(variant: Variant, suite: CompiledEntry) -> Mistakes:
 
 def _routes_in_use(suite: CompiledEntry) -> dict[str, list[str]]:
     """The routes that this variant's cases take. The others may belong to another arch or variant."""
-    counts = [
-        count for stage in suite.case_stages.values() for count in (*stage.routes.items(), *stage.full_routes.items())
-    ]
+    stages = suite.case_stages.values()
+    counts = [count for stage in stages for count in (*stage.routes.items(), *stage.full_routes.items())]
     used = {route for route, number in counts if number}
     return {route: patterns for route, patterns in suite.routes.items() if route in used}
 
@@ -146,10 +145,8 @@ def _stage(suite: SuiteEntry, stage: Stage, declared: CaseStage, folder: Path) -
 
 
 def _arm(place: Place, arm: ArmSection, suite: SuiteEntry) -> Mistakes:
-    named = [
-        (place, arm.route),
-        *(((*place, "launches", at), expected.route) for at, expected in enumerate(arm.launches)),
-    ]
+    named = [(place, arm.route)]
+    named += [((*place, "launches", index), expected.route) for index, expected in enumerate(arm.launches)]
     for within, route in named:
         yield from _one_of((*within, "route"), "route", route, suite.routes) if route else ()
 
@@ -168,10 +165,8 @@ def _exists(place: Place, folder: Path, name: str) -> Mistakes:
     path = folder / name
     if not any(found.exists() for found in expand(folder, [name])):
         beside = [other.name for other in path.parent.glob("[!.]*")]
-        yield (
-            place,
-            f"{path} {'matches no file' if '*' in name else 'does not exist'}.{did_you_mean(path.name, beside)}",
-        )
+        absence = "matches no file" if "*" in name else "does not exist"
+        yield place, f"{path} {absence}.{did_you_mean(path.name, beside)}"
 
 
 _REST_OF_A_NAME = re.compile(r"[\w:]+>+\*?$")

@@ -1,4 +1,4 @@
-"""Cases, launches and benchmarks, whichever tool produced them."""
+"""Cases and launches, whichever tool produced them."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pydantic import Field, NonNegativeInt
 
 from kernelgate.evidence.cell import Problem, Record
+from kernelgate.evidence.rows import Benchmark
 
 
 class Result(StrEnum):
@@ -140,26 +141,6 @@ class CaseGroup:
     cases: Sequence[Case]
     properties: tuple[tuple[str, str], ...] = ()
     output: str = ""
-
-
-@dataclass(frozen=True)
-class Spread:
-    """How much a benchmark varied, where its file keeps no samples."""
-
-    relative_deviation: float
-    samples: int
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    name: str
-    seconds: float | None  # the median, else the mean; for a rate, the time of one byte, token or FLOP. None: errored
-    samples: tuple[float, ...] = ()
-    spread: Spread | None = None
-    rate: str = ""  # as the file gives it, such as "404.67 tokens/s"
-    error: str = ""
-    device: str = ""
-    mode: str = ""
 
 
 @dataclass

@@ -1,7 +1,8 @@
-"""One row of a throughput table: what was sampled, and what that shows."""
+"""Rows of a throughput table, with what was sampled and what that shows, and the benchmarks of result files."""
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 from statistics import geometric_mean, median
 from typing import Annotated, Literal
@@ -150,3 +151,23 @@ class Row(Record):
 def geomean(rows: Iterable[Row]) -> float | None:
     ratios = [row.ratio for row in rows if row.ratio]
     return geometric_mean(ratios) if ratios else None
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How much a benchmark varied, where its file keeps no samples."""
+
+    relative_deviation: float
+    samples: int
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    seconds: float | None  # the median, else the mean; for a rate, the time of one byte, token or FLOP. None: errored
+    samples: tuple[float, ...] = ()
+    spread: Spread | None = None
+    rate: str = ""  # as the file gives it, such as "404.67 tokens/s"
+    error: str = ""
+    device: str = ""
+    mode: str = ""

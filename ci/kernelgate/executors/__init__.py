@@ -1,4 +1,4 @@
-"""Executors run kernels. A GPU vendor is a module with `survey`, `conditions` and `Backend`, and a line here."""
+"""Executors run kernels. A GPU vendor is a module with `survey`, `cards`, `conditions` and `Backend`."""
 
 from types import ModuleType
 

@@ -20,7 +20,7 @@ from kernelgate.config.project import Variant
 from kernelgate.errors import KernelgateError, MachineFault
 from kernelgate.evidence.cell import Level, Stage
 from kernelgate.evidence.manifest import Gpu
-from kernelgate.executors import VENDORS, amd_sysfs, nvml
+from kernelgate.executors import VENDORS
 from kernelgate.executors.base import Card, Survey
 from kernelgate.processes import Progress
 
@@ -141,7 +141,7 @@ def _ask_driver(*arch: str) -> bytes:
 
 def _answer(arch: str | None = None) -> str:
     if arch is None:
-        return json.dumps([card.model_dump() for card in (*nvml.cards(), *amd_sysfs.cards())])
+        return json.dumps([card.model_dump() for vendor in reversed(VENDORS.values()) for card in vendor.cards()])
     survey: Survey = VENDORS[ARCHS[arch].vendor].survey(ARCHS[arch])
     return survey.model_dump_json()
 

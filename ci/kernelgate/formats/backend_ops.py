@@ -8,9 +8,7 @@ from kernelgate.evidence.cell import Problem
 from kernelgate.formats.benchmarks import benchmark, told_apart
 from kernelgate.formats.document import Document
 
-_SIGNS = re.compile(
-    r"^\s*(Backend \d+/\d+[: ]|\d+/\d+ (tests|backends) passed\s*$)| runs - +[\d.]+ us/run", re.MULTILINE
-)
+_SIGNS = re.compile(r"(?m)^\s*(Backend \d+/\d+[: ]|\d+/\d+ (tests|backends) passed\s*$)| runs - +[\d.]+ us/run")
 _BACKEND = re.compile(r"Backend \d+/\d+(?:: (.+)| \((.+)\))")
 # What a failed comparison prints may stand before the operation's name, or after it.
 _OPERATION = re.compile(r"(?:^|\s)([A-Z][A-Z0-9_]*\(\S*\)): ?(.*)")
@@ -65,10 +63,8 @@ class _Log:
         self._close()
         results = self.results
         results.groups = [CaseGroup(f"{_TOOL} {backend}".strip(), cases) for backend, cases in self.cases.items()]
-        longer = [
-            f"{backend} {timing.name}"
-            for backend, timing in zip(self.backends_of_timings, results.benchmarks, strict=True)
-        ]
+        timings = zip(self.backends_of_timings, results.benchmarks, strict=True)
+        longer = [f"{backend} {timing.name}" for backend, timing in timings]
         results.benchmarks = told_apart(results.benchmarks, longer)
         if self.is_unfinished:
             self._problem("cut-off", "its output ends before its last tally")

@@ -11,9 +11,9 @@ from dataclasses import replace
 from statistics import median
 from typing import Any, Literal
 
-from kernelgate.evidence.cases import Benchmark, Results, Spread
+from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Record
-from kernelgate.evidence.rows import Row
+from kernelgate.evidence.rows import Benchmark, Row, Spread
 from kernelgate.formats.document import Document, Malformed, Table, decimal_mark, number, to_seconds
 
 
@@ -35,9 +35,7 @@ def benchmark(
     times = tuple(_float(sample) * scale for sample in samples)
     seconds = _float(centre) * scale if centre is not None else median(times) if times else math.nan
     if error or not all(0 < time < math.inf for time in (seconds, *times)):
-        return Benchmark(
-            str(name), None, error=str(error or "it has no positive, finite time"), device=str(device or "")
-        )
+        return Benchmark(name, None, error=str(error or "it has no positive, finite time"), device=str(device or ""))
     relative, runs = _float(deviation) * scale / seconds, _float(count)
     spread = Spread(relative, int(runs)) if 0 < relative < math.inf and 1 < runs < math.inf else None
     return Benchmark(name, seconds, times, spread, rate, device=str(device or ""))
@@ -65,9 +63,8 @@ class SamplesFile(Record):
 
 def read_samples(document: Document) -> Results | None:
     """Our own samples.json, which keeps every raw sample of a throughput stage."""
-    files = [
-        SamplesFile.model_validate(record) for record in document.records if record.keys() >= {"format", "name", "rows"}
-    ]
+    records = (record for record in document.records if record.keys() >= {"format", "name", "rows"})
+    files = list(map(SamplesFile.model_validate, records))
     found = [measured for file in files for measured in as_benchmarks(file.name, file.device, file.rows)]
     return Results(benchmarks=found) if files else None
 

@@ -1,4 +1,4 @@
-"""A file's text as JSON or as a table, and the numbers and units in it. Each view is made once, for all readers."""
+"""A file's text as JSON or as a table, and the numbers and units in it. Each view is made once."""
 
 import csv
 import io
@@ -102,29 +102,10 @@ def _table(body: str, lines_above: int, header: Sequence[str], delimiter: str) -
 
 
 _SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
-_SPELLINGS = {
-    "nano": "n",
-    "micro": "u",
-    "milli": "m",
-    "µ": "u",
-    "μ": "u",
-    "seconds": "s",
-    "second": "s",
-    "secs": "s",
-    "sec": "s",
-}
-_PREFIXES = {
-    "": 1.0,
-    "k": 1e3,
-    "m": 1e6,
-    "g": 1e9,
-    "t": 1e12,
-    "p": 1e15,
-    "ki": 2.0**10,
-    "mi": 2.0**20,
-    "gi": 2.0**30,
-    "ti": 2.0**40,
-}
+_SPELLINGS = {"nano": "n", "micro": "u", "milli": "m", "µ": "u", "μ": "u"}
+_SPELLINGS |= dict.fromkeys(("seconds", "second", "secs", "sec"), "s")
+_PREFIXES = {letter: 1000.0**power for power, letter in enumerate("kmgtp", 1)}
+_PREFIXES |= {f"{letter}i": 1024.0**power for power, letter in enumerate("kmgt", 1)}
 _RATE = re.compile(r"([kmgtp]i?)?(?:b/s|bytes?/s|flop/?s|flops/s|op/?s|ops/s|hz)|(?:[a-z]+|1)/s")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([., '\u2019\xa0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 

@@ -26,10 +26,8 @@ _ESCAPED_CONTROL = re.compile(
     r"&#(?:x0*1[bB]|0*27);\[[0-9;]*[A-Za-z]|&#(?:x0*(?:[0-8bcefBCEF]|1[0-9a-fA-F])|0*(?:[0-8]|1[124-9]|2\d|3[01]));"
 )
 _VERDICTS = {"error": Result.ERROR, "failure": Result.FAILED, "skipped": Result.SKIPPED}  # worst first
-_STATUSES = dict.fromkeys(("notrun", "disabled", "skipped"), Result.SKIPPED) | {
-    "fail": Result.FAILED,
-    "failed": Result.FAILED,
-}
+_STATUSES = dict.fromkeys(("notrun", "disabled", "skipped"), Result.SKIPPED)
+_STATUSES |= dict.fromkeys(("fail", "failed"), Result.FAILED)
 # CTest reports these as skips, though nobody chose to skip them.
 _COULD_NOT_START = ("Unable to find executable", "Required Files Missing")
 _OUTPUTS = ("system-out", "system-err")
@@ -157,7 +155,7 @@ def _seconds(text: str | None) -> float:
 
 
 _ELEMENTS = {Result.ERROR: junitparser.Error, Result.FAILED: junitparser.Failure, Result.SKIPPED: junitparser.Skipped}
-_BATCH = 1000
+_NEEDS_ESCAPES = re.compile(r"[^ !#-%'-;=?-~]")
 
 
 def render(name: str, groups: Sequence[CaseGroup]) -> Iterator[str]:
@@ -167,10 +165,7 @@ def render(name: str, groups: Sequence[CaseGroup]) -> Iterator[str]:
         yield _start_tag(junitparser.TestSuite(printable(group.name)), group.cases)
         if group.properties:
             yield _xml(_properties_element(group.properties))
-        for start in range(0, len(group.cases), _BATCH):
-            batch = junitparser.Element("batch")
-            batch.extend(map(_case_element, group.cases[start : start + _BATCH]))
-            yield _xml(batch).removeprefix("<batch>").removesuffix("</batch>").replace("<testcase ", "\n  <testcase ")
+        yield from map(_case_line, group.cases)
         if group.output:
             yield _xml(junitparser.SystemOut(printable(group.output)))
         yield "\n</testsuite>"
@@ -179,17 +174,17 @@ def render(name: str, groups: Sequence[CaseGroup]) -> Iterator[str]:
 
 def _start_tag(suite: junitparser.JUnitXml | junitparser.TestSuite, cases: Sequence[Case]) -> str:
     totals = count(cases)
-    suite.tests, suite.failures, suite.errors, suite.skipped = (
-        totals.total,
-        totals.failed,
-        totals.errors,
-        totals.skipped,
-    )
+    suite.tests, suite.skipped = totals.total, totals.skipped
+    suite.failures, suite.errors = totals.failed, totals.errors
     suite.time = round(sum((case.seconds for case in cases), 0.0), 3)
     return _xml(suite).removesuffix("/>") + ">"
 
 
-def _case_element(case: Case) -> junitparser.TestCase:
+def _case_line(case: Case) -> str:
+    """A bare pass is most of a large file, and an element for each would double the collector's time."""
+    is_bare = case.result is Result.PASSED and not (case.properties or case.output)
+    if is_bare and not _NEEDS_ESCAPES.search(case.name + case.classname):
+        return f'\n  <testcase name="{case.name}" classname="{case.classname}" time="{case.seconds:.6f}"/>'
     element = junitparser.TestCase(printable(case.name), printable(case.classname), round(case.seconds, 6))
     if case.properties:
         element.append(_properties_element(case.properties))
@@ -198,7 +193,7 @@ def _case_element(case: Case) -> junitparser.TestCase:
         result.text = printable(case.details)
     if case.output:
         element.append(junitparser.SystemOut(printable(case.output)))
-    return element
+    return f"\n  {_xml(element)}"
 
 
 def _properties_element(properties: Sequence[tuple[str, str]]) -> junitparser.Properties:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kernelgate.evidence.cases import Benchmark, Results
+from kernelgate.evidence.cases import Results
+from kernelgate.evidence.rows import Benchmark
 from kernelgate.formats.benchmarks import benchmark
 from kernelgate.formats.document import Document, Malformed, Table, decimal_mark, number
 
@@ -12,13 +13,8 @@ from kernelgate.formats.document import Document, Malformed, Table, decimal_mark
 _NO_SETTING = re.compile(
     r"(avg|stddev|samples)_.*|test_time|n_(prompt|gen|depth)|model_(size|n_params)|t/s|size|params|"
 )
-_SHORT_NAMES = {
-    "ngl": "n_gpu_layers",
-    "threads": "n_threads",
-    "fa": "flash_attn",
-    "backend": "backends",
-    "sm": "split_mode",
-}
+_SHORT_NAMES = {"ngl": "n_gpu_layers", "threads": "n_threads", "fa": "flash_attn", "sm": "split_mode"}
+_SHORT_NAMES["backend"] = "backends"
 _TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: @ d(\d+))?")
 Fields = Mapping[str, Any]
 
@@ -29,9 +25,8 @@ def read(document: Document) -> Results | None:
         rows = _from_csv(table, document)
     elif not rows and not (rows := _from_markdown(document.text)):
         return None
-    return Results(
-        benchmarks=[_benchmark(row, f"{_name(row)}{suffix}") for row, suffix in zip(rows, _suffixes(rows), strict=True)]
-    )
+    names = [_name(row) + suffix for row, suffix in zip(rows, _suffixes(rows), strict=True)]
+    return Results(benchmarks=list(map(_benchmark, rows, names)))
 
 
 def _from_csv(table: Table, document: Document) -> list[Fields]:
@@ -69,14 +64,8 @@ def _markdown_row(cells: dict[str, str], at: int) -> Fields:
     prompt, generated, depth = (int(count or 0) for count in test.groups())
     rate = float(speed[0].replace(",", "."))
     nanoseconds = (prompt + generated) / rate * 1e9 if rate else 0
-    return {
-        "model_type": cells.pop("model"),
-        **cells,
-        "n_prompt": prompt,
-        "n_gen": generated,
-        "n_depth": depth,
-        "avg_ns": nanoseconds,
-    }
+    counts = {"n_prompt": prompt, "n_gen": generated, "n_depth": depth, "avg_ns": nanoseconds}
+    return {"model_type": cells.pop("model"), **cells, **counts}
 
 
 def _name(row: Fields) -> str:

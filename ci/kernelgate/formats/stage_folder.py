@@ -37,9 +37,8 @@ def write(folder: Path, evidence: Evidence, log: str) -> None:
     if log:
         write_text(folder / LOG, log)
     files = {name: file_digest(folder / name) for name in (JUNIT, SAMPLES) if (folder / name).exists()}
-    write_text(
-        folder / MANIFEST, evidence.manifest.model_copy(update={"files": files}).model_dump_json(indent=2) + "\n"
-    )
+    manifest = evidence.manifest.model_copy(update={"files": files})
+    write_text(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
 
 
 def read_folder(folder: Path) -> Evidence:

@@ -72,14 +72,11 @@ def judge_generated(
 
 def _judge_size(size: int, budget: Size, base: SizeBase | None, *, is_base: bool) -> Findings:
     if budget.bytes and size > budget.bytes:
-        yield Problem(
-            code="size-budget", message=f"its binaries have {size:,} bytes, and the budget is {budget.bytes:,}."
-        )
+        message = f"its binaries have {size:,} bytes, and the budget is {budget.bytes:,}."
+        yield Problem(code="size-budget", message=message)
     if budget.ratio and base and size > budget.ratio * base.size_bytes:
-        message = (
-            f"its binaries have {size:,} bytes and those of {base.name} {base.size_bytes:,}. "
-            f"The budget is {budget.ratio:g} times that."
-        )
+        message = f"its binaries have {size:,} bytes and those of {base.name} {base.size_bytes:,}. "
+        message += f"The budget is {budget.ratio:g} times that."
         yield Problem(code="size-budget", message=message)
     if budget.ratio and not base and not is_base:
         yield f"its size against {budget.base or 'a commit, which needs --against'}"

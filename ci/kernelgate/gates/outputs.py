@@ -80,9 +80,8 @@ def _as_text(value: object) -> str:
 
 def _require_same_names(baseline: Mapping[str, Any], candidate: Mapping[str, Any], kind: str) -> None:
     for name in sorted(baseline.keys() ^ candidate.keys()):
-        raise GateError(
-            "mismatch", f"only the {'baseline' if name in baseline else 'candidate'} arm gave the {kind} {name}."
-        )
+        side = "baseline" if name in baseline else "candidate"
+        raise GateError("mismatch", f"only the {side} arm gave the {kind} {name}.")
 
 
 def _same_bytes(name: str, baseline: bytes, candidate: bytes) -> int:
@@ -102,9 +101,8 @@ def _same_tokens(name: str, baseline: bytes, candidate: bytes) -> int:
         for at, pair in enumerate(zip_longest(tokens, actual[label])):
             if pair[0] != pair[1]:
                 a, b = ("no more" if token is None else repr(token) for token in pair)
-                raise GateError(
-                    "token-divergence", f"{label}: tokens diverge at position {at}: baseline {a}, candidate {b}."
-                )
+                message = f"{label}: tokens diverge at position {at}: baseline {a}, candidate {b}."
+                raise GateError("token-divergence", message)
     return sum(map(len, expected.values()))
 
 
@@ -142,9 +140,8 @@ def _worst_error(name: str, baseline: bytes, candidate: bytes, declared: Compare
         if (beyond := ~np.isclose(x, y, rtol, atol)).any():  # which NaN never is
             at = tuple(map(int, np.argwhere(beyond)[0]))
             count = f"{beyond.sum()} of {x.size} elements are beyond atol {atol:g} + rtol {rtol:g}"
-            raise GateError(
-                "mismatch", f"{label}: {count}. First: {list(at)} is {x[at]:.9g}, and the baseline's {y[at]:.9g}."
-            )
+            first = f"{list(at)} is {x[at]:.9g}, and the baseline's {y[at]:.9g}"
+            raise GateError("mismatch", f"{label}: {count}. First: {first}.")
         worst = max(worst, float(np.abs(x[finite := np.isfinite(y)] - y[finite]).max(initial=0)))
     return worst
 

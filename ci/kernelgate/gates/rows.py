@@ -56,9 +56,8 @@ def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterat
             message = f'{row}. Raise "budget_seconds" or "threshold", or set "allow_inconclusive".'
             yield Problem(code="inconclusive", message=message)
         if (a := row.baseline) and (b := row.candidate) and a.route != b.route and a.kernels and a.kernels == b.kernels:
-            message = (
-                f"{row.title}: routes {a.route} and {b.route} both launched {', '.join(a.kernels)}, and nothing else."
-            )
+            kernels = ", ".join(a.kernels)
+            message = f"{row.title}: routes {a.route} and {b.route} both launched {kernels}, and nothing else."
             yield Problem(code="same-kernels", message=message)
         for floor in declared.floors if row.candidate and not row.against else ():
             if _applies(floor, device) and _is_named(row, floor.row, floor.peer):

@@ -9,10 +9,7 @@ from kernelgate.harnesses.base import Harness, Job
 from kernelgate.harnesses.commands import CommandHarness
 from kernelgate.harnesses.pytest_files import PytestHarness
 
-_HARNESSES: dict[type[CaseStage], Callable[[Any, Path, Job], Harness]] = {
-    Tests: PytestHarness,
-    CommandStage: CommandHarness,
-}
+_HARNESSES: dict[type, Callable[[Any, Path, Job], Harness]] = {Tests: PytestHarness, CommandStage: CommandHarness}
 
 
 def harness_for(section: CaseStage, folder: Path, job: Job) -> Harness:

@@ -12,9 +12,9 @@ from pathlib import Path
 from kernelgate import processes
 from kernelgate.config.stages import Service
 from kernelgate.errors import GateError
-from kernelgate.evidence.cases import Benchmark, Launches
+from kernelgate.evidence.cases import Launches
 from kernelgate.evidence.cell import Arm
-from kernelgate.evidence.rows import Turn, Work
+from kernelgate.evidence.rows import Benchmark, Turn, Work
 from kernelgate.files import stamp
 from kernelgate.formats import read_results, unknown_format
 from kernelgate.harnesses.tracing import Watch
@@ -83,9 +83,8 @@ class Shell:
         try:
             results = read_results(str(file or f"what {self.subject} printed"), output)
         except GateError as error:
-            raise GateError(
-                error.code, str(error) + ' To time the command itself, ask for "wall".' * (not file)
-            ) from None
+            advice = "" if file else ' To time the command itself, ask for "wall".'
+            raise GateError(error.code, f"{error}{advice}") from None
         if results is None:
             if file:
                 raise unknown_format(str(file))

@@ -60,9 +60,8 @@ class Watch:
         _wait_for_flushes(self.folder)
         found = [*self._of_rocprof()]
         for file in sorted(self.folder.glob("*.jsonl")):
-            found += read_counters(
-                "the file $KERNELGATE_COUNTERS" if file.name == _COUNTERS else "the trace", self._new_bytes(file)
-            )
+            name = "the file $KERNELGATE_COUNTERS" if file.name == _COUNTERS else "the trace"
+            found += read_counters(name, self._new_bytes(file))
         return [seen.model_copy(update={"kernel": kernel_name(_DESCRIPTOR.sub("", seen.kernel))}) for seen in found]
 
     def _new_bytes(self, file: Path) -> bytes:
@@ -109,10 +108,8 @@ def _find_cupti() -> str:
 
 def _wait_for_flushes(trace: Path) -> None:
     """Wait for two more flushes of each traced process that still runs. The first may have begun already."""
-    waiting, deadline = (
-        {file: file.stat().st_size + 2 for file in trace.glob("*.beats")},
-        time.monotonic() + _FLUSH_SECONDS,
-    )
+    waiting = {file: file.stat().st_size + 2 for file in trace.glob("*.beats")}
+    deadline = time.monotonic() + _FLUSH_SECONDS
     while waiting := {file: size for file, size in waiting.items() if file.stat().st_size < size and _runs(file.stem)}:
         if time.monotonic() > deadline:
             raise MachineFault(f"the tracer in process {next(iter(waiting)).stem} has stopped writing.")

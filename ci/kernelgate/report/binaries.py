@@ -55,13 +55,8 @@ def change(before: int, after: int) -> str:
 
 def _size_row(name: str, build: Build, base: SizeBase | None) -> list[str]:
     against = f"{change(base.size_bytes, build.size_bytes)} over {base.name}" if base else ""
-    return [
-        name,
-        str(build.compiler or ", ".join(build.packages)),
-        f"{len(build.kernels):,}",
-        f"{build.size_bytes:,}",
-        against,
-    ]
+    built_with = str(build.compiler or ", ".join(build.packages))
+    return [name, built_with, f"{len(build.kernels):,}", f"{build.size_bytes:,}", against]
 
 
 Titled = Iterator[tuple[str, Table | None]]
@@ -124,9 +119,8 @@ def _entry(kernel: Kernel) -> dict[str, Any]:
 
 
 def _totals(what: str, totals: Sequence[Total]) -> Table:
-    return Table(
-        [what, "kernels", "code"], [[total.name, figure(total.kernels), figure(total.code_bytes)] for total in totals]
-    )
+    rows = [[total.name, figure(total.kernels), figure(total.code_bytes)] for total in totals]
+    return Table([what, "kernels", "code"], rows)
 
 
 def _title(text: str, items: Sequence[object], top: int | None) -> str:

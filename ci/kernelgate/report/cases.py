@@ -19,10 +19,8 @@ def claims(evidence: Sequence[Evidence]) -> Iterator[Block]:
                 suites.setdefault((stage.prefix, where), {}).setdefault(claim, []).append(case)
     for (suite, where), statements in suites.items():
         yield Paragraph(f"{where}.", lead=suite)
-        yield Table(
-            ["claim", "result", "measured"],
-            [[claim, [_badge(cases)], "; ".join(_figures(cases))] for claim, cases in statements.items()],
-        )
+        rows = [(claim, [_badge(cases)], "; ".join(_figures(cases))) for claim, cases in statements.items()]
+        yield Table(["claim", "result", "measured"], rows)
 
 
 def _badge(cases: Sequence[Case]) -> Badge:
@@ -76,9 +74,8 @@ def flaky_cases(collection: Collection) -> Iterator[Block]:
         case for group in collection.groups for case in group.cases if case.properties and case.values(Property.FLAKY)
     ]
     if cells or cases:
-        yield Items(
-            [*cells, *(f"{case.classname} {case.name} failed, and passed when it was run again." for case in cases)]
-        )
+        again = [f"{case.classname} {case.name} failed, and passed when it was run again." for case in cases]
+        yield Items([*cells, *again])
 
 
 def case_counts(collection: Collection) -> Iterator[Block]:
@@ -89,13 +86,8 @@ def case_counts(collection: Collection) -> Iterator[Block]:
     for name, cases in by_name.items():
         totals, routes = count(cases), ", ".join(f"{route} {n}" for route, n in sorted(count_routes(cases).items()))
         figures = (totals.passed, totals.failed + totals.errors, totals.skipped)
-        rows.append(
-            [
-                name,
-                *(f"{figure:,}" for figure in figures),
-                routes or ("see Launches" if name in proven else "route not proven"),
-            ]
-        )
+        per_route = routes or ("see Launches" if name in proven else "route not proven")
+        rows.append([name, *(f"{figure:,}" for figure in figures), per_route])
     if rows:
         yield Table(["cases of", "passed", "failed", "skipped", "per route"], rows)
 
@@ -112,9 +104,8 @@ def agreements(evidence: Sequence[Evidence]) -> Iterator[Block]:
             rows.append([where, "byte-identical", str(len(values)), f"{sum(n for n, _ in values):,.0f} bytes"])
         if values := measured(stage.cases, Property.EXACT_TOKENS):
             margins = [margin for margin, _ in measured(stage.cases, Property.LOGIT_MARGIN)]
-            figure = f"{sum(n for n, _ in values):.0f} tokens" + (
-                f", least logit margin {min(margins):.3g}" if margins else ""
-            )
+            figure = f"{sum(n for n, _ in values):.0f} tokens"
+            figure += f", least logit margin {min(margins):.3g}" if margins else ""
             rows.append([where, "token-exact", str(len(values)), figure])
         for said, times in Counter(said for case in stage.cases for said in case.values(Property.FIELD)).items():
             rows.append([where, "in every record", str(times), said])

@@ -59,9 +59,8 @@ class Axis:
 
     @property
     def ticks(self) -> list[float]:
-        step = next(
-            (step for step in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1) if (self.high - self.low) / step <= 7), None
-        )
+        steps = 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1
+        step = next((step for step in steps if (self.high - self.low) / step <= 7), None)
         if step is None:
             powers = range(math.ceil(math.log2(self.low)), math.floor(math.log2(self.high)) + 1)
             return [2.0**power for power in powers[:: len(powers) // 8 + 1]]

@@ -67,10 +67,8 @@ def _more(total: int, shown: int) -> Iterator[str]:
 def _cell(cell: str | Sequence[Badge]) -> str:
     if isinstance(cell, str):
         return _text(cell)
-    return "<br>".join(
-        f"{_MARKS[badge.tone]} {_text(badge.text)}" + (f" ({_text(badge.note)})" if badge.note else "")
-        for badge in cell
-    )
+    texts = ((badge, f" ({_text(badge.note)})" if badge.note else "") for badge in cell)
+    return "<br>".join(f"{_MARKS[badge.tone]} {_text(badge.text)}{note}" for badge, note in texts)
 
 
 def _cut(text: str, most: int) -> str:

@@ -1,6 +1,6 @@
 """What the report says, failures first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from kernelgate.collect import Collection
 from kernelgate.evidence.cases import Result
@@ -37,9 +37,7 @@ def outline(collection: Collection) -> Page:
         "Not measured": _not_measured(collection),
         "Reproduce": [Code(list(dict.fromkeys(stage.manifest.reproduce for stage in evidence)))] if evidence else [],
     }
-    filled: dict[str, Sequence[Block]] = {
-        title: listed for title, blocks in sections.items() if (listed := list(blocks))
-    }
+    filled = {title: listed for title, blocks in sections.items() if (listed := list[Block](blocks))}
     return Page(_VERDICTS[collection.exit_code], list(_facts(collection)), filled)
 
 
@@ -69,15 +67,10 @@ def _matrix(collection: Collection) -> Iterator[Block]:
     for stage in collection.evidence:
         cell, status = stage.manifest.cell, stage.manifest.status
         notes = [cell.level.value] * (stage.manifest.has_result and cell.level is not Level.BUILT)
-        notes += [f"on {stage.device}"] * (cell.level is Level.STAND_IN) + ["some cases"] * bool(
-            stage.manifest.selection
-        )
+        notes += [f"on {stage.device}"] * (cell.level is Level.STAND_IN)
+        notes += ["some cases"] * bool(stage.manifest.selection)
         notes += [f"shard {cell.shard}"] * bool(cell.shard)
-        badge = (
-            Badge("flaky", "warning", ", ".join(notes))
-            if stage.flaky
-            else Badge(status, TONES[status], ", ".join(notes))
-        )
+        badge = Badge("flaky" if stage.flaky else status, "warning" if stage.flaky else TONES[status], ", ".join(notes))
         arch = f"{cell.arch} (contributed)" if stage.contributed else cell.arch
         lines.setdefault((arch, cell.subject), {}).setdefault(cell.stage, []).append(badge)
     for gap in collection.gaps:
@@ -98,7 +91,5 @@ def _not_measured(collection: Collection) -> Iterator[Block]:
         gaps.append("the commit, device and route behind loose result files, which have no manifest")
     if not collection.may_be_empty:
         gaps.append("whether all that should have run did, because no plan was given")
-    yield Items(
-        [f"{gap[:1].upper()}{gap[1:]}." if " / " not in gap else f"{gap}." for gap in gaps]
-        or ["Nothing that was declared."]
-    )
+    sentences = [f"{gap[:1].upper()}{gap[1:]}." if " / " not in gap else f"{gap}." for gap in gaps]
+    yield Items(sentences or ["Nothing that was declared."])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -70,7 +70,7 @@ Block = Paragraph | Table | Items | Code | Failures | Plots
 class Page:
     verdict: Badge
     facts: Sequence[str]
-    sections: dict[str, Sequence[Block]]
+    sections: Mapping[str, Sequence[Block]]
 
 
 ERRORS = (Property.RELATIVE_L2, Property.CALC_DIFF, Property.ABSOLUTE_ERROR)
@@ -119,11 +119,9 @@ def key_figure(evidence: Evidence) -> str:
     if manifest.status is Status.NOT_RUN:
         return ", ".join(gap.partition("because ")[2] for gap in manifest.not_measured[:1])
     if manifest.cell.stage is Stage.BUILD and (build := manifest.build):
-        made = plural(len(build.kernels), "kernel") if build.kernels else plural(len(build.binaries), "file")
-        return (
-            ", ".join(filter(None, [made * bool(build.binaries), str(build.compiler or ""), *build.packages]))
-            or "its sources"
-        )
+        contents = plural(len(build.kernels), "kernel") if build.kernels else plural(len(build.binaries), "file")
+        parts = [contents * bool(build.binaries), str(build.compiler or ""), *build.packages]
+        return ", ".join(filter(None, parts)) or "its sources"
     if gated := [row for row in evidence.rows if not row.is_outside]:
         verdicts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in gated).items())
         compared = by_comparison([row for row in gated if row.ratio and not row.against])

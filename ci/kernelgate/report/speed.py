@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernelgate.evidence.cases import Benchmark
 from kernelgate.evidence.manifest import Evidence
-from kernelgate.evidence.rows import Row, Samples, Verdict
+from kernelgate.evidence.rows import Benchmark, Row, Samples, Verdict
 from kernelgate.report.page import (
     Badge,
     Block,

@@ -14,10 +14,10 @@ from kernelgate.binaries import read_kernels
 from kernelgate.builders import toolchains
 from kernelgate.builders.base import describe_binary
 from kernelgate.builders.toolchains.base import ROLES, Unit
-from kernelgate.config.archs import ARCHS, Arch, Vendor
+from kernelgate.config.archs import ARCHS, Arch
 from kernelgate.errors import KernelgateError, MachineFault
 from kernelgate.evidence.manifest import Build, Role
-from kernelgate.executors import VENDORS, amd_sysfs, nvml, open_backend
+from kernelgate.executors import VENDORS, open_backend
 from kernelgate.executors.base import BaseBackend, Card, Launch
 
 _MIB = 1 << 20
@@ -28,7 +28,7 @@ _FACTOR = 3.0
 
 def check(arch: Arch, identities: Collection[str]) -> None:
     # Check the memory first, since starting the runtime takes memory too.
-    cards = amd_sysfs.cards() if arch.vendor is Vendor.AMD else nvml.cards()
+    cards = VENDORS[arch.vendor].cards()
     require_idle(card for card in cards if card.identity in identities)
     survey = VENDORS[arch.vendor].survey(arch)
     if (seen := {gpu.identity for gpu in survey.gpus}) != set(identities):

@@ -47,9 +47,8 @@ class Buffer:
         values = self._whole() if picked is None else self._rows(picked)
         # A byte or two can hold the poison by right, unless that makes a NaN.
         if self._poison is not None and not partial and values.size:
-            untouched = (
-                as_bits(values) == as_bits(np.full(self.dtype.itemsize, self._poison, np.uint8).view(self.dtype))[0]
-            )
+            poison = np.full(self.dtype.itemsize, self._poison, np.uint8).view(self.dtype)
+            untouched = as_bits(values) == as_bits(poison)[0]
             if untouched.any() and (self.dtype.itemsize >= 4 or np.isnan(values[untouched]).any()):
                 first = worst_index(untouched)
                 where = f"first at {[picked[first[0]], *first[1:]] if picked else first} of shape {list(self.shape)}"

@@ -35,9 +35,8 @@ def assert_close(actual: ArrayLike, expected: ArrayLike, *, atol: float, rtol: f
     record.current().note_comparison(Property.ABSOLUTE_ERROR, float(error.max()))
     excess = error - (atol + rtol * np.abs(y))
     if beyond := np.count_nonzero(~(excess <= 0)):
-        message = (
-            f"{beyond} of {x.size} elements are beyond atol {atol:g} + rtol {rtol:g}. Worst: {_show(excess, x, y)}"
-        )
+        message = f"{beyond} of {x.size} elements are beyond atol {atol:g} + rtol {rtol:g}. "
+        message += f"Worst: {_show(excess, x, y)}"
         raise CheckFailed("mismatch", message)
 
 

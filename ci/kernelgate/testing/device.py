@@ -109,9 +109,8 @@ class Device(BaseDevice):
         with self.arm(arm), self._backend.holding_launches():
             result = work()
         if self._has_float_input and not self._has_varied_input:
-            raise CheckFailed(
-                "constant-inputs", "every floating-point input is constant, and such data runs faster than real."
-            )
+            message = "every floating-point input is constant, and such data runs faster than real."
+            raise CheckFailed("constant-inputs", message)
         launches = self._launched[first:]
 
         def replay() -> object:

@@ -17,9 +17,7 @@ _SESSION = "kernelgate-session"
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("kernelgate")
-    group.addoption(
-        "--kernelgate-arch", metavar="ARCH", help="build the suite for ARCH and run it, writing no evidence"
-    )
+    group.addoption("--kernelgate-arch", metavar="ARCH", help="build the suite for ARCH and run it, with no evidence")
     group.addoption("--kernelgate-variant", default="default", metavar="NAME", help="the variant to build")
     group.addoption("--kernelgate-seed", type=int, default=0, metavar="N", help="the seed of the rng fixture")
     group.addoption("--kernelgate-assignment", type=Path, help="how `kernelgate run` hands over a stage")

@@ -189,17 +189,13 @@ def _case(reports: Sequence[Report], error: BaseException | None, properties: Se
     result, message, details = Result.PASSED, "", ""
     if decisive and decisive.skipped:
         result = Result.SKIPPED
-        reason = (
-            decisive.longrepr[2]
-            if isinstance(decisive.longrepr, tuple)
-            else f"xfail: {getattr(decisive, 'wasxfail', '')}"
-        )
+        xfail = f"xfail: {getattr(decisive, 'wasxfail', '')}"
+        reason = decisive.longrepr[2] if isinstance(decisive.longrepr, tuple) else xfail
         message = reason.removeprefix("Skipped: ")
     elif decisive:
         result, details = Result.FAILED if decisive.when == "call" else Result.ERROR, decisive.longreprtext
-        message = (
-            f"{type(error).__name__}: {error}" if error else details.strip().rpartition("\n")[2].removeprefix("E ")
-        )
+        last_line = details.strip().rpartition("\n")[2].removeprefix("E ")
+        message = f"{type(error).__name__}: {error}" if error else last_line
         if isinstance(error, KernelgateError):
             message, properties = str(error), [*properties, (Property.CAUSE.value, error.code)]
     return Case(

@@ -13,13 +13,12 @@ from kernelgate.binaries.names import kernel_name
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Arm
 from kernelgate.evidence.rows import Mode, Row, Turn, Work
-from kernelgate.executors import current
 from kernelgate.harnesses.journal import Assignment
 from kernelgate.testing import record
 from kernelgate.testing.base_device import BaseDevice, applied
 from kernelgate.timing import Pair, Workload, on_gpu, on_host
 from kernelgate.timing.sampling import Policy
-from kernelgate.timing.stopwatch import host_sample, samples, time_on_gpu
+from kernelgate.timing.stopwatch import current_device, host_sample, peak_bytes_of, samples, time_on_gpu
 
 T = TypeVar("T")
 
@@ -30,9 +29,7 @@ class TorchDevice(BaseDevice):
         self._gpu, self._launched = assignment.job.gpu, Counter[str]()
         self._is_profiling = False
         if self._gpu and not torch.cuda.is_available():
-            raise MachineFault(
-                f"PyTorch {torch.__version__} cannot use the {self._gpu.name}. Install a build that can."
-            )
+            raise MachineFault(f"PyTorch {torch.__version__} cannot use the {self._gpu.name}. Install one that can.")
         if self._gpu:
             torch.cuda.set_device(self._gpu.index)
 
@@ -69,12 +66,12 @@ class TorchDevice(BaseDevice):
             if timing.mode is not Mode.COLD:
                 work()  # which may compile
             if self._gpu:
-                seconds, conditions = time_on_gpu(*current.device(), keeping, timing, launches_itself=True)
+                seconds, conditions = time_on_gpu(*current_device(), keeping, timing, launches_itself=True)
             else:
                 seconds, conditions = samples(lambda: host_sample(keeping), timing), None
         before = self._launched.copy()
         with self.arm(arm):
-            peak_bytes = current.peak_bytes(work)
+            peak_bytes = peak_bytes_of(work)
         workload = Workload(arm, work, amounts, tuple(sorted(self._launched - before)), peak_bytes=peak_bytes)
         return last[0], workload.turn(seconds, warm_ups=timing.warm_ups, conditions=conditions)
 
@@ -86,7 +83,7 @@ class TorchDevice(BaseDevice):
         return Workload(arm, work, amounts, tuple(sorted(self._launched - before)))
 
     def _interleave(self, pair: Pair, policy: Policy) -> Row:
-        return on_gpu(*current.device(), pair, policy) if self._gpu else on_host(pair, policy)
+        return on_gpu(*current_device(), pair, policy) if self._gpu else on_host(pair, policy)
 
     def _conclude(self) -> None:
         self._synchronize()

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from kernelgate.evidence.cell import Arm
 from kernelgate.evidence.manifest import Gpu
 from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Row, Turn, Work, read_threshold
-from kernelgate.executors import current, read_conditions
+from kernelgate.executors import read_conditions
 from kernelgate.executors.base import BaseBackend
 from kernelgate.timing.sampling import Policy, sample
 from kernelgate.timing.statistics import ERROR_RATE
-from kernelgate.timing.stopwatch import host_sample, stopwatch, warm_up
+from kernelgate.timing.stopwatch import current_device, host_sample, open_stopwatch, peak_bytes_of, warm_up
 
 __all__ = ["ab"]
 
@@ -60,9 +60,9 @@ def ab(
     work = Work(flops=flops, bytes=bytes, tokens=tokens)
     pair = Workload(Arm("baseline", None), baseline, work), Workload(Arm("candidate", None), candidate, work)
     if on == "gpu":
-        backend, gpu = current.device()
+        backend, gpu = current_device()
         for workload in pair:
-            workload.peak_bytes = current.peak_bytes(workload)
+            workload.peak_bytes = peak_bytes_of(workload)
         row = on_gpu(backend, gpu, pair, policy, warm_ups)
     else:
         row = on_host(pair, policy, warm_ups)
@@ -101,7 +101,7 @@ def on_host(pair: Pair, policy: Policy, warm_ups: int | None = None) -> Row:
 
 def on_gpu(backend: BaseBackend, gpu: Gpu, pair: Pair, policy: Policy, warm_ups: int | None = None) -> Row:
     """Each workload has been called before, since a first call may compile or allocate."""
-    with stopwatch(backend, policy.mode) as watch:
+    with open_stopwatch(backend, policy.mode) as watch:
         for workload in (workload for workload in pair if workload.launches_itself):
             watch.require_all_timed(workload, f'arm "{workload.arm.name}"')
         before = read_conditions(backend.arch, gpu, own_processes=1)

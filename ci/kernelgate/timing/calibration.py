@@ -10,8 +10,8 @@ from statistics import median
 from typing import Literal
 
 from kernelgate.evidence.rows import Row, Verdict
-from kernelgate.executors import current
 from kernelgate.timing import ab
+from kernelgate.timing.stopwatch import current_device
 
 Scaled = Callable[[float], Callable[[], object]]  # from a share of the usual amount of work to that work
 On = Literal["gpu", "host"]
@@ -71,7 +71,7 @@ def _workloads(on: On) -> Iterator[dict[str, Scaled]]:
         yield {"a Python loop": lambda share: lambda: sum(range(int(100_000 * share)))}
         return
     # Filling memory needs no compiler, and its amount can be set to a fraction of a percent.
-    backend, _ = current.device()
+    backend, _ = current_device()
     buffer = backend.allocate(2 * max(_FILL_MIB) << 20)
 
     def fill(mib: int, share: float) -> Callable[[], None]:

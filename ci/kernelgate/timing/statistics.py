@@ -10,8 +10,7 @@ from itertools import pairwise
 from statistics import fmean, median, stdev
 
 from kernelgate.errors import UsageError
-from kernelgate.evidence.cases import Benchmark
-from kernelgate.evidence.rows import Interval, Row, Samples, Verdict
+from kernelgate.evidence.rows import Benchmark, Interval, Row, Samples, Verdict
 
 ERROR_RATE = 0.01  # the chance that any interval of a run misses its true ratio
 _TRIM = 0.2  # of the rounds at each end: an interrupt or a neighbour spoils a round by any amount

@@ -1,15 +1,17 @@
-"""Samples of one piece of work, on a GPU or on the host."""
+"""Samples of one piece of work: on the host, on a given GPU, or on the GPU and stream that are already in use."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from statistics import median
 
-from kernelgate.config.archs import Vendor
-from kernelgate.errors import GateError
+from kernelgate.config.archs import ARCHS, Arch, Vendor
+from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.manifest import Gpu
 from kernelgate.evidence.rows import Conditions, Mode, Timing
-from kernelgate.executors import read_conditions
+from kernelgate.executors import VENDORS, open_backend, read_conditions
 from kernelgate.executors.base import BaseBackend
 
 Timeable = Callable[[], object]
@@ -80,9 +82,8 @@ class Stopwatch:
             found = "it queued nothing on the timed stream"
         else:
             return
-        raise GateError(
-            "escaped-work", f"{name} escapes the timer: {found}. Make the current stream wait for the others."
-        )
+        advice = "Make the current stream wait for the others."
+        raise GateError("escaped-work", f"{name} escapes the timer: {found}. {advice}")
 
     def _attempt(self, work: Timeable) -> tuple[float, bool]:
         for _ in range(self._lead):
@@ -104,7 +105,7 @@ class Stopwatch:
 
 
 @contextmanager
-def stopwatch(backend: BaseBackend, mode: Mode) -> Iterator[Stopwatch]:
+def open_stopwatch(backend: BaseBackend, mode: Mode) -> Iterator[Stopwatch]:
     buffer = backend.allocate(_FLUSH_BYTES[backend.arch.vendor])
     try:
         yield Stopwatch(backend, mode, buffer)
@@ -121,7 +122,7 @@ def time_on_gpu(
 ) -> tuple[list[float], Conditions]:
     """Work that `launches_itself` may use a stream that the timer does not see, so that is checked first."""
     read_conditions(backend.arch, gpu, own_processes=1)
-    with stopwatch(backend, timing.mode) as watch:
+    with open_stopwatch(backend, timing.mode) as watch:
         if launches_itself and timing.mode is not Mode.COLD:
             watch.require_all_timed(work, "the work")
         return samples(lambda: watch.sample(work), timing), read_conditions(backend.arch, gpu, own_processes=1)
@@ -142,3 +143,53 @@ def _is_enough(seconds: Sequence[float], timing: Timing) -> bool:
     if timing.samples:
         return len(seconds) >= timing.samples
     return len(seconds) >= _MOST_SAMPLES or (len(seconds) >= _FEWEST_SAMPLES and sum(seconds) >= _SAMPLE_SECONDS)
+
+
+def torch_is_in_use() -> bool:
+    return "torch" in sys.modules and bool(sys.modules["torch"].cuda.is_available())
+
+
+def current_gpu() -> Gpu | None:
+    found = _search(*_whereabouts()[:2])
+    return None if isinstance(found, str) else found[1]
+
+
+def current_device() -> tuple[BaseBackend, Gpu]:
+    vendors, index, stream = _whereabouts()
+    if isinstance(found := _search(vendors, index), str):
+        raise MachineFault(f'there is no GPU to time on: {found}. For work on the host, pass on="host".')
+    backend = open_backend(*found)
+    backend.stream = stream
+    return backend, found[1]
+
+
+def peak_bytes_of(work: Callable[[], object]) -> int | None:
+    """Run it once, and give the most that PyTorch allocated for it on the GPU."""
+    cuda = sys.modules["torch"].cuda if torch_is_in_use() else None
+    if cuda:
+        cuda.reset_peak_memory_stats()
+    held = cuda.memory_allocated() if cuda else 0
+    work()
+    return cuda.max_memory_allocated() - held if cuda else None
+
+
+def _whereabouts() -> tuple[tuple[Vendor, ...], int, int]:
+    """The vendors to ask, the device's index, and the stream."""
+    if not torch_is_in_use():
+        return tuple(VENDORS), 0, 0
+    torch = sys.modules["torch"]
+    vendor = Vendor.AMD if torch.version.hip else Vendor.NVIDIA
+    return (vendor,), torch.cuda.current_device(), torch.cuda.current_stream().cuda_stream
+
+
+@cache
+def _search(vendors: tuple[Vendor, ...], index: int) -> tuple[Arch, Gpu] | str:
+    """The GPU, or why there is none."""
+    absences = []
+    for vendor in vendors:
+        unknown = Arch("any", vendor, 0, 0)  # timing needs no arch's limits, so every GPU will do
+        survey = VENDORS[vendor].survey(unknown)
+        if index < len(survey.gpus):
+            return ARCHS.get(survey.gpus[index].arch, unknown), survey.gpus[index]
+        absences.append(survey.absence)
+    return "; ".join(absences)

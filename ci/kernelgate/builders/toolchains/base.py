@@ -49,10 +49,8 @@ class Unit:
         ours |= {} if self.arch.is_known else {"KG_SHARED_LIMIT_IS_UNKNOWN": 1}
         # Relative, so that the binary does not depend on where the project is checked out.
         include = [os.path.relpath(folder.resolve(), self.source.parent.resolve()) for folder in self.include]
-        return [
-            *(f"-I{folder}" for folder in (*include, self.headers)),
-            *(f"-D{name}={value}" for name, value in {**ours, **self.defines}.items()),
-        ]
+        defines = [f"-D{name}={value}" for name, value in {**ours, **self.defines}.items()]
+        return [*(f"-I{folder}" for folder in (*include, self.headers)), *defines]
 
     def output(self, folder: Path, suffix: str) -> Path:
         return folder / f"{self.source.stem}{suffix}"

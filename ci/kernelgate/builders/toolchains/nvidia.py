@@ -26,9 +26,8 @@ class Nvcc:
 
     def dependencies(self, unit: Unit) -> list[Path]:
         """nvcc's own -M lists the headers of the host's pass. With -E, its preprocessor sees the device's macros."""
-        return unit.files_in_rule(
-            lambda rule: [*self._front_end(unit), "-E", "-Xcompiler=-MD", "-o", rule.with_suffix(".i")]
-        )
+        command = [*self._front_end(unit), "-E", "-Xcompiler=-MD", "-o"]
+        return unit.files_in_rule(lambda rule: [*command, rule.with_suffix(".i")])
 
     def compile(self, unit: Unit, folder: Path) -> None:
         ptx, target = unit.output(folder, ".ptx"), unit.arch.target

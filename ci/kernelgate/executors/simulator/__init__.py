@@ -36,18 +36,10 @@ class Library:
             if symbol["st_value"] != anchor
         ]
 
-    def run(
-        self,
-        kernel: Kernel,
-        grid: Sequence[int],
-        block: Sequence[int],
-        shared_bytes: int,
-        arguments: int,
-        buffers: Sequence[Region],
-    ) -> None:
-        dynamic = self._code.kg_dynamic_shared_address()
+    def run(self, launch: Launch, buffers: Sequence[Region]) -> None:
+        kernel, dynamic = launch.kernel, self._code.kg_dynamic_shared_address()
         regions = [
-            Region("dynamic shared memory", dynamic, shared_bytes, shared=True),
+            Region("dynamic shared memory", dynamic, launch.shared_bytes, shared=True),
             *(Region(name, dynamic + offset, size, shared=True) for name, offset, size in self._static_shared),
             *buffers,
         ]
@@ -55,10 +47,11 @@ class Library:
             *(abi.CRegion(region.start, region.size, region.shared) for region in regions)
         )
         entry = ctypes.cast(self._code[abi.ENTRY_PREFIX + kernel.symbol], ctypes.c_void_p)
-        launch = abi.Launch(entry, arguments, abi.Dim3(*grid), abi.Dim3(*block), table, len(regions))
-        self._code.kg_launch(ctypes.byref(launch))
-        if launch.finding.cause != abi.Cause.NONE:
-            raise explain(launch.finding, kernel.name, regions, partial(source_line, self._path), self._wave_size)
+        sizes = abi.Dim3(*launch.grid), abi.Dim3(*launch.block)
+        call = abi.CLaunch(entry, launch.argument_table, *sizes, table, len(regions))
+        self._code.kg_launch(ctypes.byref(call))
+        if call.finding.cause != abi.Cause.NONE:
+            raise explain(call.finding, kernel.name, regions, partial(source_line, self._path), self._wave_size)
 
 
 # Untouched address space on each side of a buffer, so that an overrun lands in no other buffer.
@@ -112,7 +105,7 @@ class Backend(BaseBackend):
 
     def _launch(self, function: Library, launch: Launch) -> None:
         regions = [replace(region, name=_name(region, launch)) for region, _ in reversed(self._buffers.values())]
-        function.run(launch.kernel, launch.grid, launch.block, launch.shared_bytes, launch.argument_table, regions)
+        function.run(launch, regions)
 
 
 def _name(region: Region, launch: Launch) -> str:

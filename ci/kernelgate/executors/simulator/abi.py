@@ -55,7 +55,7 @@ class CFinding(ctypes.Structure):
     )
 
 
-class Launch(ctypes.Structure):
+class CLaunch(ctypes.Structure):
     _fields_ = (
         ("entry", ctypes.c_void_p),
         ("arguments", ctypes.c_void_p),

@@ -46,10 +46,8 @@ def explain(
         case Cause.OUT_OF_BOUNDS:
             code, what = "out-of-bounds", f"{access}, out of bounds."
         case Cause.BAD_INDEX:
-            code, what = (
-                "out-of-bounds",
-                f"uses index {ctypes.c_int32(finding.address).value}, out of an array's bounds.",
-            )
+            index = ctypes.c_int32(finding.address).value
+            code, what = "out-of-bounds", f"uses index {index}, out of an array's bounds."
         case Cause.UNWRITTEN:
             code = "unwritten-shared"
             what = f"{access}, which nothing has written yet. A store, a barrier or a wait for a copy is missing."
