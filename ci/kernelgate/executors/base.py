@@ -108,6 +108,10 @@ class BaseBackend(ABC):
     @abstractmethod
     def fill(self, address: int, byte: int, size: int) -> None: ...
 
+    def poison(self, address: int, byte: int, size: int) -> None:
+        """Fill an output with bytes that are not data. The simulator reports a kernel that uses them."""
+        self.fill(address, byte, size)
+
     @abstractmethod
     def synchronize(self) -> None: ...
 

@@ -31,7 +31,7 @@ class Buffer:
         self._start: int | None = backend.allocate(max(1, self._size + 2 * self._guard))
         if self._poison is not None:
             backend.fill(self._start, _GUARD, self._size + 2 * self._guard)
-            backend.fill(self.address, self._poison, self._size)
+            backend.poison(self.address, self._poison, self._size)
 
     @property
     def address(self) -> int:
