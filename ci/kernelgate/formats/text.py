@@ -2,7 +2,11 @@
 
 import codecs
 import re
+from pathlib import Path
 
+from kernelgate.errors import GateError
+
+MAX_FILE_BYTES = 256 << 20
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -14,6 +18,20 @@ _DECLARED = re.compile(rb"\s*<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
 _MULTIBYTE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def read_limited(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """The bytes of a file or a pipe. Raises GateError past the limit, and OSError where the file cannot be read."""
+    if path.stat().st_size <= limit:
+        with path.open("rb") as file:  # a pipe states no size, and a file may still grow
+            data = file.read(limit + 1)
+        if len(data) <= limit:
+            return data
+    raise too_large(str(path), limit)
+
+
+def too_large(name: str, limit: int = MAX_FILE_BYTES) -> GateError:
+    return GateError("too-large", f"{name} is larger than the limit of {limit >> 20:,} MiB, so it was not read.")
 
 
 def decode(data: bytes) -> str:
