@@ -18,9 +18,10 @@ from kernelgate.evidence.manifest import Evidence, Plan
 from kernelgate.evidence.rows import Benchmark
 from kernelgate.formats import first_mistake
 from kernelgate.formats.benchmarks import as_benchmarks
-from kernelgate.formats.text import decode
+from kernelgate.formats.text import decode, read_limited
 
 PROOF = "route_proof"  # a property of a group whose routes were proven for all its cases together
+MAX_PLAN_BYTES = 64 << 20
 _NAMED_FAILURES = 200  # the JUnit file has them all
 
 
@@ -129,7 +130,7 @@ def _add_contributed(found: Gathered, from_others: Gathered) -> None:
 
 def read_plan(file: Path) -> Plan:
     try:
-        return Plan.model_validate_json(decode(file.read_bytes()))
+        return Plan.model_validate_json(decode(read_limited(file, MAX_PLAN_BYTES)))
     except OSError as error:
         cause = str(error.strerror)
     except ValidationError as error:

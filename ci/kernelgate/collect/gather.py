@@ -24,9 +24,8 @@ from kernelgate.evidence.manifest import Evidence
 from kernelgate.files import PRIVATE
 from kernelgate.formats import read_results, stage_folder, unknown_format, unreadable
 from kernelgate.formats.stage_folder import LOCAL
-from kernelgate.formats.text import decode
+from kernelgate.formats.text import MAX_FILE_BYTES, decode, read_limited, read_stream, too_large
 
-MAX_FILE_BYTES = 256 << 20
 MAX_UNZIPPED_BYTES = 2 << 30  # of one zip, with the zips inside it
 MAX_ZIP_DEPTH = 3
 MAX_ZIP_MEMBERS = 100_000
@@ -43,10 +42,10 @@ class Source:
     def read(self, limit: int | None = None) -> bytes:
         """The whole file, or its first `limit` bytes."""
         if limit is None and self.size > MAX_FILE_BYTES:
-            raise GateError("too-large", f"{self.path} has {self.size:,} bytes, over the limit of {MAX_FILE_BYTES:,}.")
+            raise too_large(str(self.path))
         try:
             with self.opener() as file:
-                return file.read(limit or MAX_FILE_BYTES)
+                return file.read(limit) if limit else read_stream(str(self.path), file)
         except _ZIP_ERRORS as error:
             raise unreadable(str(self.path), getattr(error, "strerror", None) or str(error)) from None
 
@@ -92,12 +91,14 @@ class Walk:
         self._unzipped = 0
         try:
             if file.exists() and not file.is_file():  # a pipe can be read only once
-                data = Source(PurePosixPath(file), 0, lambda: file.open("rb")).read()
+                data = read_limited(file)
                 source = Source(PurePosixPath(file), len(data), partial(io.BytesIO, data), is_named)
             else:
                 source = Source(PurePosixPath(file.as_posix()), file.stat().st_size, lambda: file.open("rb"), is_named)
         except OSError as error:
             self.problems.append(Problem.of(unreadable(str(file), str(error.strerror))))
+        except GateError as error:
+            self.problems.append(Problem.of(error))
         else:
             yield from self._expanded(source, depth=0)
 
@@ -148,7 +149,13 @@ _OURS = re.compile(
     rf'|<!doctype html>\s*<!-- {MERGED} -->|\{{\s*"format": \d+,\s*"run": [^{{]*"cells"'
 )
 _MANIFEST = re.compile(r'(?s)(?=.*"kernelgate"\s*:)(?=.*"format"\s*:)')
-_RESULT_WORDS = re.compile(r'<testsuite|avg_ns|t/s|"(benchmarks|results|rows)"|\bunit\b', re.IGNORECASE)
+# What only a result holds. A log may well say "unit tests" or "3 it/s".
+_RESULT_WORDS = re.compile(
+    r'<testsuite|avg_ns|\|\s*t/s\s*\||"(benchmarks|results|rows|unit|request_throughput)"\s*:|test_backend_ops'
+    r'|(^|[,;|\t]) *"?(unit|op_params|request_throughput)"? *($|[,;|\t])',
+    re.IGNORECASE | re.MULTILINE,
+)
+_LOG_HEAD_BYTES = 1 << 20  # of a file over the limit, to tell a log from a result
 _RESULT_SUFFIXES = (".xml", ".json", ".jsonl", ".csv", ".zip")
 
 
@@ -228,7 +235,8 @@ def _loose(source: Source) -> list[tuple[bytes, Results]]:
     if is_result_like and not decode(head).strip() and source.size <= HEAD_BYTES:
         raise unreadable(name, "it is empty")
     is_binary = b"\0\0\0\0" in head
-    data = source.read() if is_result_like or not is_binary else b""
+    is_other = not is_result_like and (is_binary or _is_long_log(source))
+    data = b"" if is_other else source.read()
     if results := _read(name, data, must_be_sound=is_result_like):
         if results == Results():
             results.not_measured.append(f"anything in {source.path.name}, which holds no case and no benchmark")
@@ -236,6 +244,16 @@ def _loose(source: Source) -> list[tuple[bytes, Results]]:
     if source.is_named or source.path.suffix == ".zip" or (is_result_like and is_binary):
         raise unknown_format(name)
     return [(b"", Results(not_measured=[f"anything in {source.path.name}, which is of no known format"]))]
+
+
+def _is_long_log(source: Source) -> bool:
+    """A file over the limit is an error only if it begins like a result."""
+    if source.size <= MAX_FILE_BYTES:
+        return False
+    try:
+        return _read(str(source.path), source.read(_LOG_HEAD_BYTES), must_be_sound=False) is None
+    except GateError:
+        return False
 
 
 def _read(name: str, data: bytes, *, must_be_sound: bool) -> Results | None:

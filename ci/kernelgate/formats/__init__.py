@@ -4,13 +4,14 @@ from pydantic import ValidationError
 
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Results
-from kernelgate.formats import backend_ops, benchmarks, junit, llama_bench
+from kernelgate.formats import backend_ops, benchmarks, junit, llama_bench, vllm_bench
 from kernelgate.formats.document import Document, Malformed
 from kernelgate.formats.text import decode
 
 _READERS = {
     "JUnit XML": junit.read,
     "test-backend-ops": backend_ops.read,  # before the JSON readers, which a line of its log could stop
+    "vllm bench": vllm_bench.read,  # before any reader that would take the times of failed requests
     "kernelgate samples": benchmarks.read_samples,
     "nvbench": benchmarks.read_nvbench,
     "pytest-benchmark": benchmarks.read_pytest_benchmark,
@@ -23,7 +24,7 @@ _READERS = {
 
 def read_results(name: str, data: bytes) -> Results | None:
     """None for a file of no known format. One of a known format that cannot be read is a GateError."""
-    document = Document(decode(data))
+    document = Document(decode(data), data)
     for kind, read in _READERS.items():
         try:
             results = read(document)

@@ -34,8 +34,9 @@ class Table:
 
 
 class Document:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, data: bytes | None = None) -> None:
         self.text = text
+        self.data = data  # the file's own bytes, for a format that declares its encoding
 
     @cached_property
     def json(self) -> list[Any]:

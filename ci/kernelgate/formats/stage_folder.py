@@ -13,7 +13,7 @@ from kernelgate.evidence.manifest import Evidence, Manifest
 from kernelgate.files import file_digest, write_text
 from kernelgate.formats import first_mistake, junit, read_results, unknown_format, unreadable
 from kernelgate.formats.benchmarks import SamplesFile
-from kernelgate.formats.text import decode
+from kernelgate.formats.text import decode, read_limited
 
 MANIFEST, JUNIT, SAMPLES, LOG = "manifest.json", "junit.xml", "samples.json", "log.txt"
 LOCAL = ".local.json"  # inputs that only the machine which ran the stage can check
@@ -42,7 +42,7 @@ def write(folder: Path, evidence: Evidence, log: str) -> None:
 
 
 def read_folder(folder: Path) -> Evidence:
-    return read(str(folder), lambda name: (folder / name).read_bytes() if (folder / name).is_file() else None)
+    return read(str(folder), lambda name: read_limited(folder / name) if (folder / name).is_file() else None)
 
 
 def read(where: str, content: Callable[[str], bytes | None]) -> Evidence:

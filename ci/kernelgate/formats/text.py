@@ -1,33 +1,36 @@
-"""From bytes as people and tools save them to plain text."""
+"""From a file, as people and tools save it, to plain text."""
 
-import codecs
+import io
 import re
 from pathlib import Path
+from typing import IO
 
 from kernelgate.errors import GateError
 
 MAX_FILE_BYTES = 256 << 20
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_DECLARED = re.compile(rb"\s*<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
-_MULTIBYTE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
+_STEP_BYTES = 1 << 20
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_WINDOWS = "cp1252"
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def read_limited(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     """The bytes of a file or a pipe. Raises GateError past the limit, and OSError where the file cannot be read."""
-    if path.stat().st_size <= limit:
-        with path.open("rb") as file:  # a pipe states no size, and a file may still grow
-            data = file.read(limit + 1)
-        if len(data) <= limit:
-            return data
-    raise too_large(str(path), limit)
+    if path.stat().st_size > limit:
+        raise too_large(str(path), limit)
+    with path.open("rb") as file:
+        return read_stream(str(path), file, limit)
+
+
+def read_stream(name: str, file: IO[bytes], limit: int = MAX_FILE_BYTES) -> bytes:
+    """Reads in steps, because a pipe states no size and a file may still grow."""
+    data = io.BytesIO()
+    while piece := file.read(_STEP_BYTES):
+        if data.tell() + len(piece) > limit:
+            raise too_large(name, limit)
+        data.write(piece)
+    return data.getvalue()
 
 
 def too_large(name: str, limit: int = MAX_FILE_BYTES) -> GateError:
@@ -36,30 +39,12 @@ def too_large(name: str, limit: int = MAX_FILE_BYTES) -> GateError:
 
 def decode(data: bytes) -> str:
     """Text with \\n line ends, and with no byte order mark, colours or control characters."""
-    text = data.decode(_encoding(data), errors="replace")
+    import chardet  # slow to import, and most commands read no result file
+
+    found = chardet.detect(data, include_encodings=("ascii", *_UNICODE, _WINDOWS), max_bytes=len(data) + 1)
+    text = data.decode(found["encoding"] or _WINDOWS, errors="replace")  # binary data has no encoding
     return printable(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def printable(text: str) -> str:
     return str(text) if text.isprintable() else _CONTROL.sub("", _COLOUR.sub("", text))
-
-
-def _encoding(data: bytes) -> str:
-    for mark, name in _BOMS:
-        if data.startswith(mark):
-            return name
-    even, odd = data[0:16:2], data[1:16:2]
-    if odd and all(even) != all(odd) and not (any(even) and any(odd)):
-        return "utf-16-le" if any(even) else "utf-16-be"
-    if data.isascii() or _MULTIBYTE.search(data):
-        return "utf-8"
-    declared = _DECLARED.match(data)
-    name = declared[1].decode().lower() if declared else ""
-    return name if name.startswith(("iso-8859-", "windows-125")) and _exists(name) else "cp1252"
-
-
-def _exists(encoding: str) -> bool:
-    try:
-        return bool(codecs.lookup(encoding))
-    except LookupError:
-        return False
