@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -101,15 +102,21 @@ def _ptx(span: Span) -> Iterator[Code]:
 
 
 def _archive(span: Span) -> Iterator[Code]:
-    span = span.after(len(_ARCHIVE))
+    span, long_names = span.after(len(_ARCHIVE)), b""
     while span.size:
         header = span.read(0, _MEMBER_HEADER)
         if not header.endswith(b"`\n"):
             raise ValueError(f"no member of the archive begins at byte {span.start:,}")
         member = span.part(_MEMBER_HEADER, size := int(header[48:58]))
-        name_size = int(header[3:16]) if header.startswith(b"#1/") else 0  # BSD puts a long name before the content
-        with _naming(header[:16].decode(errors="replace").strip(" /")):
-            yield from read(member.after(name_size))
+        name = header[:16].rstrip()
+        if name == b"//":  # GNU lists the long names here, and a member gives the place of its own
+            long_names = member.read()
+        elif re.fullmatch(rb"/\d+", name):
+            name = long_names[int(name[1:]) :].partition(b"\n")[0]
+        elif name.startswith(b"#1/"):  # BSD puts a long name before the content
+            name, member = member.read(0, int(name[3:])), member.after(int(name[3:]))
+        with _naming(title := name.decode(errors="replace").strip(" /\0")):
+            yield from _read_member(title, member)
         span = span.after(min(span.size, _MEMBER_HEADER + size + size % 2))
 
 
@@ -126,7 +133,11 @@ def _wheel(span: Span) -> Iterator[Code]:
                 with tempfile.TemporaryFile() as file:
                     file.write(head)
                     shutil.copyfileobj(packed, file)
-                    yield from read(Span.of(file))
+                    yield from _read_member(member.filename, Span.of(file))
+
+
+def _read_member(name: str, span: Span) -> Iterator[Code]:
+    return (replace(code, member=f"{name}({code.member})" if code.member else name) for code in read(span))
 
 
 @contextmanager

@@ -6,19 +6,22 @@ import struct
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgpack
 import zstandard
 
 from kernelgate.binaries import elf
+from kernelgate.binaries.amdgpu_targets import arch_in, arch_of_header
 from kernelgate.binaries.code import Code, Span
-from kernelgate.binaries.elf import STT_FUNC, STT_OBJECT, Elf, Symbol
+from kernelgate.binaries.elf import STT_FUNC, STT_NOTYPE, STT_OBJECT, Elf, Symbol
 from kernelgate.binaries.names import kernel_name
 from kernelgate.evidence.manifest import Compiler, Kernel
 
 _METADATA_NOTE = b"AMDGPU", 32
 _REGISTER_BYTES = 4
+_PADDING = (bytes(4), b"\x00\x00\x80\xbf", b"\x00\x00\x9f\xbf")  # zeros, s_nop 0 and s_code_end
 # s_getpc_b64 of gfx9, 10 or 11, then s_add_u32 and s_addc_u32 of a literal: the address of a function or of data.
 # gfx12 puts a few instructions between them.
 _ADDRESS = re.compile(
@@ -27,26 +30,31 @@ _ADDRESS = re.compile(
 
 
 def read_code_object(elf: Elf, arch: str | None = None) -> Code:
-    """`arch` is what the bundle calls it. Code objects before version 4 do not say themselves."""
+    """`arch` is what the bundle calls it. Hand-written code objects, and those before version 4, name no target."""
     notes = [content for owner, kind, content in elf.notes() if (owner, kind) == _METADATA_NOTE]
     if not notes:
         raise ValueError("it has no AMDGPU metadata note, which code objects have since version 3")
     documents = [msgpack.unpackb(note) for note in notes]  # one for each object file that was linked
-    arch = str(documents[0].get("amdhsa.target", "")).partition("--")[2] or arch or f"amdgcn-{elf.flags & 0xFF:#x}"
-    program = _Program(elf)
+    arch = arch_in(str(documents[0].get("amdhsa.target", ""))) or arch or arch_of_header(elf)
+    entries = [entry for document in documents for entry in document["amdhsa.kernels"]]
+    program = _Program(elf, {_symbol_name(entry) for entry in entries})
     version = re.search(rb"clang version ([^\s\0]+)", bytes(elf.content_of(".comment")))
     return Code(
         arch,
         elf.size,
-        kernels=[_kernel(entry, arch, program) for document in documents for entry in document["amdhsa.kernels"]],
+        kernels=[_kernel(entry, arch, program) for entry in entries],
         compiler=Compiler(name="clang", version=version[1].decode(errors="replace")) if version else None,
     )
+
+
+def _symbol_name(entry: dict[str, Any]) -> str:
+    return str(entry[".symbol"]).removesuffix(".kd")
 
 
 def _kernel(entry: dict[str, Any], arch: str, program: "_Program") -> Kernel:
     explicit = [argument for argument in entry.get(".args", []) if "hidden_" not in argument[".value_kind"]]
     spills = [entry[key] for key in (".vgpr_spill_count", ".sgpr_spill_count") if key in entry]
-    symbol = program.named[entry[".symbol"].removesuffix(".kd")]
+    symbol = program.named[_symbol_name(entry)]
     return Kernel(
         name=kernel_name(str(entry[".name"])),
         symbol=entry[".name"],
@@ -68,12 +76,29 @@ class _Program:
     So a digest leaves the distances out, and takes in what they lead to.
     """
 
-    def __init__(self, elf: Elf) -> None:
+    def __init__(self, elf: Elf, kernels: set[str]) -> None:
         self._elf = elf
-        defined = (entry for entry in elf.symbols(STT_FUNC, STT_OBJECT) if 0 < entry.section < len(elf.sections))
-        self._ordered = sorted(defined, key=lambda symbol: symbol.value)
+        defined = [
+            symbol
+            for symbol in elf.symbols(STT_FUNC, STT_OBJECT, STT_NOTYPE)
+            if 0 < symbol.section < len(elf.sections) and (symbol.type != STT_NOTYPE or symbol.name in kernels)
+        ]
+        borders = [symbol for symbol in defined if symbol.size or symbol.name in kernels]
+        sized = (self._as_kernel(symbol, borders) if symbol.name in kernels else symbol for symbol in defined)
+        self._ordered = sorted(sized, key=lambda symbol: symbol.value)
         self._starts = [symbol.value for symbol in self._ordered]
         self.named = {symbol.name: symbol for symbol in self._ordered}
+
+    def _as_kernel(self, kernel: Symbol, borders: list[Symbol]) -> Symbol:
+        """Assembly need not state a symbol's type or size. Such a kernel ends where the next border begins."""
+        if not (size := kernel.size):
+            section = self._elf.sections[kernel.section]
+            later = (other.value for other in borders if other.section == kernel.section and other.value > kernel.value)
+            size = min(later, default=section.address + section.size) - kernel.value
+            code = bytes(self._elf.bytes_of(kernel._replace(size=size)))
+            while code.endswith(_PADDING, 0, size):
+                size -= 4
+        return kernel._replace(type=STT_FUNC, size=size)
 
     def digest(self, kernel: Symbol) -> str:
         digest, reached = hashlib.sha256(), [kernel]
@@ -109,12 +134,12 @@ def read_bundles(span: Span) -> Iterator[Code]:
         head = span.head(len(PLAIN))
         if head.startswith(COMPRESSED):
             data, used = _unpacked(span)
-            yield from _bundle(Span.of(data))[0]
+            found, _ = _bundle(Span.of(data))
         elif head == PLAIN:
             found, used = _bundle(span)
-            yield from found
         else:
             raise ValueError(f"no offload bundle begins at byte {span.start:,}")
+        yield from (replace(code, container=span.start) for code in found)
         span = span.after(used)
 
 

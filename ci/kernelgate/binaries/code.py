@@ -18,6 +18,10 @@ class Code:
     form: Literal["machine code", "PTX", "bitcode"] = "machine code"
     kernels: Sequence[Kernel] = ()
     compiler: Compiler | None = None
+    member: str = ""  # of the archive or wheel that holds it
+    # Where its fat binary or offload bundle begins. One holds the code of one source file, for all its archs.
+    container: int | None = None
+    ptx_entries: Sequence[str] = ()  # the kernels' symbols, read only where the fat binary has no machine code
 
 
 def serves(found: str, wanted: str) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 MAGIC = b"\x7fELF"
 EM_CUDA, EM_AMDGPU = 190, 224
-STT_OBJECT, STT_FUNC = 1, 2
+STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
 _SHT_SYMTAB, _SHT_NOTE, _SHT_NOBITS, _SHT_DYNSYM = 2, 7, 8, 11
 _HEADER = struct.Struct("<4sBBxxB7xHH4xQQQIHHHHHH")
 _SECTION = struct.Struct("<II8xQQQII16x")

@@ -8,11 +8,14 @@ from pathlib import Path
 
 from kernelgate.binaries import read_code
 from kernelgate.binaries.code import Code, serves
-from kernelgate.binaries.names import signature
+from kernelgate.binaries.names import kernel_name, signature
 from kernelgate.config.section import matches
 from kernelgate.errors import GateError
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.manifest import Kernel
+
+ARCH_GAP = "arch-gap"
+_NAMED_OBJECTS, _NAMED_KERNELS = 10, 3  # in one arch's gaps, and in each of them
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ def take_inventory(
         if not any(serves(code.arch, arch) for _, code in found.code if code.kernels):
             message = f"there is no machine code for {arch}: {contents(found)}."
             found.problems.append(Problem(code="absent-arch", message=message))
+        else:
+            found.problems += arch_gaps(found, arch, patterns)
     chosen = Inventory(
         [
             (path, replace(code, kernels=[k for k in code.kernels if matches(k.name, patterns)]) if patterns else code)
@@ -84,6 +89,35 @@ def take_inventory(
     if not chosen.kernels and not chosen.problems and not may_lack:
         chosen.problems.append(Problem(code="no-kernels", message=f"no kernel is named like {' or '.join(patterns)}."))
     return chosen
+
+
+def arch_gaps(inventory: Inventory, arch: str, patterns: Sequence[str] = ()) -> list[Problem]:
+    """A problem for each object that was not compiled for `arch`, so that its kernels cannot be launched there.
+
+    `inventory` must hold the code of all archs. With `patterns`, only kernels like them count. A kernel that another
+    object holds for the arch is not missing, and a lone cubin or code object never has more than one arch.
+    """
+    objects: dict[tuple[Path, str, int], list[Code]] = defaultdict(list)
+    for path, code in inventory.code:
+        if code.container is not None and code.arch.startswith("sm_") == arch.startswith("sm_"):
+            objects[path, code.member, code.container].append(code)
+    served = [kernel for kernel in inventory.kernels if serves(kernel.arch, arch)]
+    present, symbols = {(k.name, k.parameter_bytes) for k in served}, {kernel.symbol for kernel in served}
+    gaps = []
+    for (path, member, _), codes in objects.items():
+        if any(code.form == "machine code" and serves(code.arch, arch) for code in codes):
+            continue
+        own = Inventory([(path, code) for code in codes])
+        absent = {kernel.name for kernel in own.kernels if (kernel.name, kernel.parameter_bytes) not in present}
+        absent |= {kernel_name(symbol) for code in codes for symbol in code.ptx_entries if symbol not in symbols}
+        if names := sorted(name for name in absent if not patterns or matches(name, patterns)):
+            where = f"{member} in {path.name}" if member else f"an object in {path.name}"
+            more = f" and {len(names) - _NAMED_KERNELS:,} more" if len(names) > _NAMED_KERNELS else ""
+            listed = ", ".join(names[:_NAMED_KERNELS]) + more
+            gaps.append(f"{where} has no machine code for {arch}: {contents(own)}. Missing on {arch}: {listed}.")
+    if len(gaps) > _NAMED_OBJECTS:
+        gaps[_NAMED_OBJECTS:] = [f"more objects have no machine code for {arch}: {len(gaps):,} in all."]
+    return [Problem(code=ARCH_GAP, message=message) for message in gaps]
 
 
 def contents(inventory: Inventory) -> str:

@@ -19,7 +19,8 @@ def inventory(
         typer.Option(metavar="OLD", help="List what changed since this file. Repeatable.", readable=False),
     ] = None,
     arch: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this arch, and fail if it is absent. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this arch, and fail if any object lacks it. Repeatable."),
     ] = None,
     kernel: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help='Only kernels like "gemm<*". Repeatable.')
@@ -28,7 +29,7 @@ def inventory(
     json: options.Json = False,
 ) -> None:
     """List the kernels in CUDA and HIP binaries, with no GPU."""
-    from kernelgate.binaries.inventory import difference, take_inventory
+    from kernelgate.binaries.inventory import ARCH_GAP, difference, take_inventory
     from kernelgate.report import binaries as report
 
     found, changes = take_inventory(files, arch or (), kernel or ()), None
@@ -36,7 +37,8 @@ def inventory(
     if against:
         old = take_inventory(against, arch or (), kernel or (), may_lack=True)
         found.problems += [problem.led_by("--against: ") for problem in old.problems]
-        changes = None if found.problems else difference(old.kernels, found.kernels)
+        is_whole = all(problem.code == ARCH_GAP for problem in found.problems)
+        changes = difference(old.kernels, found.kernels) if is_whole else None
         tables = report.changes(old, found, changes, top or None) if changes else iter(())
     if json:
         print(json_module.dumps(report.document(found, changes)))

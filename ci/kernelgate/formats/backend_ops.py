@@ -10,7 +10,7 @@ from kernelgate.evidence.cases import Case, CaseGroup, Result, Results
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.rows import Benchmark
 from kernelgate.formats.benchmarks import benchmark, told_apart
-from kernelgate.formats.document import Document, decimal_mark, number
+from kernelgate.formats.document import Document, Malformed, decimal_mark, number
 
 ALL_SKIPPED = "every back end or operation was skipped"
 _TOOL = "test-backend-ops"
@@ -90,7 +90,9 @@ class _Row:
         return f"{self.cells['op_name']}({self.cells.get('op_params', '')})"
 
     def denies(self, column: str) -> bool:
-        return self.cells.get(column, "1").lower() not in ("1", "1.0", "true")
+        if (flag := self.cells.get(column, "1")).lower() not in ("0", "1", "false", "true"):
+            raise Malformed(f'{self.name} has "{flag}" in the column {column}, and 0 or 1 was expected')
+        return flag.lower() in ("0", "false")
 
 
 def _read_sql(text: str) -> Results:
@@ -133,6 +135,8 @@ def _of_rows(rows: Sequence[_Row], broken_lines: Sequence[int], text: str, mark:
             said = f"{_COULD_NOT_RUN.sub('', row.said).strip()} {error or 'test failed'}"
             cases.append(Case(row.name, backend, Result.FAILED, message=said.strip()))
         elif mode != "perf":
+            if not row.cells.keys() & {"passed", "error_message"}:
+                raise Malformed("it has no verdicts: the columns passed and error_message are both missing")
             cases.append(Case(row.name, backend, Result.PASSED))
         elif "time_us" in row.cells:
             timed.append(row)

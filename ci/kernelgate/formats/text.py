@@ -43,7 +43,7 @@ def decode(data: bytes) -> str:
 
     found = chardet.detect(data, include_encodings=("ascii", *_UNICODE, _WINDOWS), max_bytes=len(data) + 1)
     text = data.decode(found["encoding"] or _WINDOWS, errors="replace")  # binary data has no encoding
-    return printable(text.replace("\r\n", "\n").replace("\r", "\n"))
+    return printable(text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def printable(text: str) -> str:
