@@ -37,6 +37,7 @@ _COULD_NOT_START = ("Unable to find executable", "Required Files Missing")
 # none did. PyTorch writes <rerun> for both.
 _FLAKY_TRIES, _FAILED_TRIES = ("flakyFailure", "flakyError", "rerun"), ("rerunFailure", "rerunError")
 _FAILURES = ("error", "failure", *_FLAKY_TRIES, *_FAILED_TRIES)
+_PASSED = Result.PASSED  # looked up once, because most cases are bare passes
 _FLAKY = ((Property.FLAKY.value, "true"),)
 _PYTEST_HEADER = ["name", "errors", "failures", "skipped", "tests"]  # in pytest's order
 _OUTPUTS = ("system-out", "system-err")
@@ -99,9 +100,7 @@ def _parse(data: bytes) -> Results:
     for event, element in events:
         if str(element.tag).endswith("testcase"):
             if event == "end":
-                case, failures = _case(element)
-                open_suites[-1].cases.append(case)
-                open_suites[-1].failures += failures
+                _add_case(element, open_suites[-1])
                 _discard(element)
         elif event == "start":
             if len(open_suites) == MAX_NESTING:
@@ -195,13 +194,13 @@ def _as_error(case: Case, cause: str, message: str) -> Case:
     return case._replace(result=Result.ERROR, message=message).with_properties([(Property.CAUSE.value, cause)])
 
 
-def _case(element: Element) -> tuple[Case, int]:
-    """The case, and the number of failures that it shows."""
+def _add_case(element: Element, suite: _Suite) -> None:
     get = element.get
     name, classname, seconds = get("name", ""), sys.intern(get("classname", "")), _seconds(get("time"))
-    result = _STATUSES.get(status := get("status", ""), Result.PASSED)
-    if not len(element):
-        return Case(name, classname, result, seconds), result is Result.FAILED
+    result = _STATUSES.get(status := get("status", ""), _PASSED)
+    if result is _PASSED and not len(element):
+        suite.cases.append(Case(name, classname, result, seconds))
+        return
 
     parts, message, details = _parts(element), "", ""
     properties = _properties(parts)
@@ -213,12 +212,14 @@ def _case(element: Element) -> tuple[Case, int]:
     elif result is Result.PASSED and not parts.keys().isdisjoint(_FLAKY_TRIES):
         properties += _FLAKY
     case = Case(name, classname, result, seconds, message, details, _output(parts), properties)
+    suite.failures += max(case.is_red, sum(len(found) for tag, found in parts.items() if tag in _FAILURES))
     if result is Result.SKIPPED and message.startswith(_COULD_NOT_START):
         case = _as_error(case, "missing-executable", message)
+        suite.failures += 1
     elif result is Result.PASSED and status == "run" and case.output and (why := why_empty(case.output)):
         # To CTest a whole program is one case, and its exit status is the verdict.
-        return _as_error(case, "no-cases", f"it tested nothing: {why}."), 0
-    return case, max(case.is_red, sum(len(found) for tag, found in parts.items() if tag in _FAILURES))
+        case = _as_error(case, "no-cases", f"it tested nothing: {why}.")
+    suite.cases.append(case)
 
 
 def _parts(element: Element) -> dict[str, list[Element]]:
