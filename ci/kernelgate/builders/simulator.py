@@ -16,6 +16,7 @@ from kernelgate.builders.toolchains.base import BARE, INCLUDE, Unit, clang_rule
 from kernelgate.config.archs import Arch, Vendor
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.manifest import Kernel
+from kernelgate.executors.simulator import instrument
 from kernelgate.executors.simulator.abi import DYNAMIC_SHARED, ENTRY_PREFIX, symbols
 from kernelgate.files import digest
 
@@ -78,7 +79,7 @@ def _compile(host: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) -
     if (text := _LAUNCH.sub(_blank, original := unit.source.read_bytes())) != original:
         (folder / "plain.cpp").write_bytes(text)
         flags += ["-Xclang", "-remap-file", "-Xclang", f"./{unit.source.name};{folder / 'plain.cpp'}"]
-    unit.run([*_front_end(host, unit), *flags, entries, "-c", "-o", unlinked])
+    _compile_instrumented(host, unit, [*_front_end(host, unit), *flags, entries], unlinked)
 
     dynamic = [symbol.name for symbol in _undefined(unlinked) if symbol["st_info"]["type"] == "STT_TLS"]
     aliases = [f"--defsym={name}={DYNAMIC_SHARED}" for name in dynamic]
@@ -87,6 +88,18 @@ def _compile(host: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) -
     for symbol in _undefined(library):
         if not _FROM_LIBC.fullmatch(symbol.name):
             raise GateError("unsupported", f'it calls "{symbol.name}", which the simulator does not have.')
+
+
+def _compile_instrumented(host: Clang, unit: Unit, front_end: Sequence[str | Path], output: Path) -> None:
+    ir = output.with_suffix(".ll")
+    printed = unit.ask([*front_end, *instrument.FLAGS, "-o", ir])
+    unit.log.append(instrument.LAYOUT.sub("", printed))
+    ir.write_text(instrument.instrument(ir.read_text(encoding="utf-8"), printed), encoding="utf-8")
+    try:
+        unit.run([host.zig, "clang", *_HOST, *_INSTRUMENTED, "-Qunused-arguments", ir, "-c", "-o", output])
+    except GateError:
+        unit.run([*front_end, "-c", "-o", output])  # an error in inline assembly has its line only in this way
+        raise
 
 
 def _blank(found: re.Match[bytes]) -> bytes:

@@ -13,9 +13,9 @@ SOURCE = Path(__file__).with_name("hazards.cu")
 VALUES = np.arange(128, dtype=np.float32)
 
 
-def at(label):
-    [line] = [n for n, text in enumerate(SOURCE.read_text().splitlines(), 1) if text.endswith(f"// at {label}")]
-    return f"hazards.cu:{line}"
+def at(label, source=SOURCE):
+    [line] = [n for n, text in enumerate(source.read_text().splitlines(), 1) if text.endswith(f"// at {label}")]
+    return f"{source.name}:{line}"
 
 
 @pytest.fixture(params=["gfx1201", "gfx942", "sm_90"])

@@ -9,6 +9,7 @@ from elftools.elf.sections import Symbol, SymbolTableSection
 
 ENTRY_PREFIX = "kg_entry_"
 DYNAMIC_SHARED = "kg_dynamic_shared"
+VARIABLE_SECTIONS = ("kg_variables_data", "kg_variables_bss")  # they hold the __device__ variables
 
 
 class Cause(IntEnum):
@@ -26,6 +27,20 @@ class Cause(IntEnum):
     NO_MEMORY = 11
     UNPUBLISHED = 12
     DIVERGENT_WARPGROUP = 13
+    UNWRITTEN_GLOBAL = 14
+
+
+class Access(IntEnum):
+    READ = 0
+    COPY = 1
+    ASYNC_READ = 2
+    POLL = 3
+    WRITE = 4
+    PROMISE = 5
+    VOLATILE_WRITE = 6
+    ATOMIC = 7
+    EXCHANGE = 8
+    COMPARE_AND_SWAP = 9
 
 
 Dim3 = ctypes.c_uint * 3
@@ -36,12 +51,12 @@ class CRegion(ctypes.Structure):
         ("start", ctypes.c_size_t),
         ("bytes", ctypes.c_size_t),
         ("shared", ctypes.c_bool),
-        ("shadow", ctypes.c_void_p),
+        ("unwritten", ctypes.c_void_p),
     )
 
 
 class Party(ctypes.Structure):
-    _fields_ = (("thread", ctypes.c_int32), ("site", ctypes.c_uint32), ("writes", ctypes.c_bool))
+    _fields_ = (("thread", ctypes.c_int32), ("site", ctypes.c_uint32), ("access", ctypes.c_int32))
 
 
 class CFinding(ctypes.Structure):
@@ -52,6 +67,7 @@ class CFinding(ctypes.Structure):
         ("address", ctypes.c_size_t),
         ("bytes", ctypes.c_size_t),
         ("workgroup", Dim3),
+        ("second_workgroup", Dim3),
     )
 
 
@@ -65,6 +81,12 @@ class CLaunch(ctypes.Structure):
         ("region_count", ctypes.c_int32),
         ("finding", CFinding),
     )
+
+
+def variable_sections(path: Path) -> set[int]:
+    with path.open("rb") as file:
+        sections = enumerate(ELFFile(file).iter_sections())
+        return {number for number, section in sections if section.name in VARIABLE_SECTIONS}
 
 
 def symbols(path: Path) -> list[Symbol]:

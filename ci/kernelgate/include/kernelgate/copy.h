@@ -31,6 +31,9 @@ template <int kOpen> KG_INLINE void await_copies() { ptx::cp_async_wait<kOpen>()
 constexpr bool kAsyncCopies = false;
 
 KG_INLINE void copy_16_bytes(void* to, const void* from, bool read = true) {
+#if defined(KG_SIMULATED)  // which follows unwritten bytes through a direct copy, but not through registers
+  if (read) return static_cast<const Words<4>*>(from)->store(to);
+#endif
   Words<4> chunk = {};
   if (read) chunk = Words<4>::load(from);
   chunk.store(to);

@@ -41,10 +41,11 @@ template <bool kTransposed> void load_matrices(void* const* slots) {
   }
 }
 
-void check_shared_chunk(const void* address, Access access, uint32_t site) {
+Memory& check_shared_chunk(const void* address, Access access, uint32_t site) {
   check_alignment(address, 16, site);
-  const Region* region = check(address, 16, access, site);
-  if (!region || !region->shared) report({Cause::kNotShared, {current->id, site}});
+  Memory* memory = check(address, 16, access, site);
+  if (!memory || !memory->shared) report({Cause::kNotShared, {current->id, site}});
+  return *memory;
 }
 
 // A copy lands as late as it may, when it is awaited. Until then its target counts as unwritten.
@@ -55,6 +56,7 @@ struct CopyQueue {
     char bytes[16];
     int group;
     uint32_t site;
+    const bool* unwritten;
   } copies[kCapacity];
   unsigned issued, landed;
   int groups;
@@ -89,7 +91,7 @@ void kg_ptx_cp_async_16(void* to, const void* from, bool read) {
   auto& copy = queue.copies[queue.issued++ % CopyQueue::kCapacity] = {to, {}, queue.groups, KG_CALLER};
   if (!read) return;
   check_alignment(from, 16, KG_CALLER);
-  check(from, 16, Access::kRead, KG_CALLER);
+  copy.unwritten = unwritten_bytes(check(from, 16, Access::kCopy, KG_CALLER), from, 16);
   __builtin_memcpy(copy.bytes, from, 16);
 }
 
@@ -99,7 +101,8 @@ void kg_ptx_cp_async_wait(int pending) {
   for (CopyQueue& queue = queues[current->id]; queue.landed != queue.issued; ++queue.landed) {
     const auto& copy = queue.copies[queue.landed % CopyQueue::kCapacity];
     if (copy.group >= queue.groups - pending) return;
-    check(copy.to, 16, Access::kWrite, copy.site);
+    Memory& target = check_shared_chunk(copy.to, Access::kWrite, copy.site);
+    if (copy.unwritten) mark_unwritten(target, copy.to, copy.unwritten, 16);
     __builtin_memcpy(copy.to, copy.bytes, 16);
   }
 }

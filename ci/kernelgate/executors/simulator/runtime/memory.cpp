@@ -3,166 +3,207 @@
 // The kernel is compiled with clang's address and undefined-behaviour instrumentation, which calls the hooks at the
 // end of this file. None of the sanitizers' own runtime is linked.
 //
-// Each byte remembers its last write and two reads. Two accesses race when one writes and no barrier lies between
-// them, so a missing barrier is found whatever order the waves happened to run in.
+// A buffer that a launch only reads can hold no race, and tracking its reads would take 24 times its size. So a buffer
+// is tracked from its first write. If it was read before that, the launch is undone, and starts again with that buffer
+// tracked from the beginning.
 #include "runtime.h"
 
 namespace kg::sim {
 
-struct Stamp {
-  uint64_t time : 32, thread : 10, site : 22;
-  bool operator==(Stamp other) const { return __builtin_bit_cast(uint64_t, *this) == __builtin_bit_cast(uint64_t, other); }
-};
-
-struct Shadow {
-  Stamp write, reads[2];
-  bool operator==(const Shadow&) const = default;
-};
-
 namespace {
 
-// Threads may store the same value in the same place, as to a flag. Whether they did shows only after the store.
-struct {
-  Finding finding;
-  char before[16];
-} unsettled;
+constexpr size_t kPageBytes = 4096;
 
-Region* find_region(uintptr_t address) {
-  for (Region* region = launch->regions; region != launch->regions + launch->region_count; ++region) {
-    if (address - region->start < region->bytes) return region;
+List<Memory> memories;
+uintptr_t variables_start, variables_end;  // the __device__ variables, which lie in this library's image
+
+struct {
+  const void* address;
+  Access access;
+} announced;
+
+Memory* find_memory(uintptr_t address) {
+  for (Memory& memory : memories) {
+    if (address - memory.start < memory.bytes) return &memory;
   }
   return nullptr;
 }
 
-bool same_wave(Stamp a, Stamp b) { return a.thread / kWave == b.thread / kWave; }
-
-bool happened_before(Stamp earlier, Stamp now) {
-  return earlier.time < clock.workgroup_sync || earlier.thread == now.thread ||
-         (same_wave(earlier, now) && earlier.time < clock.wave_sync[now.thread / kWave]);
-}
-
-Finding race(Finding finding, Stamp other, bool other_writes) {
-  finding.cause = Cause::kRace;
-  finding.second = {int32_t(other.thread), uint32_t(other.site), other_writes};
-  return finding;
-}
-
-void require_written(const Shadow& byte, const Region& region, Finding finding) {
-  finding.cause = Cause::kUnwritten;
-  if (region.shared && byte.write.time < clock.workgroup_start) report(finding);
-}
-
-void require_published(const Shadow& byte, const Finding& finding) {
-  if (byte.write.time < clock.async_fence[byte.write.thread]) return;
-  Finding unpublished = race(finding, byte.write, true);
-  unpublished.cause = Cause::kUnpublished;
-  report(unpublished);
-}
-
-void note_read(Shadow& byte, Stamp now, const Finding& finding) {
-  if (!happened_before(byte.write, now)) report(race(finding, byte.write, true));
-  // Keep readers of two different waves where there are such: then any later writer differs from one of them.
-  auto& [first, second] = byte.reads;
-  if (happened_before(first, now)) {
-    first = now;
-  } else if (second.time < clock.workgroup_sync || same_wave(second, first)) {
-    second = now;
-  }
-}
-
-void note_write(Shadow& byte, Stamp now, const Finding& finding) {
-  for (const Stamp read : byte.reads) {
-    if (!happened_before(read, now)) report(race(finding, read, false));
-  }
-  if (!happened_before(byte.write, now)) {
-    if (finding.bytes > sizeof unsettled.before) report(race(finding, byte.write, true));
-    unsettled.finding = race(finding, byte.write, true);
-    __builtin_memcpy(unsettled.before, reinterpret_cast<const void*>(finding.address), finding.bytes);
-  }
-  byte.write = now;
-}
-
-void track(Region& region, Access access, const Finding& finding) {
-  const Stamp now = {clock.now, uint64_t(current->id), finding.first.site};
-  Shadow* byte = region.shadow + (finding.address - region.start);
-  for (Shadow* const end = byte + finding.bytes; byte != end;) {
-    const Shadow before = *byte;
-    if (access != Access::kWrite && access != Access::kPromise) {
-      require_written(*byte, region, finding);
-      note_read(*byte, now, finding);  // atomics do not race with each other, and in that they are like reads
-      if (access == Access::kAsyncRead) require_published(*byte, finding);
-    } else {
-      note_write(*byte, now, finding);
-      if (access == Access::kPromise) byte->write = {};
-    }
-    const Shadow after = *byte;
-    for (++byte; byte != end && *byte == before; ++byte) *byte = after;  // neighbours mostly share one history
-  }
-}
-
 bool is_private(const void* address) { return reinterpret_cast<uintptr_t>(address) - current->stack < kStackBytes; }
+bool is_in_image(uintptr_t address) { return address - uintptr_t(__ehdr_start) < size_t(_end - __ehdr_start); }
+
+// A buffer's backup holds its bytes, then their `unwritten` marks, then for each page whether that page was saved.
+size_t page_count(const Memory& memory) { return (memory.bytes + kPageBytes - 1) / kPageBytes; }
+size_t backup_bytes(const Memory& memory) { return 2 * memory.bytes + page_count(memory); }
+char& is_saved(const Memory& memory, size_t page) { return memory.backup[2 * memory.bytes + page]; }
+
+template <class Copy> void copy_page(const Memory& memory, size_t page, Copy copy) {
+  const size_t at = page * kPageBytes, bytes = memory.bytes - at < kPageBytes ? memory.bytes - at : kPageBytes;
+  copy(reinterpret_cast<char*>(memory.start + at), memory.backup + at, bytes);
+  if (memory.unwritten) copy(memory.unwritten + at, memory.backup + memory.bytes + at, bytes);
+}
+
+void prepare_global_write(Memory& memory, size_t offset, size_t bytes) {
+  if (!memory.is_tracked) {
+    memory.is_tracked = true;
+    if (memory.has_untracked_reads) start_again();
+  }
+  if (!memory.backup) memory.backup = static_cast<char*>(reserve(backup_bytes(memory)));
+  for (size_t page = offset / kPageBytes; page * kPageBytes < offset + bytes; ++page) {
+    if (is_saved(memory, page)) continue;
+    copy_page(memory, page, [](void* live, void* saved, size_t bytes) { __builtin_memcpy(saved, live, bytes); });
+    is_saved(memory, page) = true;
+  }
+}
+
+[[noreturn]] void report_unwritten(const void* address, const bool* marks, size_t bytes, Party reader) {
+  size_t first = 0, count = 0;
+  while (!marks[first]) ++first;
+  while (first + count < bytes && marks[first + count]) ++count;
+  report({Cause::kUnwrittenGlobal, reader, {}, reinterpret_cast<uintptr_t>(address) + first, count});
+}
+
+void check_poison(Memory& memory, const Finding& finding) {
+  const void* address = reinterpret_cast<const void*>(finding.address);
+  switch (finding.first.access) {
+    case Access::kCopy:
+      return;
+    case Access::kWrite:
+    case Access::kPromise:
+    case Access::kExchange:
+      __builtin_memset(memory.unwritten + (finding.address - memory.start), false, finding.bytes);
+      return;
+    default:
+      if (const bool* marks = unwritten_bytes(&memory, address, finding.bytes)) {
+        report_unwritten(address, marks, finding.bytes, finding.first);
+      }
+  }
+}
+
+void check_announced(const void* pointer, size_t bytes, uint32_t site) {
+  Access access = announced.access;
+  announced = {};
+  if (access == Access::kVolatileWrite) access = has_fenced() ? Access::kExchange : Access::kWrite;
+  const Memory* memory = check(pointer, bytes, access, site);
+  if (!memory || access == Access::kWrite) return;
+  if (access != Access::kPoll) release(reinterpret_cast<uintptr_t>(pointer));
+  if (access != Access::kExchange && memory->rare) acquire(reinterpret_cast<uintptr_t>(pointer));
+}
+
+__attribute__((always_inline)) inline void check_load_or_store(const void* pointer, size_t bytes, Access access, uint32_t site) {
+  if (is_private(pointer)) return;
+  if (pointer == announced.address && pointer) return check_announced(pointer, bytes, site);
+  check(pointer, bytes, access, site);
+}
 
 }  // namespace
 
-const Region* check(const void* pointer, size_t bytes, Access access, uint32_t site) {
-  if (is_private(pointer) || bytes == 0) return nullptr;
-  if (pointer >= __ehdr_start && pointer < _end) return nullptr;  // constants and __device__ variables
-  settle_writes();
+Memory* check(const void* pointer, size_t bytes, Access access, uint32_t site) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(pointer);
-  const bool writes = access != Access::kRead && access != Access::kAsyncRead;
-  const Finding finding = {Cause::kOutOfBounds, {current->id, site, writes}, {}, address, bytes};
-  Region* region = find_region(address);
-  if (!region || bytes > region->start + region->bytes - address) report(finding);
-  // A buffer that the launch only reads can hold no race, so it needs no shadow.
-  if (!region->shadow && (region->shared || writes)) {
-    region->shadow = static_cast<Shadow*>(reserve(region->bytes * sizeof(Shadow)));
+  if (is_private(pointer) || bytes == 0) return nullptr;
+  if (is_in_image(address) && (address < variables_start || address >= variables_end)) return nullptr;  // constants
+  settle_writes();
+  const Finding finding = {Cause::kOutOfBounds, {current->id, site, access}, {}, address, bytes};
+  Memory* memory = find_memory(address);
+  if (!memory && is_in_image(address)) return nullptr;
+  if (!memory || bytes > memory->start + memory->bytes - address) report(finding);
+  if (!memory->shared && access >= Access::kWrite) prepare_global_write(*memory, address - memory->start, bytes);
+  if (memory->is_tracked) {
+    track(*memory, finding);
+  } else {
+    memory->has_untracked_reads = true;
   }
-  if (region->shadow) track(*region, access, finding);
-  return region;
+  if (memory->unwritten) check_poison(*memory, finding);
+  return memory;
 }
 
 void check_alignment(const void* pointer, size_t bytes, uint32_t site) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(pointer);
-  if (address % bytes) report({Cause::kMisaligned, {current->id, site}, {}, address, bytes});
+  if (address % bytes && !is_private(pointer)) report({Cause::kMisaligned, {current->id, site}, {}, address, bytes});
 }
 
-void settle_writes() {
-  const Finding& finding = unsettled.finding;
-  if (finding.cause == Cause::kNone) return;
-  if (__builtin_memcmp(unsettled.before, reinterpret_cast<const void*>(finding.address), finding.bytes)) report(finding);
-  unsettled.finding = {};
+const bool* unwritten_bytes(const Memory* memory, const void* address, size_t bytes) {
+  if (!memory || !memory->unwritten) return nullptr;
+  const bool* marks = memory->unwritten + (reinterpret_cast<uintptr_t>(address) - memory->start);
+  bool any = false;
+  for (size_t at = 0; at < bytes; ++at) any |= marks[at];
+  return any ? marks : nullptr;
 }
 
-void forget_accesses() {
-  unsettled.finding = {};
-  for (Region* region = launch->regions; region != launch->regions + launch->region_count; ++region) {
-    if (region->shadow) munmap(region->shadow, region->bytes * sizeof(Shadow));
+void mark_unwritten(Memory& memory, const void* address, const bool* marks, size_t bytes) {
+  if (!memory.unwritten) memory.unwritten = static_cast<bool*>(reserve(memory.bytes));
+  __builtin_memmove(memory.unwritten + (reinterpret_cast<uintptr_t>(address) - memory.start), marks, bytes);
+}
+
+void open_memory() {
+  variables_start = ~0ul, variables_end = 0;
+  for (const Region* region = launch->regions; region != launch->regions + launch->region_count; ++region) {
+    memories.add({*region, nullptr, nullptr, nullptr, region->shared, false});
+    if (!is_in_image(region->start)) continue;
+    if (region->start < variables_start) variables_start = region->start;
+    if (region->start + region->bytes > variables_end) variables_end = region->start + region->bytes;
   }
+}
+
+void undo_writes() {
+  for (Memory& memory : memories) {
+    forget_accesses(memory);
+    for (size_t page = 0; memory.backup && page < page_count(memory); ++page) {
+      if (!is_saved(memory, page)) continue;
+      copy_page(memory, page, [](void* live, void* saved, size_t bytes) { __builtin_memcpy(live, saved, bytes); });
+    }
+  }
+}
+
+void close_memory() {
+  for (Memory& memory : memories) {
+    forget_accesses(memory);
+    if (memory.backup) munmap(memory.backup, backup_bytes(memory));
+    if (memory.shared && memory.unwritten) munmap(memory.unwritten, memory.bytes);
+  }
+  memories.size = 0;
+  announced = {};
 }
 
 }  // namespace kg::sim
 
 using namespace kg::sim;
 
-void kg_check_atomic(const void* address, size_t bytes) { check(address, bytes, Access::kAtomic, KG_CALLER); }
+void kg_check_atomic(const void* address, size_t bytes, Access access) {
+  check_alignment(address, bytes, KG_CALLER);
+  check(address, bytes, access, KG_CALLER);
+  release(reinterpret_cast<uintptr_t>(address));
+}
+
+void kg_announce(const void* address, Access access) { announced = {address, access}; }
+
+void kg_misaligned(uintptr_t address, size_t alignment) {
+  check_alignment(reinterpret_cast<const void*>(address), alignment, KG_CALLER);
+}
 
 extern "C" {
 
-#define KG_HOOKS(bytes)                                                                                       \
-  void __asan_load##bytes(void* at) { if (!is_private(at)) check(at, bytes, Access::kRead, KG_CALLER); }      \
-  void __asan_store##bytes(void* at) { if (!is_private(at)) check(at, bytes, Access::kWrite, KG_CALLER); }
+#define KG_HOOKS(bytes)                                                                           \
+  void __asan_load##bytes(void* at) { check_load_or_store(at, bytes, Access::kRead, KG_CALLER); } \
+  void __asan_store##bytes(void* at) { check_load_or_store(at, bytes, Access::kWrite, KG_CALLER); }
 KG_HOOKS(1)
 KG_HOOKS(2)
 KG_HOOKS(4)
 KG_HOOKS(8)
 KG_HOOKS(16)
 
-void __asan_loadN(void* at, size_t bytes) { check(at, bytes, Access::kRead, KG_CALLER); }
-void __asan_storeN(void* at, size_t bytes) { check(at, bytes, Access::kWrite, KG_CALLER); }
+void __asan_loadN(void* at, size_t bytes) { check_load_or_store(at, bytes, Access::kRead, KG_CALLER); }
+void __asan_storeN(void* at, size_t bytes) { check_load_or_store(at, bytes, Access::kWrite, KG_CALLER); }
 
+// A copy to shared memory or to an output takes its unwritten bytes along, so only their later use is a finding.
 void* __asan_memmove(void* to, const void* from, size_t bytes) {
-  check(from, bytes, Access::kRead, KG_CALLER);
-  check(to, bytes, Access::kWrite, KG_CALLER);
+  const bool* marks = unwritten_bytes(check(from, bytes, Access::kCopy, KG_CALLER), from, bytes);
+  Memory* target = check(to, bytes, Access::kWrite, KG_CALLER);
+  if (marks && target && (target->shared || target->unwritten)) {
+    mark_unwritten(*target, to, marks, bytes);
+  } else if (marks) {
+    report_unwritten(from, marks, bytes, {current->id, KG_CALLER});
+  }
   return __builtin_memmove(to, from, bytes);
 }
 void* __asan_memcpy(void*, const void*, size_t) __attribute__((alias("__asan_memmove")));

@@ -39,21 +39,20 @@ enum class Cause : int32_t {
   kNoMemory,
   kUnpublished,
   kDivergentWarpgroup,
+  kUnwrittenGlobal,
 };
-
-struct Shadow;
 
 struct Region {
   uintptr_t start;
   size_t bytes;
   bool shared;
-  Shadow* shadow;
+  bool* unwritten;  // for each byte, whether it holds an output's poison. Null if none does.
 };
 
 struct Party {
   int32_t thread = -1;
   uint32_t site = 0;  // 0: the thread has left the kernel
-  bool writes = false;
+  Access access = Access::kRead;
 };
 
 struct Finding {
@@ -61,7 +60,7 @@ struct Finding {
   Party first, second;
   uintptr_t address;
   size_t bytes;
-  dim3 workgroup;
+  dim3 workgroup, second_workgroup;
 };
 
 struct Launch {
@@ -95,6 +94,24 @@ struct Clock {
   uint32_t now, workgroup_start, workgroup_sync, wave_sync[kMaxThreads / kWave], async_fence[kMaxThreads];
 };
 
+// Who made an access, and when. Time 0 stands for no access.
+struct Stamp {
+  uint64_t time : 31, thread : 10, site : 22;
+  uint64_t is_polling : 1;  // a volatile load or a compare-and-swap: it is meant to meet values that change
+  bool operator==(Stamp other) const { return __builtin_bit_cast(uint64_t, *this) == __builtin_bit_cast(uint64_t, other); }
+};
+
+struct Shadow;
+struct RareShadow;
+
+// A region, and what this launch has done to it. Each array is reserved when it is first needed.
+struct Memory : Region {
+  Shadow* shadow;
+  RareShadow* rare;
+  char* backup;
+  bool is_tracked, has_untracked_reads;
+};
+
 extern Launch* launch;
 extern Thread* current;
 extern Clock clock;
@@ -104,6 +121,24 @@ extern Clock clock;
 [[noreturn]] void report_missing_lane(int lane);  // from a Combine
 void wave_instruction(uint64_t mask, Combine combine, void* slot, uint32_t site);
 void* reserve(size_t bytes);
+[[noreturn]] void start_again();
+
+// An array that grows, and keeps its memory from one launch to the next.
+template <class T> struct List {
+  T* items;
+  size_t size, capacity;
+
+  T* begin() const { return items; }
+  T* end() const { return items + size; }
+  void add(const T& item) {
+    if (size == capacity) {
+      T* larger = static_cast<T*>(reserve((capacity = 2 * size + 256) * sizeof(T)));
+      if (size) __builtin_memcpy(larger, items, size * sizeof(T)), munmap(items, size * sizeof(T));
+      items = larger;
+    }
+    items[size++] = item;
+  }
+};
 
 template <class Slot> Slot& slot_of(void* const* slots, int lane) {
   if (!slots[lane]) report_missing_lane(lane);
@@ -111,17 +146,29 @@ template <class Slot> Slot& slot_of(void* const* slots, int lane) {
 }
 
 // memory.cpp
-enum class Access {
-  kRead,
-  kAsyncRead,  // by wgmma, which sees a write only after the writer's proxy fence
-  kWrite,
-  kAtomic,
-  kPromise,  // an asynchronous copy will write here
-};
-const Region* check(const void* address, size_t bytes, Access access, uint32_t site);
+Memory* check(const void* address, size_t bytes, Access access, uint32_t site);
 void check_alignment(const void* address, size_t bytes, uint32_t site);
+const bool* unwritten_bytes(const Memory* memory, const void* address, size_t bytes);  // null if all are written
+void mark_unwritten(Memory& memory, const void* address, const bool* marks, size_t bytes);
+void open_memory();
+void undo_writes();
+void close_memory();
+
+// races.cpp
+void track(Memory& memory, const Finding& access);
 void settle_writes();
-void forget_accesses();
+void forget_accesses(Memory& memory);
+
+// ordering.cpp
+void begin_launch();
+void begin_workgroup();
+void pass_barrier();
+bool has_fenced();
+void release(uintptr_t address);
+void acquire(uintptr_t address);
+bool is_handed_over(Stamp earlier);
+bool has_seen_atomic(uintptr_t address, Stamp atomic);
+dim3 workgroup_of(Stamp stamp);
 
 // instructions.cpp
 void forget_copies(int thread);

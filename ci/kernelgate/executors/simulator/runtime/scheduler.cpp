@@ -19,6 +19,7 @@ constexpr size_t kGuardBytes = 64 << 10;  // below each stack; a multiple of eve
 Thread threads[kMaxThreads];
 int thread_count;
 void *host_stack, *scheduler_stack;
+bool must_start_again;
 
 // The scheduler has a stack of its own too, so that report() can leave from anywhere.
 [[noreturn]] void return_to_host() {
@@ -111,12 +112,12 @@ bool release_barrier() {
     }
     thread.state = Thread::kRunnable;
   }
-  clock.workgroup_sync = ++clock.now;
+  pass_barrier();
   return true;
 }
 
 void run_workgroup() {
-  clock.workgroup_start = clock.workgroup_sync = ++clock.now;
+  begin_workgroup();
   for (int id = 0; id < thread_count; ++id) {
     Thread& thread = threads[id];
     thread.id = id;
@@ -135,6 +136,13 @@ void run_workgroup() {
 }
 
 void run_grid() {
+  if (must_start_again) {
+    undo_writes();
+  } else {
+    open_memory();
+  }
+  must_start_again = false;
+  begin_launch();
   for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z) {
     for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y) {
       for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) run_workgroup();
@@ -148,6 +156,11 @@ void run_grid() {
 void report(Finding finding) {
   finding.workgroup = blockIdx;
   launch->finding = finding;
+  return_to_host();
+}
+
+void start_again() {
+  must_start_again = true;
   return_to_host();
 }
 
@@ -191,7 +204,8 @@ KG_EXPORT void kg_launch(Launch* request) {
   gridDim = launch->grid;
   blockDim = launch->block;
   thread_count = blockDim.x * blockDim.y * blockDim.z;
-  clock = {};
-  switch_stacks(&host_stack, fresh_stack(reinterpret_cast<uintptr_t>(grid_stack) + kStackBytes, run_grid));
-  forget_accesses();
+  do {
+    switch_stacks(&host_stack, fresh_stack(reinterpret_cast<uintptr_t>(grid_stack) + kStackBytes, run_grid));
+  } while (must_start_again);
+  close_memory();
 }

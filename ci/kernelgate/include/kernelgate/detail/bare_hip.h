@@ -26,9 +26,9 @@ __device__ inline void __syncthreads() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
-template <class T> __device__ inline T atomicAdd(T* address, decltype(+T()) value) {
-  return __hip_atomic_fetch_add(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
-}
+__device__ inline void __threadfence_block() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup"); }
+__device__ inline void __threadfence() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
+__device__ inline void __threadfence_system() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
 
 namespace kg::detail {
 
@@ -55,3 +55,30 @@ __device__ inline uint64_t ballot(uint64_t mask, bool vote) {
 }  // namespace kg::detail
 
 #include "language.h"
+
+#define KG_ATOMIC(name, builtin)                                                        \
+  template <class T> __device__ inline T name(T* address, kg::detail::Same<T> value) {  \
+    return builtin(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);         \
+  }
+KG_ATOMIC(atomicAdd, __hip_atomic_fetch_add)
+KG_ATOMIC(atomicSub, __hip_atomic_fetch_sub)
+KG_ATOMIC(atomicMax, __hip_atomic_fetch_max)
+KG_ATOMIC(atomicMin, __hip_atomic_fetch_min)
+KG_ATOMIC(atomicAnd, __hip_atomic_fetch_and)
+KG_ATOMIC(atomicOr, __hip_atomic_fetch_or)
+KG_ATOMIC(atomicXor, __hip_atomic_fetch_xor)
+KG_ATOMIC(atomicExch, __hip_atomic_exchange)
+#undef KG_ATOMIC
+
+__device__ inline unsigned atomicInc(unsigned* address, unsigned last) {
+  return __builtin_amdgcn_atomic_inc32(address, last, __ATOMIC_RELAXED, "agent");
+}
+
+__device__ inline unsigned atomicDec(unsigned* address, unsigned last) {
+  return __builtin_amdgcn_atomic_dec32(address, last, __ATOMIC_RELAXED, "agent");
+}
+
+template <class T> __device__ inline T atomicCAS(T* address, kg::detail::Same<T> expected, kg::detail::Same<T> value) {
+  __hip_atomic_compare_exchange_strong(address, &expected, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  return expected;
+}

@@ -60,6 +60,12 @@ template <class T> KG_BUILTIN T __ldg(const T* address) { return *address; }
 
 namespace kg::detail {
 
+// The type of an atomic's operand, which follows from its address alone.
+template <class T> struct Identity {
+  using Type = T;
+};
+template <class T> using Same = typename Identity<T>::Type;
+
 template <class T> KG_BUILTIN T from_lane(uint64_t mask, T value, int source) {
   static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
   uint32_t words[2] = {};

@@ -7,6 +7,24 @@ struct dim3 {
   unsigned x, y, z;
 };
 
+namespace kg::sim {
+
+// Its twin is Access in simulator/abi.py.
+enum class Access : int32_t {
+  kRead,
+  kCopy,       // a read that does not look at the values
+  kAsyncRead,  // by wgmma, which sees a write only after the writer's proxy fence
+  kPoll,       // a volatile or atomic load
+  kWrite,
+  kPromise,        // an asynchronous copy will write here
+  kVolatileWrite,  // raises a flag if it follows a fence, and is a plain write if not
+  kAtomic,
+  kExchange,
+  kCompareAndSwap,
+};
+
+}  // namespace kg::sim
+
 // Two calls that were merged would lose the line that a finding is reported at.
 #pragma clang attribute push(__attribute__((nomerge)), apply_to = function)
 extern "C" {
@@ -15,7 +33,13 @@ void kg_sync_workgroup(int line);
 void kg_sync_wave(uint64_t mask);
 uint32_t kg_permute(uint64_t mask, uint32_t word, int source);
 uint64_t kg_ballot(uint64_t mask, bool vote);
-void kg_check_atomic(const void* address, size_t bytes);
+
+void kg_fence(bool reaches_device);
+void kg_check_atomic(const void* address, size_t bytes, kg::sim::Access access);
+// Returns `bits`, which an atomic read. The call is `pure`, so the optimiser drops it where the result is not used.
+__attribute__((pure)) uint64_t kg_use_atomic_result(const void* address, uint64_t bits) noexcept;
+void kg_announce(const void* address, kg::sim::Access access);  // what the next load or store of `address` really is
+void kg_misaligned(uintptr_t address, size_t alignment);
 
 // Each takes one lane's registers, and accumulates into `d`.
 void kg_gfx12_wmma_bf16(const void* a, const void* b, void* d);
