@@ -37,7 +37,7 @@ KERNEL count(int* out, int* global, int in_shared, int barriers) {
   int* counter = in_shared ? &shared : global;
   if (threadIdx.x == 0) *counter = 0;
   if (barriers & 1) __syncthreads();
-  atomicAdd(counter, 1);
+  out[1 + atomicAdd(counter, 1)] = 1;
   if (barriers & 2) __syncthreads();
   if (threadIdx.x == blockDim.x - 1) *out = *counter;
 }

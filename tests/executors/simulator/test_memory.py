@@ -52,12 +52,12 @@ def test_a_read_before_the_first_write(device):
 
 @pytest.mark.parametrize("in_shared", [0, 1], ids=["global", "shared"])
 def test_an_atomic_against_a_plain_access(device, in_shared):
-    out = device.output(1, np.int32)
+    out = device.output(129, np.int32)
     for barriers in (0b01, 0b10):
         message = finding("missing-barrier", device, "count", 1, 128, out, zeros(device), in_shared, barriers)
         assert "atomically updates" in message
     device.launch("count", 1, 128, out, zeros(device), in_shared, 0b11)
-    assert out.read() == 128
+    assert out.read()[0] == 128
 
 
 def test_every_atomic(device):

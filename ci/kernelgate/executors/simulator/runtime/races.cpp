@@ -46,16 +46,18 @@ struct Visit {
   Stamp now;
   size_t offset, bytes;
 
-  bool follows(Stamp earlier) const {
-    if (earlier.time < clock.workgroup_start) return memory.shared || earlier.time == 0 || is_handed_over(earlier);
+  bool follows_by_barrier(Stamp earlier) const {
+    if (earlier.time < clock.workgroup_start) return memory.shared || earlier.time == 0;
     return earlier.time < clock.workgroup_sync || earlier.thread == now.thread ||
-           (same_wave(earlier, now) && earlier.time < clock.wave_sync[now.thread / kWave]) || is_handed_over(earlier);
+           (same_wave(earlier, now) && earlier.time < clock.wave_sync[now.thread / kWave]);
   }
 
+  bool follows(Stamp earlier) const { return follows_by_barrier(earlier) || is_handed_over(earlier); }
+
   // Keeps accesses of two different waves where there are such: then any later thread differs from one of them.
-  void remember(Stamp (&kept)[2]) const {
+  void remember(Stamp (&kept)[2], bool follows_first) const {
     auto& [first, second] = kept;
-    if (follows(first)) {
+    if (follows_first) {
       first = now;
     } else if (second.time < clock.workgroup_sync || same_wave(second, first)) {
       second = now;
@@ -76,8 +78,8 @@ struct Visit {
 
   void require_atomics(bool writes) const {
     for (const Stamp atomic : rare().atomics) {
-      if (follows(atomic) || (!writes && (atomic.is_polling || now.is_polling))) continue;
-      if (!has_seen_atomic(finding.address, atomic)) report_race(finding, atomic, Access::kAtomic);
+      const bool is_meant = writes ? has_seen_atomic(finding.address, atomic) : atomic.is_polling || now.is_polling;
+      if (!is_meant && !follows(atomic)) report_race(finding, atomic, Access::kAtomic);
     }
   }
 
@@ -93,7 +95,7 @@ struct Visit {
     if (finding.first.access == Access::kAsyncRead && byte.write.time >= clock.async_fence[byte.write.thread]) {
       report_race(finding, byte.write, Access::kWrite, Cause::kUnpublished);
     }
-    remember(byte.reads);
+    remember(byte.reads, follows(byte.reads[0]));
   }
 
   void write(Shadow& byte) const {
@@ -122,7 +124,7 @@ struct Visit {
     for (const Stamp read : byte.reads) {
       if (!read.is_polling && !now.is_polling && !follows(read)) report_race(finding, read, Access::kRead);
     }
-    remember(rare().atomics);
+    remember(rare().atomics, follows_by_barrier(rare().atomics[0]));  // to look for a handover would be slow
   }
 };
 

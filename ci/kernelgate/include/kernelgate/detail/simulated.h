@@ -28,7 +28,7 @@ __attribute__((always_inline)) inline void __threadfence() { kg_fence(true); }
 __attribute__((always_inline)) inline void __threadfence_system() { kg_fence(true); }
 
 // simulator/instrument.py adds the calls to these.
-#define KG_INSERTED extern "C" __attribute__((used, always_inline, no_sanitize("address", "undefined"))) inline
+#define KG_INSERTED extern "C" __attribute__((used, always_inline, nodebug, no_sanitize("address", "undefined"))) inline
 KG_INSERTED void kg_fence_device() { kg_fence(true); }
 KG_INSERTED void kg_announce_access(const void* address, kg::sim::Access access) { kg_announce(address, access); }
 KG_INSERTED void kg_require_aligned(const void* pointer, size_t alignment) {
