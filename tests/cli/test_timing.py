@@ -93,7 +93,7 @@ def test_a_failing_command_is_an_error_not_a_fast_run(folder, candidate, words, 
 def test_compare_gives_no_interval_without_a_spread_and_warns(folder):
     run = folder.kernelgate("compare", "old.csv", "new.csv", "--json")
     assert [(row["ratio"], row["interval"]) for row in run.summary["rows"][1:3]] == [(0.5, None), (2, None)]
-    assert (run.code, verdicts(run)["time"], verdicts(run)["gone"]) == (1, "inconclusive", "missing")
+    assert (run.code, verdicts(run)) == (1, EXPECTED | {"same": "inconclusive"})
     assert "not interleaved" in run.stderr
 
 
@@ -109,7 +109,7 @@ def test_compare_with_a_spread(folder, scale, expected, code):
     for index, time in enumerate(times):
         google(folder, f"runs/{index}.json", [scale * time])
     run = folder.kernelgate("compare", "a.json", "runs")
-    assert (run.code, f" {expected}" in run.stdout, f" {scale:.3f} " in run.stdout) == (code, True, True)
+    assert (run.code, f" {expected}" in run.stdout, f" {scale:.2f} " in run.stdout) == (code, True, True)
 
 
 def test_compare_takes_an_errored_row_for_no_speed_up(folder):

@@ -167,7 +167,7 @@ def test_tables_as_people_save_them(text, encoding):
         ("name;value;unit\na;1,234;ms", 'line 2: "1,234" may be 1.234 or 1234'),
         ("name,value,unit\na,1,5,ms", "line 2 has other columns"),
         ("name,value,unit\n\na,fast,ms", 'line 3: "fast" is not a number'),
-        ("name,value,unit\na,1,MiB", '"MiB" is no unit of time or rate'),
+        ("name,value,unit\na,1,watts", '"watts" is no unit of time, rate or memory'),
         ("name,value,unit\na,1,", "its unit is missing"),
         ('[{"name": "a", "value": 1, "unit": "s"}, {"name": "b"}]', "entry 2: its value is missing"),
         (json.dumps(LLAMA)[:-20], "JSON is broken or cut off"),

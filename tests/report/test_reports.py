@@ -76,7 +76,7 @@ def full_page(tmp_path):
         "| ❌ missing (needs hardware) | ✅ passed (hardware) |",
         "Time ratio 0.750 (geomean; 0.500 to 1.125). Threshold 1%, 6 processes an arm, flushed mode.",
         "Core clock 1400 to 1980 MHz, throttled by heat.",
-        "| 1 ms (new) | 0.500 | 0.498 to 0.502 | 0.30% | ✅ faster | 1,000.0 GB/s | 1.0 → 2.0 MiB |",
+        "| 1 ms (new) | 0.500 | 0.498 to 0.502 | 0.30% | ✅ faster | 1,000 GB/s | 1.0 → 2.0 MiB |",
         "- small may be slower: kept for large",
         "| k.cubin | 1 | abc |",
         "## Not measured\n\n- sm_90 / s / equivalence, at level hardware.",

@@ -9,6 +9,7 @@ import pytest
 
 from kernelgate.evidence.rows import Mode, Turn
 from kernelgate.timing.sampling import Policy, sample
+from kernelgate.timing.statistics import Estimate, judge
 
 THRESHOLD = 0.01
 
@@ -72,3 +73,28 @@ def test_noise_gives_no_verdict_and_shows_in_the_floor():
     [quiet], [noisy] = (Machine(1, noise=noise).compare("block", [1], rounds=12) for noise in (0.001, 0.05))
     assert (quiet.verdict, noisy.verdict) == ("same", "inconclusive")
     assert quiet.noise_floor < THRESHOLD < noisy.noise_floor
+
+
+def single_samples(noise, ratio, trials=20_000):
+    """The share of each verdict, from one sample a side."""
+    draw, verdicts = random.Random(1), Counter()
+    for _ in range(trials):
+        old, new = draw.lognormvariate(0, noise), ratio * draw.lognormvariate(0, noise)
+        verdicts[judge(Estimate(new / old), [old], [new], 0.05, is_memory=False)] += 1 / trials
+    return verdicts
+
+
+@pytest.mark.parametrize(
+    ("noise", "false_alarms", "found"), [(0.1, 0, 0.997), (0.15, 0.002, 0.965), (0.2, 0.017, 0.915)]
+)
+def test_one_sample_a_side(noise, false_alarms, found):
+    equal = single_samples(noise, 1)
+    assert equal["slower"] + equal["faster"] <= false_alarms
+    assert equal["same"] == 0
+    assert single_samples(noise, 3)["slower"] >= found
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_three_times_slower_needs_no_narrow_interval(rounds):
+    rows = Machine(1, noise=0.05).compare("process", [3, 1 / 3, 1.3], rounds=rounds - 1)
+    assert [row.verdict for row in rows] == ["slower", "faster", "inconclusive"]

@@ -59,10 +59,10 @@ def test_a_fixed_protocol_does_not_stop_early():
     assert [sum(map(len, each.rounds)) for each in (row.baseline, row.candidate, row.control)] == [100, 100, 24]
 
 
-def test_a_single_sample_gets_no_verdict_and_needs_no_control():
+def test_a_single_sample_gets_no_interval_and_needs_no_control():
     log = []
     row = run(arm(1, log=log, name="A"), arm(3, log=log, name="B"), seconds=0)
-    assert (row.verdict, row.ratio, row.interval, log) == ("inconclusive", pytest.approx(3), None, ["A", "B"])
+    assert (row.verdict, row.ratio, row.interval, log) == ("slower", pytest.approx(3), None, ["A", "B"])
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,15 @@ from kernelgate.cli import options, terminal
 from kernelgate.collect import Collection
 from kernelgate.collect.gaps import latest
 from kernelgate.collect.gather import gather_inputs
+from kernelgate.config.stages import TableHint
 from kernelgate.errors import GateError
 from kernelgate.evidence.cell import Arm
 from kernelgate.evidence.rows import HOST_THRESHOLD, Benchmark, Mode, Row, Turn, Verdict, geomean
+from kernelgate.evidence.units import read_unit
 from kernelgate.report import speed
 from kernelgate.report.page import duration
 
+_GAPS_SHOWN = 10
 _NOT_INTERLEAVED = (
     "these runs were not interleaved, so whatever changed on the machine between them looks like a result."
 )
@@ -26,6 +29,26 @@ _NOT_INTERLEAVED = (
 Seconds = Annotated[
     float, typer.Option(callback=options.positive, metavar="N", help="No round of samples starts after this long.")
 ]
+Keys = Annotated[
+    list[str] | None, typer.Option("--key", metavar="COLUMN", help="A table's column that names a row. Repeatable.")
+]
+Values = Annotated[
+    list[str] | None,
+    typer.Option("--value", metavar="COLUMN=UNIT", help="A table's column to compare, and its unit. Repeatable."),
+]
+
+
+def _hint(keys: list[str] | None, values: list[str] | None) -> TableHint:
+    units = {}
+    for typed in values or ():
+        column, _, unit = typed.rpartition("=")
+        try:
+            if not column:
+                raise ValueError(f'found "{typed}", expected a column and its unit, such as avg_runtime=s')
+            units[column] = read_unit(unit).text
+        except ValueError as error:
+            raise typer.BadParameter(str(error), param_hint="--value") from None
+    return TableHint(keys=keys or [], values=units)
 
 
 def _not_blank(command: str) -> str:
@@ -50,14 +73,20 @@ def ab(
     timeout: Annotated[
         float, typer.Option(callback=options.positive, metavar="SECONDS", help="The limit for one run.")
     ] = 3600,
+    keys: Keys = None,
+    values: Values = None,
     json: options.Json = False,
 ) -> None:
     """Time two commands against each other, interleaved, until the verdict is clear."""
     from kernelgate.harnesses.shell import Shell
     from kernelgate.timing.sampling import Policy, sample
 
+    table = _hint(keys, values)
+    if wall and (keys or values):
+        raise typer.BadParameter("it reads no table, so leave out --key and --value", param_hint="--wall")
+
     def take(side: str, command: str) -> dict[str, Turn]:
-        return Shell(Arm(side, None)).time(command, timeout, {}, file=file, wall=wall)[0]
+        return Shell(Arm(side, None)).time(command, timeout, {}, file=file, wall=wall, table=table)[0]
 
     def rows() -> list[Row]:
         takes = partial(take, "baseline", baseline), partial(take, "candidate", candidate)
@@ -75,16 +104,20 @@ def compare(
     new: Annotated[Path, typer.Argument(help="The one to compare with it.", readable=False)],
     threshold: options.Threshold = HOST_THRESHOLD,
     any_device: Annotated[bool, typer.Option("--any-device", help="Compare times from different devices.")] = False,
+    keys: Keys = None,
+    values: Values = None,
     json: options.Json = False,
 ) -> None:
     """Compare two stored sets of benchmarks. `ab` is better where both can still be run."""
     from kernelgate.timing.statistics import compare_stored
 
-    _show(
-        lambda: compare_stored(_stored(old), _stored(new), threshold, any_device=any_device),
-        json=json,
-        warning=_NOT_INTERLEAVED,
-    )
+    table, warnings = _hint(keys, values), [_NOT_INTERLEAVED]
+
+    def rows() -> list[Row]:
+        before, after = (_stored(path, table, warnings) for path in (old, new))
+        return compare_stored(before, after, threshold, any_device=any_device)
+
+    _show(rows, json=json, warnings=warnings)
 
 
 def calibrate(
@@ -121,16 +154,19 @@ def calibrate(
     terminal.console().print(f"Calibration of: {terminal.plain(where)}", rows)
 
 
-def _stored(path: Path) -> list[Benchmark]:
-    found = gather_inputs([path])
+def _stored(path: Path, table: TableHint, warnings: list[str]) -> list[Benchmark]:
+    """Adds to `warnings` what it holds that cannot be compared."""
+    found = gather_inputs([path], table=table)
+    gaps = [f"Not compared: {gap}." for gap in found.loose.not_measured[:_GAPS_SHOWN]]
+    warnings += [f"{path}: {gap}" for gap in gaps]
     for problem in found.loose.problems:
         raise GateError(problem.code, problem.message)
     if not (benchmarks := Collection(latest(found.evidence), found.loose).benchmarks):
-        raise GateError("no-rows", f"{path} holds no benchmark.")
+        raise GateError("no-rows", " ".join([f"{path} holds no benchmark.", *gaps]))
     return benchmarks
 
 
-def _show(measure: Callable[[], Sequence[Row]], *, json: bool, warning: str = "") -> NoReturn:
+def _show(measure: Callable[[], Sequence[Row]], *, json: bool, warnings: Sequence[str] = ()) -> NoReturn:
     try:
         rows = measure()
     except GateError as error:
@@ -141,11 +177,11 @@ def _show(measure: Callable[[], Sequence[Row]], *, json: bool, warning: str = ""
                 )
             )
         raise
-    if warning:
-        terminal.console(stderr=True).print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+    for warning in warnings:
+        terminal.console(stderr=True).print(f"Warning: {warning}", style="yellow", markup=False, soft_wrap=True)
     if json:
         document = {"rows": [row.model_dump(mode="json") for row in rows], "geomean": geomean(rows)}
-        print(json_module.dumps(document | ({"warnings": [warning]} if warning else {})))
+        print(json_module.dumps(document | ({"warnings": list(warnings)} if warnings else {})))
     else:
         terminal.console().print(terminal.render(speed.table(rows)), terminal.plain(speed.describe(rows)))
     raise typer.Exit(any(row.verdict in (Verdict.SLOWER, Verdict.MISSING) for row in rows))

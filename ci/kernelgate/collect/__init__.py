@@ -145,13 +145,15 @@ def summarize(collection: Collection) -> dict[str, Any]:
         "passed": not collection.problems,
         "problems": [problem.model_dump() for problem in collection.problems],
         "tests": collection.totals.model_dump(),
-        "benchmarks": [
-            {"name": benchmark.name, "seconds": benchmark.seconds}
-            | ({"rate": benchmark.rate} if benchmark.rate else {})
-            for benchmark in collection.benchmarks
-        ],
+        "benchmarks": list(map(_benchmark, collection.benchmarks)),
         "stages": list(_stages(collection)),
     }
+
+
+def _benchmark(found: Benchmark) -> dict[str, Any]:
+    if found.is_memory and found.seconds:
+        return {"name": found.name, "seconds": None, "bytes": round(found.seconds)}
+    return {"name": found.name, "seconds": found.seconds} | ({"rate": found.rate} if found.rate else {})
 
 
 def _stages(collection: Collection) -> Iterator[dict[str, Any]]:

@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from kernelgate.config.stages import TableHint
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Problem, Stage
@@ -24,6 +25,7 @@ from kernelgate.evidence.manifest import Evidence
 from kernelgate.files import PRIVATE
 from kernelgate.formats import read_results, stage_folder, unknown_format, unreadable
 from kernelgate.formats.stage_folder import LOCAL
+from kernelgate.formats.tables import Origin, Search
 from kernelgate.formats.text import MAX_FILE_BYTES, decode, read_limited, read_stream, too_large
 
 MAX_UNZIPPED_BYTES = 2 << 30  # of one zip, with the zips inside it
@@ -169,7 +171,7 @@ def is_our_report(head: bytes) -> bool:
     return bool(_OURS.match(decode(head)))
 
 
-def gather_inputs(paths: Sequence[Path], seen: set[Path] | None = None) -> Gathered:
+def gather_inputs(paths: Sequence[Path], seen: set[Path] | None = None, table: TableHint | None = None) -> Gathered:
     """A file that cannot be read becomes a problem, and hides no other. The order of `paths` does not matter.
 
     Files and folders in `seen` are passed over, and those that are read are added to it.
@@ -187,7 +189,7 @@ def gather_inputs(paths: Sequence[Path], seen: set[Path] | None = None) -> Gathe
                 if source.path in manifests:
                     found.evidence.append(_evidence(source.path.parent, by_path))
                 elif not _belongs_to_evidence(source.path, folders):
-                    by_content += _loose(source)
+                    by_content += _loose(source, table or TableHint())
             except GateError as error:
                 walk.problems.append(Problem.of(error))
     for _, results in sorted(by_content, key=lambda pair: pair[0]):
@@ -227,7 +229,7 @@ def _evidence(folder: PurePosixPath, by_path: dict[PurePosixPath, Source]) -> Ev
     return evidence
 
 
-def _loose(source: Source) -> list[tuple[bytes, Results]]:
+def _loose(source: Source, table: TableHint) -> list[tuple[bytes, Results]]:
     name, head = str(source.path), source.read(HEAD_BYTES)
     if is_our_report(head):
         return []
@@ -237,7 +239,8 @@ def _loose(source: Source) -> list[tuple[bytes, Results]]:
     is_binary = b"\0\0\0\0" in head
     is_other = not is_result_like and (is_binary or _is_long_log(source))
     data = b"" if is_other else source.read()
-    if results := _read(name, data, must_be_sound=is_result_like):
+    search = Search(table, Origin.FILE if source.is_named else Origin.FOLDER)
+    if results := _read(name, data, search, must_be_sound=is_result_like):
         if results == Results():
             results.not_measured.append(f"anything in {source.path.name}, which holds no case and no benchmark")
         return [(hashlib.sha256(data).digest(), results)]
@@ -256,9 +259,9 @@ def _is_long_log(source: Source) -> bool:
         return False
 
 
-def _read(name: str, data: bytes, *, must_be_sound: bool) -> Results | None:
+def _read(name: str, data: bytes, search: Search | None = None, *, must_be_sound: bool) -> Results | None:
     try:
-        return read_results(name, data)
+        return read_results(name, data, search)
     except GateError:
         # A log may hold a line that only looks like JSON or XML. A result saved as a log is still red when cut off.
         if must_be_sound or _RESULT_WORDS.search(decode(data)):

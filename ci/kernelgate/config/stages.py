@@ -10,6 +10,7 @@ from kernelgate.config.section import Count, Name, Positive, Section, Text, Text
 from kernelgate.evidence.cell import Arm
 from kernelgate.evidence.manifest import Counts
 from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Timing, read_threshold
+from kernelgate.evidence.units import read_unit
 
 
 class Slack(Section):
@@ -324,11 +325,26 @@ class ComparedCommands(ArmsCommands):
         return self
 
 
+def _unit(given: object) -> str:
+    try:
+        return read_unit(str(given)).text
+    except ValueError as error:
+        raise PydanticCustomError("unit", "{text}", {"text": str(error)}) from None
+
+
+class TableHint(Section):
+    """Settles what a benchmark's table leaves open. docs/tables.md describes it."""
+
+    keys: list[Value] = []  # the columns that name a row
+    values: dict[Value, Annotated[str, BeforeValidator(_unit)]] = {}  # the columns to compare, with their units
+
+
 class TimedCommands(ArmsCommands, TimedStage):
     threshold: Threshold = HOST_THRESHOLD
     mode: Annotated[Mode, mode_among(Mode.HOT, Mode.COLD)] = Mode.HOT  # we cannot flush another program's caches
     file: Text | None = None
     wall: bool = False
+    table: TableHint = Field(default_factory=TableHint)
 
     @property
     def written_paths(self) -> list[str]:

@@ -9,7 +9,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from kernelgate.evidence import digits
 from kernelgate.evidence.cell import Record
+from kernelgate.evidence.units import SECONDS, Unit, find_unit
 
 DEVICE_THRESHOLD, HOST_THRESHOLD = 0.01, 0.05
 
@@ -85,6 +87,7 @@ class Turn(Record):
     warm_ups: int | None = None  # None: as many as it took
     work: Work = Work()
     conditions: Conditions | None = None
+    measured_in: str | None = None  # as in a row
 
 
 class Samples(Record):
@@ -117,6 +120,8 @@ class Row(Record):
     peer: str | None = None  # the peer that is its baseline
     mode: Mode | None = None
     unit: Literal["block", "process"] | None = None
+    # The unit that the benchmark gave, such as GB/s or MiB. The samples are its cost: seconds, or bytes for memory.
+    measured_in: str | None = None
     work: Work = Work()
     conditions: tuple[Conditions, ...] = ()  # each state that was seen
     baseline: Samples | None = None
@@ -141,15 +146,67 @@ class Row(Record):
         """How much of `amount` the candidate does in a second."""
         return amount / self.candidate.median if amount and self.candidate else None
 
+    @property
+    def is_memory(self) -> bool:
+        return unit_of(self.measured_in).kind == "memory"
+
+    @property
+    def reach(self) -> float | None:
+        """How uncertain its figures are, as a share. None: unknown."""
+        return digits.relative_reach(self.interval) if self.interval else 0 if self.is_memory else None
+
+    @property
+    def decimals(self) -> int:
+        """Of its ratio: those that the interval supports, and more if the rounded interval would hide the verdict."""
+        least = digits.ratio_decimals(self.ratio or 1, self.reach)
+        if not self.interval:
+            return least
+        true = verdict_of(self.interval, self.threshold)
+        shown = ((places, digits.widened(self.interval, places)) for places in range(least, least + 3))
+        return next((places for places, interval in shown if verdict_of(interval, self.threshold) is true), least)
+
+    @property
+    def verdict_note(self) -> str:
+        """What "slower" and "faster" mean for memory."""
+        notes = {Verdict.SLOWER: "more memory", Verdict.FASTER: "less memory"}
+        return notes.get(self.verdict, "") if self.is_memory else ""
+
+    def ratio_text(self) -> str:
+        """The ratio with its interval, such as "1.12 (1.09 to 1.15)". Empty for a row that one side lacks."""
+        ratio = digits.ratio_text(self.ratio, self.decimals) if self.ratio else ""
+        return ratio + (f" ({digits.interval_text(self.interval, self.decimals)})" if self.interval else "")
+
+    def value_text(self, arm: Samples | None) -> str:
+        """The baseline's or the candidate's value with its unit, such as "1.25 ms", "830 GB/s" or "96 MiB"."""
+        return digits.cost_text(arm.median, unit_of(self.measured_in), self.reach) if arm else ""
+
     def __str__(self) -> str:
-        ratio = f", ratio {self.ratio:.4f}" if self.ratio else ""
-        interval = f" ({self.interval[0]:.4f} to {self.interval[1]:.4f})" if self.interval else ""
+        note = f" ({self.verdict_note})" if self.verdict_note else ""
+        ratio = f", ratio {self.ratio_text()}" if self.ratio else ""
         noise = f", noise floor {self.noise_floor:.2%}" if self.noise_floor is not None else ""
-        return f"{self.title}: {self.verdict}{ratio}{interval}{noise}"
+        return f"{self.title}: {self.verdict}{note}{ratio}{noise}"
+
+
+def unit_of(measured_in: str | None) -> Unit:
+    return (find_unit(measured_in) if measured_in else None) or SECONDS
+
+
+def verdict_of(interval: Interval, threshold: float) -> Verdict:
+    (low, high), limit = interval, 1 + threshold
+    if low > limit:
+        return Verdict.SLOWER
+    if high < 1 / limit:
+        return Verdict.FASTER
+    return Verdict.SAME if low >= 1 / limit and high <= limit else Verdict.INCONCLUSIVE
+
+
+def time_rows(rows: Iterable[Row]) -> list[Row]:
+    """Those with a ratio of times. A rate gives one too, and memory does not."""
+    return [row for row in rows if row.ratio and not row.is_memory]
 
 
 def geomean(rows: Iterable[Row]) -> float | None:
-    ratios = [row.ratio for row in rows if row.ratio]
+    ratios = [row.ratio for row in time_rows(rows) if row.ratio]
     return geometric_mean(ratios) if ratios else None
 
 
@@ -164,10 +221,26 @@ class Spread:
 @dataclass(frozen=True)
 class Benchmark:
     name: str
-    seconds: float | None  # the median, else the mean; for a rate, the time of one byte, token or FLOP. None: errored
+    # The median, else the mean. For a rate, the time of one byte, token or FLOP; for memory, bytes. None: errored.
+    seconds: float | None
     samples: tuple[float, ...] = ()
     spread: Spread | None = None
     rate: str = ""  # as the file gives it, such as "404.67 tokens/s"
     error: str = ""
     device: str = ""
     mode: str = ""
+    measured_in: str | None = "s"  # None: stored with no unit, so a time or a rate
+    table_file: str = ""  # the file of a table's row, whose name another table may use too
+
+    @property
+    def work(self) -> Work:
+        """What is done in its `seconds`, as far as its rate tells."""
+        if counts := unit_of(self.measured_in).counts:
+            field = {"bytes": "bytes", "FLOP": "flops", "tokens": "tokens"}.get(counts)
+            return Work.model_validate({field: 1} if field else {})
+        speed = float(self.rate.split()[0]) if self.rate.endswith(" tokens/s") else 0
+        return Work(tokens=round(speed * (self.seconds or 0)) or None)
+
+    @property
+    def is_memory(self) -> bool:
+        return unit_of(self.measured_in).kind == "memory"

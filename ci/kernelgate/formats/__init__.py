@@ -1,11 +1,15 @@
 """Result files, recognised by content. A new format is one reader, and one line in the table here."""
 
+from functools import partial
+
 from pydantic import ValidationError
 
+from kernelgate.config.stages import TableHint
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Results
-from kernelgate.formats import backend_ops, benchmarks, junit, llama_bench, vllm_bench
+from kernelgate.formats import backend_ops, benchmarks, junit, llama_bench, tables, vllm_bench
 from kernelgate.formats.document import Document, Malformed
+from kernelgate.formats.tables import Origin, Search
 from kernelgate.formats.text import decode
 
 _READERS = {
@@ -20,14 +24,24 @@ _READERS = {
     "llama-bench": llama_bench.read,
     "CSV or JSON of name, value and unit": benchmarks.read_plain,
 }
+_TABLE = "a table with units"  # the last resort
+_FIXED_TABLES = (llama_bench.read, benchmarks.read_plain)  # they give way to a hint that names their columns
 
 
-def read_results(name: str, data: bytes) -> Results | None:
-    """None for a file of no known format. One of a known format that cannot be read is a GateError."""
+def read_results(name: str, data: bytes, search: Search | None = None) -> Results | None:
+    """None for a file of no known format. One of a known format that cannot be read is a GateError.
+
+    With `search`, any table of figures is a known format.
+    """
     document = Document(decode(data), data)
-    for kind, read in _READERS.items():
+    any_table = {_TABLE: partial(tables.read, file=name, search=search)} if search else {}
+    for kind, read in (_READERS | any_table).items():
         try:
+            if search and read in _FIXED_TABLES and tables.is_hinted(document, search):
+                continue
             results = read(document)
+            if search and results and read is llama_bench.read:
+                results.extend(tables.beside_llama_bench(document, name))
         except Malformed as error:
             raise unreadable(name, str(error)) from None
         except ValidationError as error:
@@ -41,12 +55,25 @@ def read_results(name: str, data: bytes) -> Results | None:
     return None
 
 
+def read_printed(name: str, output: bytes, log: bytes, hint: TableHint) -> Results | None:
+    """What a benchmark printed. If its output has no results, its standard error is searched: loggers write there."""
+    if results := read_results(name, output, Search(hint, Origin.OUTPUT)):
+        return results
+    try:
+        results = tables.read(Document(decode(log)), name, Search(hint, Origin.LOG))
+    except Malformed as error:
+        raise unreadable(f"{name} to standard error", str(error)) from None
+    if results is None and hint != TableHint():
+        raise unreadable(name, "it holds no table, though columns of one were asked for")
+    return results
+
+
 def unreadable(name: str, cause: str) -> GateError:
     return GateError("unreadable", f"{name} cannot be read: {cause}.")
 
 
 def unknown_format(name: str) -> GateError:
-    return unreadable(name, f"it is none of {', '.join(_READERS)}")
+    return unreadable(name, f"it is none of {', '.join([*_READERS, _TABLE])}")
 
 
 def first_mistake(error: ValidationError) -> str:

@@ -14,7 +14,8 @@ from typing import Any, Literal
 from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Record
 from kernelgate.evidence.rows import Benchmark, Row, Spread
-from kernelgate.formats.document import Document, Malformed, Table, decimal_mark, number, to_seconds
+from kernelgate.evidence.units import SECONDS, Unit, read_unit
+from kernelgate.formats.document import Document, Malformed, Table, decimal_mark, number
 
 
 def benchmark(
@@ -39,6 +40,25 @@ def benchmark(
     relative, runs = _float(deviation) * scale / seconds, _float(count)
     spread = Spread(relative, int(runs)) if 0 < relative < math.inf and 1 < runs < math.inf else None
     return Benchmark(name, seconds, times, spread, rate, device=str(device or ""))
+
+
+Reading = tuple[float, Unit]  # a figure as it was written
+
+
+def of_readings(name: str, readings: Sequence[Reading], *, device: str = "") -> Benchmark:
+    """One benchmark from its samples, which all measure the same quantity."""
+    costs = [unit.cost(amount) for amount, unit in readings]
+    middle = median(costs)
+    amount, unit = min(zip(costs, readings, strict=True), key=lambda pair: abs(pair[0] - middle))[1]
+    rate = f"{amount:g} {unit.text}" if unit.kind == "rate" else ""
+    return replace(benchmark(name, samples=costs, rate=rate, device=device), measured_in=unit.text)
+
+
+def with_quantity(names: Iterable[tuple[str, str]]) -> list[str]:
+    """From distinct pairs of a name and a quantity. Where a name has several, all but its time say which they are."""
+    pairs = list(names)
+    uses = Counter(name for name, _ in pairs)
+    return [f"{name} ({quantity})" if uses[name] > 1 and quantity != "time" else name for name, quantity in pairs]
 
 
 def told_apart(benchmarks: Sequence[Benchmark], longer_names: Sequence[str]) -> list[Benchmark]:
@@ -74,7 +94,8 @@ def as_benchmarks(prefix: str, device: str, rows: Iterable[Row]) -> Iterator[Ben
         for role, arm in (("baseline", row.baseline), ("candidate", row.candidate)):
             if arm:
                 name = f"{prefix}/{row.title}/{role}"
-                yield Benchmark(name, arm.median, tuple(arm.by_round), device=device, mode=row.mode or "")
+                samples, mode = tuple(arm.by_round), row.mode or ""
+                yield Benchmark(name, arm.median, samples, device=device, mode=mode, measured_in=row.measured_in)
 
 
 _COLUMNS = ("name", "value", "unit")
@@ -93,19 +114,18 @@ def read_plain(document: Document) -> Results | None:
     else:
         return None
 
-    found: dict[str, list[tuple[float, str]]] = {}
+    found: dict[tuple[str, str], list[Reading]] = {}
     for place, entry in entries:
         try:
-            name, value, unit = (_filled(entry, column) for column in _COLUMNS)
-            amount = _amount(value, mark)
-            seconds, is_rate = to_seconds(amount, str(unit))
+            name, value, written = (_filled(entry, column) for column in _COLUMNS)
+            amount, unit = _amount(value, mark), read_unit(str(written))
             first_token = [_amount(entry[_FIRST_TOKEN], mark)] if entry.get(_FIRST_TOKEN) not in (None, "") else []
-        except Malformed as error:
+        except (Malformed, ValueError) as error:
             raise Malformed(f"{place}: {error}") from None
-        found.setdefault(str(name), []).append((seconds, f"{amount:g} {unit}" if is_rate else ""))
+        found.setdefault((str(name), unit.quantity), []).append((amount, unit))
         for waited in first_token:
-            found.setdefault(f"{name}, to first token", []).append((waited, ""))
-    return Results(benchmarks=[_fold_samples(name, samples) for name, samples in found.items()])
+            found.setdefault((f"{name}, to first token", SECONDS.quantity), []).append((waited, SECONDS))
+    return Results(benchmarks=list(map(of_readings, with_quantity(found), found.values())))
 
 
 def _amount(value: Any, mark: str | None) -> float:
@@ -129,12 +149,6 @@ def _filled(entry: dict[str, Any], column: str) -> Any:
     if entry.get(column) in (None, ""):
         raise Malformed(f"its {column} is missing")
     return entry[column]
-
-
-def _fold_samples(name: str, samples: list[tuple[float, str]]) -> Benchmark:
-    middle = median(seconds for seconds, _ in samples)
-    rate = min(samples, key=lambda sample: abs(sample[0] - middle))[1]
-    return benchmark(name, samples=[seconds for seconds, _ in samples], rate=rate)
 
 
 def read_hyperfine(document: Document) -> Results | None:
@@ -265,7 +279,7 @@ def _by_name(entries: Sequence[Entry]) -> dict[str, dict[str, list[Entry]]]:
 
 def _fold_repetitions(name: str, kinds: dict[str, list[Entry]], device: str) -> Benchmark:
     def seconds(entries: Sequence[Entry]) -> list[float]:
-        return [to_seconds(float(entry["real_time"]), entry.get("time_unit", "ns"))[0] for entry in entries]
+        return [read_unit(entry.get("time_unit", "ns")).cost(float(entry["real_time"])) for entry in entries]
 
     for entry in kinds[""]:
         if entry.get("error_occurred"):

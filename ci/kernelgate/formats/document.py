@@ -1,9 +1,8 @@
-"""A file's text as JSON or as a table, and the numbers and units in it. Each view is made once."""
+"""A file's text as JSON or as a table, and the numbers in it. Each view is made once."""
 
 import csv
 import io
 import json
-import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -102,25 +101,7 @@ def _table(body: str, lines_above: int, header: Sequence[str], delimiter: str) -
     return table
 
 
-_SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
-_SPELLINGS = {"nano": "n", "micro": "u", "milli": "m", "µ": "u", "μ": "u"}
-_SPELLINGS |= dict.fromkeys(("seconds", "second", "secs", "sec"), "s")
-_PREFIXES = {letter: 1000.0**power for power, letter in enumerate("kmgtp", 1)}
-_PREFIXES |= {f"{letter}i": 1024.0**power for power, letter in enumerate("kmgt", 1)}
-_RATE = re.compile(r"([kmgtp]i?)?(?:b/s|bytes?/s|flop/?s|flops/s|op/?s|ops/s|hz)|(?:[a-z]+|1)/s")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([., '\u2019\xa0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-
-
-def to_seconds(value: float, unit: str) -> tuple[float, bool]:
-    """A time in seconds, and whether `unit` is a rate. More of a rate is better, so it gives the time of one."""
-    name = unit.lower().replace(" per ", "/").replace(" ", "")
-    for spelling, short in _SPELLINGS.items():
-        name = name.replace(spelling, short)
-    if (time := re.sub(r"/(op|it|iter|run|call|token)$", "", name)) in _SECONDS:
-        return value * _SECONDS[time], False
-    if rate := _RATE.fullmatch(name):
-        return 1 / (value * _PREFIXES.get(rate[1] or "", 1.0)) if value else math.inf, True
-    raise Malformed(f'"{unit}" is no unit of time or rate, such as ms, us, GB/s, TFLOP/s or tokens/s')
 
 
 def decimal_mark(texts: Iterable[str], delimiter: str) -> str | None:

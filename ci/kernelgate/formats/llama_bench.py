@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from kernelgate.evidence.cases import Results
@@ -16,6 +17,9 @@ _NO_SETTING = re.compile(
 _SHORT_NAMES = {"ngl": "n_gpu_layers", "threads": "n_threads", "fa": "flash_attn", "sm": "split_mode"}
 _SHORT_NAMES["backend"] = "backends"
 _TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: @ d(\d+))?")
+_SPEED = re.compile(r"(\d+(?:[.,]\d+)?)(?:\s*(?:±|\+/?-)\s*(\d+(?:[.,]\d+)?))?")
+_RULE = re.compile(r"[\s|:]*-[\s|:-]*")
+_USUAL_REPETITIONS = 5  # its CSV and Markdown give a deviation, but not the number of runs
 Fields = Mapping[str, Any]
 
 
@@ -43,13 +47,21 @@ def _from_csv(table: Table, document: Document) -> list[Fields]:
     ]
 
 
+def is_its_header(cells: Sequence[str]) -> bool:
+    return "t/s" in cells and "test" in cells and "model" in cells
+
+
 def _from_markdown(text: str) -> list[Fields]:
     rows: list[Fields] = []
     header: list[str] = []
-    for at, line in enumerate(text.split("\n"), 1):
+    for at, (line, below) in enumerate(pairwise([*text.split("\n"), ""]), 1):
         cells = [cell.strip() for cell in line.strip().strip("|").split("|")]
-        if "t/s" in cells and "test" in cells and "model" in cells:
+        if is_its_header(cells):
             header = [_SHORT_NAMES.get(name, name) for name in cells]
+        elif (
+            header and "|" in line and "|" in below and _RULE.fullmatch(below) and not any(map(_SPEED.fullmatch, cells))
+        ):
+            header = []  # another tool's table begins
         elif header and line.lstrip().startswith("|") and re.search(r"\w", line):
             if len(cells) != len(header) or not line.rstrip().endswith("|"):
                 raise Malformed(f"line {at} is cut off, or has other columns than the header")
@@ -58,13 +70,14 @@ def _from_markdown(text: str) -> list[Fields]:
 
 
 def _markdown_row(cells: dict[str, str], at: int) -> Fields:
-    test, speed = _TEST.fullmatch(cells.pop("test")), re.match(r"\d+(?:[.,]\d+)?", cells["t/s"])
+    test, speed = _TEST.fullmatch(cells.pop("test")), _SPEED.match(cells["t/s"])
     if not test or not speed:
         raise Malformed(f"line {at} has no test and t/s of llama-bench")
     prompt, generated, depth = (int(count or 0) for count in test.groups())
-    rate = float(speed[0].replace(",", "."))
+    rate, deviation = (float(figure.replace(",", ".")) for figure in speed.groups("0"))
     nanoseconds = (prompt + generated) / rate * 1e9 if rate else 0
     counts = {"n_prompt": prompt, "n_gen": generated, "n_depth": depth, "avg_ns": nanoseconds}
+    counts["stddev_ns"] = nanoseconds * deviation / rate if rate else 0
     return {"model_type": cells.pop("model"), **cells, **counts}
 
 
@@ -96,6 +109,8 @@ def _benchmark(row: Fields, name: str) -> Benchmark:
         name,
         samples=samples,
         centre=None if samples else nanoseconds,
+        deviation=None if samples else row.get("stddev_ns"),
+        count=_USUAL_REPETITIONS,
         scale=1e-9,
         rate=f"{tokens / nanoseconds * 1e9:.2f} tokens/s" if nanoseconds else "",
         device=row.get("gpu_info") or row.get("cpu_info"),

@@ -150,7 +150,12 @@ class CommandHarness:
                         self._run_untimed(shell, name)
                     more = {"KERNELGATE_CASE": name}
                     rows, output = shell.time(
-                        section.commands[name], self._case_seconds, more, file=file, wall=section.wall
+                        section.commands[name],
+                        self._case_seconds,
+                        more,
+                        file=file,
+                        wall=section.wall,
+                        table=section.table,
                     )
                     self._note(name, require_fields(output, section.fields, shell.subject))
                     for row, turn in rows.items():

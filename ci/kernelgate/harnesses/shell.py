@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate import processes
-from kernelgate.config.stages import Service
+from kernelgate.config.stages import Service, TableHint
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Launches
 from kernelgate.evidence.cell import Arm
-from kernelgate.evidence.rows import Benchmark, Turn, Work
+from kernelgate.evidence.rows import Benchmark, Turn
 from kernelgate.files import stamp
-from kernelgate.formats import read_results, unknown_format
+from kernelgate.formats import read_printed, read_results, unknown_format
+from kernelgate.formats.tables import Search
 from kernelgate.harnesses.tracing import Watch
 from kernelgate.processes import Changes, Finished, Progress
 
@@ -55,7 +56,7 @@ class Shell:
         return [seen.model_copy(update={"arm": self.arm.name, "case": case or seen.case}) for seen in taken]
 
     def time(
-        self, command: str, seconds: float, more: Changes, *, file: Path | None, wall: bool
+        self, command: str, seconds: float, more: Changes, *, file: Path | None, wall: bool, table: TableHint
     ) -> tuple[dict[str, Turn], bytes]:
         """Run a benchmark once. Return its rows, and the output that they come from.
 
@@ -66,24 +67,26 @@ class Shell:
         if file and not wall and stamp(file) in (None, before):
             raise GateError("stale-result", f"{self.subject} did not write {file}.")
         output = file.read_bytes() if file and not wall else finished.stdout
-        if wall or not (benchmarks := self._benchmarks(output, file)):
+        if wall or not (benchmarks := self._benchmarks(output, finished.stderr, file, table)):
             return {WALL_TIME: Turn(seconds=(finished.seconds,), arm=self.arm.name)}, output
-        samples, work = defaultdict(list), {}
+        samples, known = defaultdict(list), {}
         for benchmark in benchmarks:
             if benchmark.seconds is None:
                 raise GateError("benchmark-errored", f"{self.subject}: {benchmark.name}: {benchmark.error}")
             samples[benchmark.name].append(benchmark.seconds)
-            work[benchmark.name] = Work(tokens=1 if benchmark.rate.endswith("tokens/s") else None)  # the time of one
+            known[benchmark.name] = benchmark
         turns = {
-            name: Turn(seconds=tuple(times), arm=self.arm.name, work=work[name]) for name, times in samples.items()
+            name: Turn(seconds=tuple(samples[name]), arm=self.arm.name, work=last.work, measured_in=last.measured_in)
+            for name, last in known.items()
         }
         return turns, output
 
-    def _benchmarks(self, output: bytes, file: Path | None) -> list[Benchmark]:
+    def _benchmarks(self, output: bytes, log: bytes, file: Path | None, table: TableHint) -> list[Benchmark]:
+        name = str(file or f"what {self.subject} printed")
         try:
-            results = read_results(str(file or f"what {self.subject} printed"), output)
+            results = read_results(name, output, Search(table)) if file else read_printed(name, output, log, table)
         except GateError as error:
-            advice = "" if file else ' To time the command itself, ask for "wall".'
+            advice = "" if file else ' To time the command itself, ask for "wall" (--wall, or `wall: true`).'
             raise GateError(error.code, f"{error}{advice}") from None
         if results is None:
             if file:

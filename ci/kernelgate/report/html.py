@@ -9,10 +9,11 @@ from pathlib import Path
 from statistics import quantiles
 
 from kernelgate.collect.gather import MERGED
-from kernelgate.evidence.rows import Row, Samples
+from kernelgate.evidence.digits import cost_text
+from kernelgate.evidence.rows import Row, Samples, unit_of
 from kernelgate.formats.text import printable
 from kernelgate.report import speed
-from kernelgate.report.page import Page, duration
+from kernelgate.report.page import Page
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MOST_ROWS = 5000
@@ -104,7 +105,8 @@ def distribution(row: Row) -> Distribution | None:
             for at, n in enumerate(counts)
             if n
         ]
-    return Distribution(bars, round(width, 1), duration(axis.low), duration(axis.high))
+    unit = unit_of(row.measured_in)
+    return Distribution(bars, round(width, 1), cost_text(axis.low, unit), cost_text(axis.high, unit))
 
 
 def _all(arm: Samples) -> list[float]:

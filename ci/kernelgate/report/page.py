@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from kernelgate.evidence import digits
 from kernelgate.evidence.cases import Case, Property, count
 from kernelgate.evidence.cell import Stage, Status
 from kernelgate.evidence.manifest import Evidence
-from kernelgate.evidence.rows import Row, geomean
+from kernelgate.evidence.rows import Row, geomean, time_rows
 
 Tone = Literal["good", "bad", "fault", "quiet", "warning"]
 
@@ -97,8 +98,11 @@ def by_comparison(rows: Sequence[Row]) -> dict[tuple[str | None, str], list[Row]
 
 
 def ratios(rows: Sequence[Row]) -> str:
-    values = [row.ratio for row in rows if row.ratio]
-    return f"{geomean(rows):.3f}" + (f" (geomean; {min(values):.3f} to {max(values):.3f})" if len(values) > 1 else "")
+    """The geomean of the time ratios, with the decimals of the middle row, and the least and the greatest ratio."""
+    timed = sorted(time_rows(rows), key=lambda row: row.ratio or 1)
+    centre = digits.ratio_text(geomean(timed) or 1, sorted(row.decimals for row in timed)[(len(timed) - 1) // 2])
+    least, greatest = (digits.ratio_text(row.ratio or 1, row.decimals) for row in (timed[0], timed[-1]))
+    return centre + (f" (geomean; {least} to {greatest})" if len(timed) > 1 else "")
 
 
 def duration(seconds: float) -> str:
@@ -124,7 +128,7 @@ def key_figure(evidence: Evidence) -> str:
         return ", ".join(filter(None, parts)) or "its sources"
     if gated := [row for row in evidence.rows if not row.is_outside]:
         verdicts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in gated).items())
-        compared = by_comparison([row for row in gated if row.ratio and not row.against])
+        compared = by_comparison([row for row in time_rows(gated) if not row.against])
         own = next(iter(compared.values()), [])
         return verdicts + (f", time ratio {ratios(own)}" if own else "")
     figures = [plural(count(evidence.cases).passed, "case") + (" of a selection" if manifest.selection else "")]

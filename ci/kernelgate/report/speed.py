@@ -1,9 +1,10 @@
-"""The report's tables of times."""
+"""The report's tables of times, rates and memory."""
 
 from collections.abc import Iterator, Sequence
 
+from kernelgate.evidence import digits
 from kernelgate.evidence.manifest import Evidence
-from kernelgate.evidence.rows import Benchmark, Row, Samples, Verdict
+from kernelgate.evidence.rows import Benchmark, Row, Samples, Verdict, time_rows, unit_of
 from kernelgate.report.page import (
     Badge,
     Block,
@@ -13,7 +14,6 @@ from kernelgate.report.page import (
     Table,
     Tone,
     by_comparison,
-    duration,
     plural,
     ratios,
 )
@@ -41,18 +41,20 @@ def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterato
                 yield Items([_may_be_slower([row for row in rows if row.accepted == reason]) for reason in reasons])
     if loose:
         yield Paragraph("times alone. For ratios, give two of them to kernelgate compare.", lead="Benchmark files")
-        yield _without_empty_columns(
-            ["benchmark", "time", "rate", "device"],
-            [
-                [b.name, duration(b.seconds) if b.seconds else [Badge("errored", "bad")], b.rate, b.device]
-                for b in loose
-            ],
-        )
+        yield _without_empty_columns(["benchmark", "time", "rate", "memory", "device"], list(map(_loose_cells, loose)))
+
+
+def _loose_cells(found: Benchmark) -> list[str | Sequence[Badge]]:
+    if not found.seconds:
+        return [found.name, [Badge("errored", "bad")], found.rate, "", found.device]
+    unit = unit_of(found.measured_in)
+    shown = {"rate": found.rate} | {unit.kind: digits.cost_text(found.seconds, unit)}
+    return [found.name, *(shown.get(kind, "") for kind in ("time", "rate", "memory")), found.device]
 
 
 def describe(rows: Sequence[Row]) -> str:
     first = next((row for row in rows if row.candidate), rows[0])
-    sentences = [f"Time ratio {ratios(rows)}."] if any(row.ratio for row in rows) else []
+    sentences = [f"Time ratio {ratios(rows)}."] if time_rows(rows) else []
     method = [f"threshold {first.threshold:.3g}" if first.threshold > 1 else f"threshold {first.threshold * 100:g}%"]
     if first.candidate and first.unit:
         method += [f"{plural(len(first.candidate.rounds), first.unit)} an arm", f"{first.mode} mode"]
@@ -60,6 +62,8 @@ def describe(rows: Sequence[Row]) -> str:
         protocol = plural(first.candidate.warm_ups, "warm-up"), plural(len(first.candidate.rounds[0]), "sample")
         method.append(f"{' and '.join(protocol)} a process")
     sentences.append(", ".join(method).capitalize() + ".")
+    if any(row.interval is None for row in time_rows(rows)):
+        sentences.append("A row with no interval gets a verdict only from a factor of 2 or more.")
     seen = [state for row in rows for state in row.conditions]
     if clocks := sorted({state.core_mhz for state in seen if state.core_mhz}):
         causes = ", ".join(sorted({cause for state in seen for cause in state.throttled_by}))
@@ -82,23 +86,27 @@ def _may_be_slower(rows: Sequence[Row]) -> str:
 def _cells(row: Row) -> list[str | Sequence[Badge]]:
     units = ((row.work.flops, 1e12, "TFLOP/s"), (row.work.bytes, 1e9, "GB/s"), (row.work.tokens, 1, "tokens/s"))
     peaks = [f"{arm.peak_bytes / 2**20:,.1f}" for arm in (row.baseline, row.candidate) if arm and arm.peak_bytes]
-    notes = ["accepted"] * bool(row.accepted) + ["route not proven"] * bool(row.unit and not row.is_proven)
+    notes = [row.verdict_note] * bool(row.verdict_note) + ["accepted"] * bool(row.accepted)
+    notes += ["route not proven"] * bool(row.unit and not row.is_proven)
+    rates = [(rate / scale, unit) for amount, scale, unit in units if (rate := row.rate(amount))]
+    if unit_of(row.measured_in).kind == "rate":  # the candidate's column shows it
+        rates = []
     is_let_pass = row.accepted or (row.is_outside and row.verdict is Verdict.SLOWER)
     return [
         row.name,
-        _time(row.baseline),
-        _time(row.candidate),
-        f"{row.ratio:.3f}" if row.ratio else "",
-        f"{row.interval[0]:.3f} to {row.interval[1]:.3f}" if row.interval else "",
+        _value(row, row.baseline),
+        _value(row, row.candidate),
+        digits.ratio_text(row.ratio, row.decimals) if row.ratio else "",
+        digits.interval_text(row.interval, row.decimals) if row.interval else "",
         "" if row.noise_floor is None else f"{row.noise_floor:.2%}",
         [Badge(row.verdict, "warning" if is_let_pass else TONES[row.verdict], ", ".join(notes))],
-        ", ".join(f"{rate / scale:,.1f} {unit}" for amount, scale, unit in units if (rate := row.rate(amount))),
+        ", ".join(f"{digits.value_text(rate, row.reach)} {unit}" for rate, unit in rates),
         " → ".join(dict.fromkeys(peaks)) + " MiB" if peaks else "",
     ]
 
 
-def _time(arm: Samples | None) -> str:
-    return duration(arm.median) + (f" ({arm.route})" if arm.route else "") if arm else ""
+def _value(row: Row, arm: Samples | None) -> str:
+    return row.value_text(arm) + (f" ({arm.route})" if arm.route else "") if arm else ""
 
 
 def _without_empty_columns(header: Sequence[str], rows: Sequence[Sequence[str | Sequence[Badge]]]) -> Table:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal
 
-from kernelgate.evidence.rows import Mode, Row, Samples, Turn, Verdict
-from kernelgate.timing.statistics import ERROR_RATE, Estimate, paired, t_quantile, timer_step, verdict
+from kernelgate.evidence.rows import Mode, Row, Samples, Turn, Verdict, unit_of
+from kernelgate.timing.statistics import ERROR_RATE, Estimate, judge, paired, shared_unit, t_quantile, timer_step
 
 Take = Callable[[], Mapping[str, Turn]]  # one turn of an arm, by row
 BASELINE, CANDIDATE, CONTROL = range(3)
@@ -57,6 +57,7 @@ def sample(
                 return _rows(turns, rounds, policy, unspent)
             for name, turn in takes[role]().items():
                 turns.setdefault(name, ([], [], []))[role].append(turn)
+                shared_unit(name, (own[-1].measured_in for own in turns[name] if own))  # refuse at once
         if _is_last(rounds, policy, clock() >= deadline) or not turns:
             break
         if policy.rounds is None and rounds in LOOKS:
@@ -85,20 +86,24 @@ def _row(name: str, arms: Sequence[Sequence[Turn]], rounds: int, policy: Policy,
     per_round = 2 if policy.unit == "block" else 1
     baseline, candidate = _samples(arms[BASELINE], rounds, per_round), _samples(arms[CANDIDATE], rounds, per_round)
     control = _samples(arms[CONTROL], min(rounds, CONTROL_ROUNDS), per_round)
+    every = [turn for turns in arms for turn in turns]
+    measured_in = shared_unit(name, (turn.measured_in for turn in every))
+    # A row that the baseline gives only sometimes is no new row, and must not pass as one.
+    judged = Verdict.MISSING if not candidate or arms[BASELINE] or arms[CONTROL] else Verdict.ADDED
     estimate: Estimate | None = None
     if baseline and candidate and (control or rounds == 1):
         tick = timer_step([[seconds for turn in turns for seconds in turn.seconds] for turns in arms])
         estimate = paired(baseline.by_round, candidate.by_round, control.by_round if control else [], alpha, tick)
-    every = [turn for turns in arms for turn in turns]
-    # A row that the baseline gives only sometimes is no new row, and must not pass as one.
-    absent = Verdict.MISSING if not candidate or arms[BASELINE] or arms[CONTROL] else Verdict.ADDED
+        is_memory = unit_of(measured_in).kind == "memory"
+        judged = judge(estimate, baseline.by_round, candidate.by_round, policy.threshold, is_memory=is_memory)
     return Row(
         name=name,
-        verdict=verdict(estimate.interval, policy.threshold) if estimate else absent,
+        verdict=judged,
         **(vars(estimate) if estimate else {}),
         threshold=policy.threshold,
         mode=policy.mode,
         unit=policy.unit,
+        measured_in=measured_in,
         work=(arms[CANDIDATE] or every)[0].work,
         conditions=tuple(dict.fromkeys(turn.conditions for turn in every if turn.conditions)),
         baseline=baseline,

@@ -4,17 +4,21 @@ All of it works on logarithms, where a ratio is a difference.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import PurePath
 from statistics import fmean, median, stdev
 
-from kernelgate.errors import UsageError
-from kernelgate.evidence.rows import Benchmark, Interval, Row, Samples, Verdict
+from kernelgate.errors import GateError, UsageError
+from kernelgate.evidence.rows import Benchmark, Interval, Row, Samples, Verdict, unit_of, verdict_of
 
 ERROR_RATE = 0.01  # the chance that any interval of a run misses its true ratio
 _TRIM = 0.2  # of the rounds at each end: an interrupt or a neighbour spoils a round by any amount
 _WIDEST = 50.0  # two rounds can give an interval that a float cannot hold
+_CLEAR_FACTOR = 2.0  # a gap between the sides that needs no interval
+_CLEAR_MARGIN = 1.5  # with a large threshold, the gap must also be this many times the allowed ratio
 
 
 @dataclass(frozen=True)
@@ -52,14 +56,34 @@ def timer_step(arms: Sequence[Sequence[float]]) -> float:
 
 
 def verdict(interval: Interval | None, threshold: float) -> Verdict:
-    if interval is None:
-        return Verdict.INCONCLUSIVE
-    (low, high), limit = interval, 1 + threshold
-    if low > limit:
+    return verdict_of(interval, threshold) if interval else Verdict.INCONCLUSIVE
+
+
+def judge(
+    estimate: Estimate, baseline: Sequence[float], candidate: Sequence[float], threshold: float, *, is_memory: bool
+) -> Verdict:
+    """By the interval. Where that says nothing, by the gap between all of one side's samples and all of the other's."""
+    if is_memory and estimate.interval is None:  # memory does not scatter as time does
+        return verdict((estimate.ratio, estimate.ratio), threshold)
+    if (found := verdict(estimate.interval, threshold)) is not Verdict.INCONCLUSIVE:
+        return found
+    gap = max(_CLEAR_FACTOR, _CLEAR_MARGIN * (1 + threshold)) * (1 - 1e-9)  # exactly twice counts, however it rounds
+    if min(candidate) >= gap * max(baseline):
         return Verdict.SLOWER
-    if high < 1 / limit:
-        return Verdict.FASTER
-    return Verdict.SAME if low >= 1 / limit and high <= limit else Verdict.INCONCLUSIVE
+    return Verdict.FASTER if min(baseline) >= gap * max(candidate) else Verdict.INCONCLUSIVE
+
+
+def shared_unit(name: str, units: Iterable[str | None]) -> str | None:
+    """The last of a row's units. They must all measure the same thing. None is a time or a rate, but not memory."""
+    written = list(dict.fromkeys(units))
+    known = [text for text in written if text]
+    has_memory = any(unit_of(text).kind == "memory" for text in known)
+    by_quantity = {unit.quantity: unit for unit in map(unit_of, written if has_memory else known)}
+    if len(by_quantity) > 1:
+        found = " and in ".join(f"{unit.text} ({unit.kind})" for unit in by_quantity.values())
+        message = f"{name} is given in {found}. These units cannot be compared: make both sides report the same one."
+        raise GateError("different-units", message)
+    return known[-1] if known else None
 
 
 def t_quantile(freedom: float, alpha: float) -> float:
@@ -91,7 +115,7 @@ def compare_stored(
     old: Sequence[Benchmark], new: Sequence[Benchmark], threshold: float, *, any_device: bool
 ) -> list[Row]:
     """Stored runs were not interleaved, so an interval covers only the spread within each run."""
-    before, after = _by_name(old), _by_name(new)
+    before, after = map(_by_name, _tables_apart(old, new))
     names = list(before | after)
     pairs = [(before[name][0], after[name][0]) for name in names if name in before and name in after]
     for a, b in pairs:
@@ -103,7 +127,30 @@ def compare_stored(
                 f"{runs[0].name} was timed on {' and on '.join(devices)}. --any-device compares them anyway."
             )
     alpha = ERROR_RATE / max(1, len(pairs))
-    return [_row(name, _pooled(before.get(name, ())), _pooled(after.get(name, ())), threshold, alpha) for name in names]
+    return [_row(name, before.get(name, ()), after.get(name, ()), threshold, alpha) for name in names]
+
+
+_NUMBERED_RUN = re.compile(r"(?i)(?:.*(?:run|rep|repeat|trial|sample|round)|results?|bench|out)?[-_ ]?\d+")
+
+
+def _tables_apart(old: Sequence[Benchmark], new: Sequence[Benchmark]) -> list[list[Benchmark]]:
+    """forward.csv and backward.csv may use the same row names. If both sides have such files, theirs join the names."""
+    stems = {file: PurePath(file).stem for file in {found.table_file for found in (*old, *new)} if file}
+    stems = {file: stem for file, stem in stems.items() if not _NUMBERED_RUN.fullmatch(stem)}
+    before, after = (
+        {name: {stems[run.table_file] for run in runs if run.table_file in stems} for name, runs in by_name.items()}
+        for by_name in (_by_name(old), _by_name(new))
+    )
+    shared = {name for name, own in before.items() if own & after.get(name, set()) and len(own | after[name]) > 1}
+    return [
+        [
+            replace(run, name=f"{stems[run.table_file]}: {run.name}")
+            if run.name in shared and run.table_file in stems
+            else run
+            for run in side
+        ]
+        for side in (old, new)
+    ]
 
 
 def _by_name(benchmarks: Sequence[Benchmark]) -> dict[str, list[Benchmark]]:
@@ -121,22 +168,32 @@ def _pooled(runs: Sequence[Benchmark]) -> Benchmark | None:
     return runs[0] if len(runs) == 1 else Benchmark(runs[0].name, median(times), times)
 
 
-def _row(name: str, old: Benchmark | None, new: Benchmark | None, threshold: float, alpha: float) -> Row:
+def _row(
+    name: str, old_runs: Sequence[Benchmark], new_runs: Sequence[Benchmark], threshold: float, alpha: float
+) -> Row:
+    measured_in = shared_unit(name, (run.measured_in for run in (*old_runs, *new_runs) if run.seconds))
+    old, new = _pooled(old_runs), _pooled(new_runs)
     baseline, candidate = _samples("old", old), _samples("new", new)
-    if not (old and new and baseline and candidate):
-        absent = Verdict.ADDED if candidate else Verdict.MISSING
-        return Row(name=name, verdict=absent, threshold=threshold, baseline=baseline, candidate=candidate)
-    ratio = candidate.median / baseline.median
-    interval = _welch(ratio, _variance(old), _variance(new), alpha)
+    judged, estimate = Verdict.ADDED if candidate else Verdict.MISSING, None
+    if old and new and baseline and candidate:
+        ratio = candidate.median / baseline.median
+        estimate = Estimate(ratio, _welch(ratio, _variance(old), _variance(new), alpha))
+        seen = _seen(old, baseline.median), _seen(new, candidate.median)
+        judged = judge(estimate, *seen, threshold, is_memory=unit_of(measured_in).kind == "memory")
     return Row(
         name=name,
-        verdict=verdict(interval, threshold),
-        ratio=ratio,
-        interval=interval,
+        verdict=judged,
+        **(vars(estimate) if estimate else {}),
         threshold=threshold,
+        measured_in=measured_in,
         baseline=baseline,
         candidate=candidate,
     )
+
+
+def _seen(found: Benchmark, centre: float) -> Sequence[float]:
+    """Its samples. Where only their spread was kept, two deviations to either side."""
+    return found.samples or around(math.log(centre), 2 * found.spread.relative_deviation if found.spread else 0)
 
 
 def _samples(arm: str, found: Benchmark | None) -> Samples | None:
