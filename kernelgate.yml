@@ -1,4 +1,5 @@
 # An arch gets its sessions once a suite names it. docs/configuration.md describes every key.
+strict: true
 archs:
   gfx1201: {labels: [self-hosted, gfx1201]}
   gfx942: {labels: [self-hosted, gfx942]}
@@ -26,6 +27,8 @@ suites:
       bc64: [bc64<*>]
     correctness:
       tests: [test_dispatch.py, test_correctness.py]
+      accepted_doubts: &host-only
+        - {doubt: no-launch, case: "test_dispatch::*", reason: "these test the host's choice of a route"}
       cases: 37
       routes: {shared_k: 15, bc64: 8}
       full_routes: {shared_k: 6, bc64: 6}
@@ -70,6 +73,7 @@ suites:
       decode: [decode<*>, merge]
     correctness:
       tests: [test_dispatch.py, test_correctness.py]
+      accepted_doubts: *host-only
       cases: 40
       routes: {native: 10, bridge: 1, general: 9, decode: 4}
       full_routes: {native: 13, bridge: 1, general: 9, decode: 2}
@@ -117,6 +121,7 @@ suites:
       tuned: [tuned<*>, streamed<*>]
     correctness:
       tests: [test_dispatch.py, test_correctness.py, test_variants.py]
+      accepted_doubts: *host-only
       routes: {generic: 3, tuned: 11}
       full_routes: {tuned: 48}
     equivalence:
@@ -189,6 +194,7 @@ suites:
       native: [native<*>]
     correctness:
       tests: [test_dispatch.py, test_correctness.py]
+      accepted_doubts: *host-only
       cases: 33
       routes: {native: 6, f16: 18}
       full_routes: {native: 30, f16: 32}

@@ -5,10 +5,11 @@ checkout. The files that were read are listed in the manifest, and checked one b
 """
 
 import bisect
+import filecmp
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -17,15 +18,17 @@ from kernelgate.config.project import Variant
 from kernelgate.config.section import expand
 from kernelgate.config.stages import paths_in
 from kernelgate.errors import UsageError
-from kernelgate.evidence.cell import Level, Stage
+from kernelgate.evidence.cell import Level, Problem, Stage
+from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Plan, Planned, Reads, Snapshot
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.files import PRIVATE, digest, file_digest, files_digest, files_under, holds_no_sources, stamp
 from kernelgate.git import listed_files, top_of
 from kernelgate.plan import Checkout, Task, recipe_key
 
+_PACKAGE = Path(__file__).resolve().parent
 _CHANGED = "changed while the stage ran"  # in place of a digest, so that it matches no file
-_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|(test[-_].*|.*[-_]tests?)\.(c|cc|cpp|cu|hip)")
+TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|(test[-_].*|.*[-_]tests?)\.(c|cc|cpp|cu|hip)")
 # A build may compile these although only a test stage names their folder.
 _COMPILED_FILE = re.compile(r"CMakeLists\.txt|Makefile|.*\.(c|cc|cpp|cxx|cu|cuh|hip|h|hh|hpp|inc|inl|cmake|mk)")
 
@@ -179,6 +182,29 @@ class Inputs:
         listings = {pattern: self.files.like(pattern) for pattern in sorted(patterns)}
         return Reads(tracked=dict(sorted(tracked.items())), untracked=untracked, listings=listings), local
 
+    def judge_reads(self, task: Task, read: Collection[Path]) -> Iterator[Problem | Doubt]:
+        """A stage must run its own checkout's code: not the working tree's, and no installed copy that differs."""
+        if task.checkout.ref and task.base:
+            top, tree = task.base.tops
+            for file in sorted(file for file in read if file.is_relative_to(top) and not file.is_relative_to(tree)):
+                own = tree / file.relative_to(top)
+                if not file.is_relative_to(_PACKAGE) and own.is_file() and not filecmp.cmp(file, own, shallow=False):
+                    message = f"it read {file}, which is the working tree's. Name that file by a relative path."
+                    yield Problem(code="other-checkout", message=message)
+                    return
+        sources = defaultdict(list)
+        for source in self.files.named(task.variant.folder, task.variant.source_patterns):
+            sources[source.name].append(source)
+        for file in sorted(file for file in read if file.suffix == ".py" and file.name in sources):
+            _, is_installed, module = str(file).rpartition("-packages/")
+            own_copies = [own for own in sources[file.name] if is_installed and _is_module(own, module)]
+            if own_copies and not any(filecmp.cmp(file, own, shallow=False) for own in own_copies):
+                message = (
+                    f"it imported {file}, an installed copy that differs from this checkout's. Use `pip install -e`."
+                )
+                yield (Problem if task.checkout.ref else Doubt)(code=Kind.INSTALLED_COPY, message=message)
+                return
+
     def test_files(self, task: Task) -> tuple[str, ...]:
         """The files in `test_folders` that must give a case: those that no other stage or suite runs.
 
@@ -198,7 +224,7 @@ class Inputs:
             return any(is_seen or stage != (variant.suite, task.stage) for stage in self._stages_naming.get(path, ()))
 
         files = self.files.named(variant.folder, variant.entry.test_folders)
-        tests = (file for file in files if _TEST_FILE.fullmatch(file.name))
+        tests = (file for file in files if TEST_FILE.fullmatch(file.name))
         left = (file for file in tests if not any(map(is_run, (file, *file.parents))))
         return tuple(sorted(os.path.relpath(file, variant.folder) for file in left))
 
@@ -211,6 +237,13 @@ class Inputs:
                 for path in expand(variant.folder, variant.entry.case_stages[stage].named_paths):
                     naming[Path(os.path.normpath(path))].add((variant.suite, stage))
         return naming
+
+
+def _is_module(source: Path, module: str) -> bool:
+    """Whether Python would know this file by that path, given the packages that it lies in."""
+    if not str(source).endswith(f"/{module}"):
+        return False
+    return "/" in module and not (source.parents[module.count("/")] / "__init__.py").exists()
 
 
 def _simplest(path: Path, files: ProjectFiles) -> Path:

@@ -7,6 +7,7 @@ from kernelgate import gates, stages
 from kernelgate.base_commit import base_commit
 from kernelgate.config.archs import Arch
 from kernelgate.config.project import Project
+from kernelgate.evidence.cell import Status
 from kernelgate.evidence.manifest import Evidence
 from kernelgate.executors.machine import Machine
 from kernelgate.plan import Request, plan
@@ -26,6 +27,10 @@ def run(project: Project, arch: Arch, request: Request, progress: Callable[[str,
                     continue
                 store.begin(task)
                 outcome = stages.run(task, request, machine, store, partial(progress, task.title))
-                outcome.add(gates.judge(task, outcome))
+                gates.judge(task, outcome)
+                is_last = request.fails_fast and task.is_reported and outcome.status is Status.FAILED
+                outcome.not_measured += ["all that comes after the first failure, because of --fail-fast"] * is_last
                 store.save(task, outcome)
-    return [store[task] for task in tasks if task.is_reported]
+                if is_last:
+                    break
+    return [store[task] for task in tasks if task.is_reported and task in store]

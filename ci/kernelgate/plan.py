@@ -19,7 +19,6 @@ NEEDS = {
     Stage.EQUIVALENCE: (Stage.BUILD,),
     Stage.THROUGHPUT: (Stage.BUILD, Stage.CORRECTNESS, Stage.EQUIVALENCE),
 }
-_COMPARED = (Stage.EQUIVALENCE, Stage.THROUGHPUT)  # with the base commit
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Request:
     seed: int = 0
     out: Path | None = None
     is_in_container: bool = False
+    fails_fast: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,8 @@ class Base:
 
     ref: str
     commit: str
-    checkout: Checkout | None  # None: the commit has no kernelgate.yml
+    checkout: Checkout
+    tops: tuple[Path, Path]  # of the repository, and of its copy at this commit
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +65,14 @@ class Task:
     stage: Stage
     must_run: bool = False  # False: current evidence serves
     is_reported: bool = False
-    is_gated: bool = True  # False: only its binaries are wanted
+    is_gated: bool = True  # False: another task only wants its binaries or its cases
     is_shared: bool = False  # the one build for all the archs of a fat suite
     shard: Shard | None = None
     selection: str | None = None
     needs: tuple["Task", ...] = ()  # earlier stages, which must have passed. The build is the first
     fat: "Task | None" = None  # the shared build that this build copies
     size_base: "Task | None" = None  # the build that its size is measured against
-    base: Base | None = None  # the commit that it is compared with
+    base: Base | None = None  # the commit that it is compared with, or that it runs at
     at_base: "Task | None" = None  # the same stage at that commit, if the commit has it
     timed_variants: int = 1  # how many variants share the run's error rate
 
@@ -82,6 +83,15 @@ class Task:
     @property
     def title(self) -> str:
         return f"{self.cell()} at {self.checkout.ref}" if self.checkout.ref else str(self.cell())
+
+    @property
+    def is_strict(self) -> bool:
+        return self.checkout.project.config.strict
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it runs all its cases."""
+        return self.selection is None and self.shard is None
 
     @property
     def build(self) -> "Task":
@@ -105,7 +115,7 @@ class Task:
         else:
             shared = entry.model_dump(include={"routes", "env", "gpus", "inputs", "test_folders"})
             own = [self.section.model_dump(), shared, entry.build.must_launch, self.proving_stages]
-        return digest(recipe_key(self.variant), self.variant.arch.name, self.stage, own)
+        return digest(recipe_key(self.variant), self.variant.arch.name, self.stage, own, self.is_strict)
 
 
 def recipe_key(variant: Variant) -> str:
@@ -143,19 +153,22 @@ class _Planner:
             checkout,
             variant,
             stage,
-            # The base's outputs depend on this run's seed. Its other stages can be reused.
+            # The base's outputs are not stored, so its equivalence runs again. Its other stages can be reused.
             must_run=is_wanted and (not is_at_base or stage is Stage.EQUIVALENCE),
             is_reported=variant in self.chosen and not set(request.stages).isdisjoint(variant.stages),
+            is_gated=not is_at_base,
             needs=tuple(self.add(checkout, variant, need) for need in NEEDS[stage] if need in variant.stages),
         )
+        if is_at_base:
+            task = replace(task, base=self._base)
+        elif is_wanted:
+            task = replace(task, base=self._base, at_base=self._at_base(variant, stage))
         if stage is Stage.BUILD:
             size_base = None if is_at_base else self._size_base(variant)
-            return replace(task, is_gated=not is_at_base, fat=self._fat(checkout, variant), size_base=size_base)
+            return replace(task, fat=self._fat(checkout, variant), size_base=size_base)
         selection = request.selection if is_wanted else None  # a stage that is only needed runs in full
-        task = replace(task, shard=request.shard, selection=selection, timed_variants=self._timed_variants)
-        if is_wanted and not is_at_base and stage in _COMPARED:
-            return replace(task, base=self._base, at_base=self._at_base(variant, stage))
-        return task
+        shard = None if is_at_base else request.shard  # with other cases, the base would be cut into other shards
+        return replace(task, shard=shard, selection=selection, timed_variants=self._timed_variants)
 
     def _fat(self, checkout: Checkout, variant: Variant) -> Task | None:
         """The first arch with the same recipe stands for all of them."""

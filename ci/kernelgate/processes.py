@@ -21,14 +21,15 @@ from kernelgate import reaper
 from kernelgate.errors import GateError, MachineFault
 
 _KILL_SECONDS = 30  # a process that outlives SIGKILL this long is stuck in a driver
-_PROGRESS_SECONDS = 1
+_PROGRESS_SECONDS, _POLL_SECONDS = 1, 0.1
+_GRACE_SECONDS = 1  # for a helper, such as `tee`, to end after the command that started it
+MAX_OUTPUT_BYTES = 256 << 20
 _SHOWN_CHARACTERS, _SHOWN_LINES = 4000, 15
 _ERROR_LINE = re.compile(
     r"(?im)^.*(?:(?<![\w/.-])(?:error|fatal)(?: #?[\w-]*\d[\w-]*)? *:|^CMake Error|undefined (?:reference|symbol)"
     r"|\*\*\* No rule|(?:command|:) not found$)"
 )
 
-SHELL = ("/bin/sh", "-ec")  # with -e, a later step cannot hide one that failed
 
 Command = Sequence[str | Path]
 Changes = Mapping[str, str | None]  # to the environment. None unsets a variable
@@ -64,6 +65,16 @@ class Child:
         reaper.send(signal.SIGTERM, self._process.pid)
         while reaper.members(self._process.pid) and time.monotonic() < deadline:
             time.sleep(0.02)
+
+    def survivors(self) -> list[str]:
+        """The names of the processes that are still running although the child has ended."""
+        deadline, names = time.monotonic() + _GRACE_SECONDS, []
+        while (members := reaper.members(self._process.pid, self._mark)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        for pid in members:
+            with suppress(OSError):
+                names.append(Path(f"/proc/{pid}/comm").read_text(errors="replace").strip())
+        return sorted(set(names))
 
     def end(self) -> int:
         """Kill what is left of the session, and return the child's exit status.
@@ -125,11 +136,28 @@ def _reaper_pipe(owner: int) -> int:
 
 
 @dataclass(frozen=True)
+class PipeFailure:
+    last_program: str  # of the pipe
+    status: int
+    is_certain: bool  # False: the status may be an answer, or the command deals with it
+
+    def __str__(self) -> str:
+        return f"a program in the pipe into `{self.last_program}` {describe_status(self.status)}"
+
+
+@dataclass(frozen=True)
 class Finished:
     status: int | None  # None: it was killed at its time limit
     stdout: bytes
     stderr: bytes
     seconds: float
+    survivors: tuple[str, ...] = ()
+    pipe_failures: tuple[PipeFailure, ...] = ()
+
+    @property
+    def has_crashed(self) -> bool:
+        """A shell gives 126 or 127 for a program that cannot start, and more for one that a signal killed."""
+        return self.status is None or not 0 <= self.status < 126
 
     @property
     def output(self) -> str:
@@ -137,6 +165,8 @@ class Finished:
 
     @property
     def ending(self) -> str:
+        for failure in (failure for failure in self.pipe_failures if failure.is_certain):
+            return f"failed: {failure}"
         return f"did not end within {self.seconds:g} s" if self.status is None else describe_status(self.status)
 
     def require_success(self, subject: str) -> "Finished":
@@ -161,39 +191,50 @@ def run(
     cwd: Path | None = None,
     env: Changes | None = None,
     progress: Progress | None = None,
+    finds_survivors: bool = False,
 ) -> Finished:
     """Run a command to its end. With `progress`, its errors join its output, and the newest line is shown."""
     # Files, not pipes: a grandchild that keeps a pipe open would block the read.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         _reaper_pipe(os.getpid())  # its start is no part of the command's time
         started_at, deadline = clock(), time.monotonic() + seconds
+        next_progress = time.monotonic() + _PROGRESS_SECONDS
         with started(command, stdout, stdout if progress else stderr, cwd=cwd, env=env) as child:
-            while (ended_at := child.wait(min(_PROGRESS_SECONDS, deadline - time.monotonic()))) is None:
+            while (ended_at := child.wait(min(_POLL_SECONDS, deadline - time.monotonic()))) is None:
+                require_within_limit(stdout, stderr)
                 if time.monotonic() >= deadline:
                     break
-                if progress:
+                if progress and time.monotonic() >= next_progress:
+                    next_progress = time.monotonic() + _PROGRESS_SECONDS
                     progress(f"{clock() - started_at:.0f} s: {_newest_line(stdout)}".removesuffix(": "))
+            survivors = tuple(child.survivors()) if finds_survivors and ended_at is not None else ()
             status = child.end()
+        require_within_limit(stdout, stderr)
         stdout.seek(0)
         stderr.seek(0)
         if ended_at is None:
             return Finished(None, stdout.read(), stderr.read(), seconds)
-        return Finished(status, stdout.read(), stderr.read(), ended_at - started_at)
+        return Finished(status, stdout.read(), stderr.read(), ended_at - started_at, survivors)
+
+
+def require_within_limit(*outputs: IO[bytes]) -> None:
+    if sum(os.fstat(file.fileno()).st_size for file in outputs) > MAX_OUTPUT_BYTES:
+        message = f"a command printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB. Send its output to a file."
+        raise GateError("too-large", message)
+
+
+def tail(file: IO[bytes], size: int) -> str:
+    """`pread` leaves the file's position alone, which the child shares."""
+    return os.pread(file.fileno(), size, max(0, os.fstat(file.fileno()).st_size - size)).decode(errors="replace")
 
 
 def _newest_line(file: IO[bytes]) -> str:
-    """`pread` leaves the file's position alone, which the child shares."""
-    tail = os.pread(file.fileno(), 1000, max(0, os.fstat(file.fileno()).st_size - 1000))
-    return "".join(tail.decode(errors="replace").strip().splitlines()[-1:])[:200]
-
-
-def shell(
-    command: str, *, seconds: float, cwd: Path | None, env: Changes, progress: Progress | None = None
-) -> Finished:
-    return run([*SHELL, command], seconds=seconds, cwd=cwd, env=env, progress=progress)
+    return "".join(tail(file, 1000).strip().splitlines()[-1:])[:200]
 
 
 def describe_status(status: int) -> str:
+    if status - 128 in signal.valid_signals():
+        return f"exited with status {status} ({signal.strsignal(status - 128)})"
     if status >= 0:
         return f"exited with status {status}"
     return f"was killed by signal {-status} ({signal.strsignal(-status)})"

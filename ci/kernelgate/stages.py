@@ -4,10 +4,12 @@ import errno
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from kernelgate import builders, harnesses
+from kernelgate import builders, gpu_work, harnesses
 from kernelgate.builders.base import BuildJob
 from kernelgate.builders.generator import regenerate
 from kernelgate.builders.tracer import build_tracer
@@ -17,13 +19,13 @@ from kernelgate.config.section import expand
 from kernelgate.config.stages import TimedStage
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Level, Problem, Stage, Status
-from kernelgate.evidence.manifest import Against, Build, SizeBase
+from kernelgate.evidence.manifest import Build, SizeBase
 from kernelgate.evidence.outcome import Expectations, Outcome
 from kernelgate.evidence.rows import Timing
 from kernelgate.executors.machine import Executor, Machine
 from kernelgate.files import files_under
 from kernelgate.formats import lock_file, stage_folder
-from kernelgate.gates.against import at_commit, count_unchanged
+from kernelgate.gates.against import BASE_FAILED, at_commit, compare_with_base, obstacles
 from kernelgate.harnesses import throughput
 from kernelgate.harnesses.base import Harness, Job
 from kernelgate.plan import Request, Task
@@ -42,6 +44,13 @@ def run(task: Task, request: Request, machine: Machine, store: Store, progress: 
         else:
             outcome.build = store[task.build].manifest.build
             outcome = _run_cases(task, request, machine, store, progress)
+        if (
+            task.base
+            and task.is_gated
+            and outcome.build
+            and (task.stage is Stage.BUILD or outcome.level is not Level.BUILT)
+        ):
+            _compare(task, outcome, store)
     if outcome.status is Status.FAILED and _is_out_of_disk(task, outcome):
         full = Problem.of(MachineFault("the disk is full, so the stage's failure says nothing about the kernels."))
         return Outcome(problems=[full], log=outcome.log)
@@ -69,6 +78,7 @@ def _build(task: Task, outcome: Outcome, store: Store, progress: Progress) -> No
     if current:
         log = folder / stage_folder.LOG
         outcome.reused, outcome.build = current, current.manifest.build
+        outcome.doubts += current.manifest.doubts
         outcome.log = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
     else:
         (folder / stage_folder.MANIFEST).unlink(missing_ok=True)  # from here on, nothing vouches for old binaries
@@ -112,7 +122,7 @@ def _size_base(task: Task, store: Store) -> SizeBase | None:
 
 def _run_cases(task: Task, request: Request, machine: Machine, store: Store, progress: Progress) -> Outcome:
     built, variant = store[task.build].manifest, task.variant
-    if built.build is None or built.status is not Status.PASSED:
+    if built.build is None or any(problem.code != BASE_FAILED for problem in built.problems):
         return Outcome(has_run=False, not_measured=["anything, because the build did not pass"])
     if changed := builders.changed_binaries(store.folder(task.build), built.build):
         return Outcome(problems=changed, build=built.build)
@@ -120,32 +130,60 @@ def _run_cases(task: Task, request: Request, machine: Machine, store: Store, pro
     executor.require(request.require)
     if task.stage is Stage.THROUGHPUT and (reason := _why_not_timed(task, executor, store)):
         return Outcome(has_run=False, not_measured=[f"speed, because {reason}"], build=built.build)
-    if task.at_base:
-        _require_passed(task.at_base, store)
 
-    def harness_for(own: Task) -> Harness:
+    def job(own: Task) -> Job:
         build = store[own.build].manifest.build
         assert build, "its build has passed"
-        job = job_for(own, executor, build, store.folder(own.build), request.seed)
-        return harnesses.harness_for(own.section, own.variant.folder, job)
+        fails_fast = request.fails_fast and own.is_gated
+        return job_for(own, executor, build, store.folder(own.build), request.seed, fails_fast=fails_fast)
 
-    harness = harness_for(task)
-    with harness.claimed(progress), executor.locked(task.section.stage_seconds, progress):
-        if task.stage is Stage.THROUGHPUT:
-            outcome = throughput.measure(task, harness, harness_for(task.at_base) if task.at_base else None, progress)
-        else:
-            outcome = harness.run(progress)
-    outcome.level, outcome.gpu, outcome.build = executor.level, executor.gpu, built.build
+    with ExitStack() as held:
+        held.enter_context(harnesses.harness_for(task.section, variant.folder, job(task)).claimed(progress))
+        held.enter_context(executor.locked(task.section.stage_seconds, progress))
+        with gpu_work.watching(task, built.build, executor.gpu) as witness:
+            watched = job(task).model_copy(update={"witness": witness.variables})
+            harness = harnesses.harness_for(task.section, variant.folder, watched)
+            if task.stage is Stage.THROUGHPUT:
+                outcome = _time(task, harness, job, store, progress)
+            else:
+                outcome = harness.run(progress)
+        outcome.is_cut_short |= bool(outcome.problems)
+        outcome.level, outcome.gpu, outcome.build = executor.level, executor.gpu, built.build
+        gpu_work.require_work(task, outcome, witness)
+        if task.is_gated and task.section.sanitize and not outcome.is_cut_short:
+            harnesses.sanitize(task.section, variant.folder, job(task), outcome, progress)
     outcome.problems += builders.changed_binaries(store.folder(task.build), built.build)
+    outcome.add(store.inputs(task).judge_reads(task, outcome.read))
     outcome.read.update(file for path in expand(variant.folder, variant.entry.inputs) for file in files_under(path))
     outcome.counts = task.section.counts.model_copy(update={"test_files": store.inputs(task).test_files(task)})
-    if task.base:
-        base_build = store[task.at_base.build].manifest.build if task.at_base else None
-        outcome.at_base = store[task.at_base] if task.at_base and task.stage is not Stage.THROUGHPUT else None
-        unchanged = count_unchanged(outcome.cases, outcome.at_base.cases) if outcome.at_base else 0
-        ref, commit = task.base.ref, task.base.commit
-        outcome.against = Against(ref=ref, commit=commit, build=base_build, unchanged_cases=unchanged)
     return outcome
+
+
+def _time(task: Task, harness: Harness, job: Callable[[Task], Job], store: Store, progress: Progress) -> Outcome:
+    progress("listing the rows")
+    if not (at_base := task.at_base):
+        return throughput.measure(task, harness.timer(), None, progress)
+    ref = at_base.checkout.ref
+    for need in at_base.needs:
+        for problem in obstacles(store[need]):
+            raise at_commit(ref, problem, f"{need.stage} did not pass: ").as_error()
+    base_timer = harnesses.harness_for(at_base.section, at_base.variant.folder, job(at_base)).timer()
+    for finding in store.inputs(at_base).judge_reads(at_base, base_timer.outcome.read):
+        raise at_commit(ref, Problem(code=finding.code, message=finding.message)).as_error()
+    outcome = throughput.measure(task, harness.timer(), base_timer, progress)
+    if any(store[need].manifest.problems for need in at_base.needs):
+        outcome.add([f"speed against a right result: some cases fail at {ref}, which was timed all the same"])
+    return outcome
+
+
+def _compare(task: Task, outcome: Outcome, store: Store) -> None:
+    if not (at_base := task.at_base):
+        return compare_with_base(task, outcome, None, None)
+    built = store[at_base.build].manifest
+    for problem in built.problems[:1]:
+        raise at_commit(at_base.checkout.ref, problem, "build did not pass: ").as_error()
+    has_cases = task.stage in (Stage.CORRECTNESS, Stage.EQUIVALENCE)
+    return compare_with_base(task, outcome, built.build, store[at_base] if has_cases else None)
 
 
 def _why_not_timed(task: Task, executor: Executor, store: Store) -> str | None:
@@ -161,14 +199,9 @@ def _why_not_timed(task: Task, executor: Executor, store: Store) -> str | None:
     return None
 
 
-def _require_passed(at_base: Task, store: Store) -> None:
-    """The stages that this stage needs must have passed at the base commit too."""
-    for need in at_base.needs:
-        for problem in store[need].manifest.problems:
-            raise at_commit(at_base.checkout.ref, problem, f"{need.stage} did not pass: ").as_error()
-
-
-def job_for(task: Task, executor: Executor, build: Build, build_folder: Path, seed: int) -> Job:
+def job_for(
+    task: Task, executor: Executor, build: Build, build_folder: Path, seed: int, *, fails_fast: bool = False
+) -> Job:
     variant = task.variant
     return Job(
         arch=variant.arch.name,
@@ -179,7 +212,10 @@ def job_for(task: Task, executor: Executor, build: Build, build_folder: Path, se
         build_folder=build_folder,
         routes=variant.entry.routes,
         env=builders.builder_for(variant).variables(build_folder),
+        sources=tuple(variant.sources),
         seed=seed,
+        fails_fast=fails_fast,
+        tops=task.base and (task.base.tops if task.checkout.ref else task.base.tops[::-1]),
         selection=task.selection,
         shard=task.shard,
         timing=task.section.timing if isinstance(task.section, TimedStage) else Timing(),

@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -51,6 +52,9 @@ class Store:
     def __getitem__(self, task: Task) -> Evidence:
         return self._evidence[task]
 
+    def __contains__(self, task: Task) -> bool:
+        return task in self._evidence
+
     def inputs(self, task: Task) -> Inputs:
         return self._inputs_of(task.checkout)
 
@@ -86,9 +90,15 @@ class Store:
             manifest = stored.manifest
             build = manifest.build if task.stage is Stage.BUILD else self[task.build].manifest.build
             is_current = manifest.digest == evidence_digest(self.inputs(task).declared(task), build, None)
-            is_whole = task.is_gated or not (build and builders.changed_binaries(self.folder(task), build))
-            if is_current and is_whole and manifest.status is Status.PASSED:
-                self._evidence[task] = stored
+            is_whole = task.is_gated or not (build and builders.changed_binaries(self.folder(task.build), build))
+            # A pinned output follows from the seed.
+            is_pinned = not task.is_gated and any(case.values(Property.PINNED) for case in stored.cases)
+            is_comparable = manifest.seed == self._request.seed or not is_pinned
+            if is_current and is_whole and is_comparable and manifest.status is Status.PASSED:
+                against = (
+                    manifest.against if manifest.against and manifest.against.ref == self._request.against else None
+                )
+                self._evidence[task] = replace(stored, manifest=manifest.model_copy(update={"against": against}))
         return task in self._evidence
 
     def current_build(self, task: Task) -> Evidence | None:
@@ -133,6 +143,7 @@ class Store:
             status=outcome.status,
             required=self._request.require,
             problems=(*(case.as_problem() for case in outcome.cases if case.is_red), *outcome.problems),
+            doubts=tuple(outcome.doubts),
             not_measured=tuple(outcome.not_measured),
             inputs=inputs.declared(task),
             recipe=inputs.recipe(task.variant) if is_build else None,
@@ -144,6 +155,7 @@ class Store:
             seconds=round(time.monotonic() - self._began[0], 3),
             device=outcome.gpu,
             build=outcome.build,
+            within=tuple(task.variant.entry.build.within),
             size_base=outcome.size_base,
             against=outcome.against,
             counts=outcome.counts if task.shard else None,
@@ -162,7 +174,7 @@ class Store:
             (folder / stage_folder.MANIFEST).unlink(missing_ok=True)
             write_text(folder / stage_folder.LOCAL, _local_inputs(task, local_files).model_dump_json())
         stage_folder.write(folder, evidence, outcome.log)
-        self._evidence[task] = evidence
+        self._evidence[task] = replace(evidence, outputs=outcome.outputs) if task.checkout.ref else evidence
 
 
 def _local_inputs(task: Task, files: Iterable[Path]) -> _LocalInputs:

@@ -3,16 +3,18 @@
 import pytest
 
 from kernelgate.binaries.names import kernel_name
+from kernelgate.config.load import load
 from kernelgate.config.stages import BuildStage, CaseStage, Slack
 from kernelgate.evidence.cases import Case, Result
-from kernelgate.evidence.cell import Level
+from kernelgate.evidence.cell import Level, Problem
 from kernelgate.evidence.manifest import Binary, Build, Kernel, Resources, Role
-from kernelgate.gates.build import judge_kernels, judge_lock, resources_of
+from kernelgate.evidence.outcome import Expectations
+from kernelgate.gates.build import judge_build, judge_kernels, judge_lock, judge_log, resources_of
 from kernelgate.gates.cases import judge_cases, judge_counts
 
 
 def codes(problems):
-    return [problem.code for problem in problems]
+    return [problem.code for problem in problems if isinstance(problem, Problem)]
 
 
 def binary(*names, role=Role.MACHINE_CODE):
@@ -107,3 +109,23 @@ def test_the_lock_tells_overloads_apart_and_misses_no_kernel():
     found = resources_of(kernels("_Z1kf", "_Z1kd", "kk", "other"), ["k*"])
     assert list(found) == ["k(float)", "k(double)", "kk"]
     assert codes(judge_lock(found, "c", {"c": {"kk": found["kk"]}}, Slack())) == ["unlocked-kernel"] * 2
+
+
+def test_a_wgmma_that_ptxas_has_serialised_is_a_doubt():
+    warning = (
+        "ptxas info    : (C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized due to "
+        "insufficient register resources for the wgmma pipeline in the function '_Z4gemmILi64EEvPf'"
+    )
+    [doubt] = judge_log(f"ptxas info    : Used 168 registers\n{warning}\n")
+    assert (doubt.code, "of gemm<64>, due to insufficient" in doubt.message) == ("serialised-wgmma", True)
+
+
+@pytest.mark.parametrize("key", ["within", "must_launch"])
+def test_a_pattern_that_gates_no_kernel(wrapped, key):
+    [variant] = load(
+        wrapped.declare(build={"sources": ["source"], key: ["a*", "typo*"]}).root / "kernelgate.yml"
+    ).all_variants
+    findings = judge_build(variant, Build(compiler=None, binaries=[binary("add")]), Expectations(), None)
+    assert [found.message[:25] for found in findings if isinstance(found, Problem)] == [
+        f'"{key}" names "typo*", and'[:25]
+    ]

@@ -82,3 +82,22 @@ def test_what_does_not(how, baseline, candidate, said):
 def test_a_field_must_hold_in_every_record(output, said):
     with pytest.raises(GateError, match=said):
         require_fields(output, {"cached": 0}, "it")
+
+
+@pytest.mark.parametrize(
+    ("how", "baseline", "candidate"),
+    [
+        ("tokens", b"a \xe5\xaf", b"a \xe9\x94"),
+        ("tokens", b"a\x01b", b"a\x02b"),
+        ("tokens", b"a\x1cb", b"a b"),
+        ("tokens", b'{"tokens": ["\xff"]}', b'{"tokens": ["\xfe"]}'),
+        ("arrays", b"9007199254740993", b"9007199254740992"),
+        ("arrays", b"1.5 %d" % 2**100, b"1.5 %d" % (2**100 + 1)),
+        ("arrays", npz(a=np.uint64([2**64 - 1])), npz(a=np.uint64([2**64 - 2]))),
+        ("arrays", b"1\x012", b"12"),
+    ],
+    ids=range(8),
+)
+def test_nothing_is_lost_before_the_comparison(how, baseline, candidate):
+    with pytest.raises(GateError):
+        compared(how, baseline, candidate)

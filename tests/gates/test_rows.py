@@ -77,3 +77,31 @@ def test_rows(rows, declared, expected):
     stage = TimedStage.model_validate(declared)
     judged = [*(with_reason(each, stage, "sm_90") for each in rows), *vanished(rows, stage, "sm_90")]
     assert [problem.code for problem in judge_rows(judged, stage, "NVIDIA H100 80GB HBM3")] == expected
+
+
+@pytest.mark.parametrize(
+    ("named", "device", "applies"),
+    [
+        ("A10", "NVIDIA A10", True),
+        ("A10", "NVIDIA A100-SXM4-80GB", False),
+        ("A10", "NVIDIA A10G", False),
+        ("A100", "NVIDIA A100-SXM4-80GB", True),
+        ("H200", "NVIDIA GH200 480GB", False),
+        ("RTX 4070", "NVIDIA GeForce RTX 4070 Ti", False),
+    ],
+)
+def test_a_floor_is_for_exactly_its_device(named, device, applies):
+    assert bool(list(judge_rows([row(1)], TimedStage(**floor(device=named, speedup=2)), device))) is applies
+
+
+def test_a_floor_is_met_only_by_its_whole_interval():
+    def misses(timed, **keys):
+        return [problem.message for problem in judge_rows([timed], TimedStage(**keys), "H100")]
+
+    assert misses(row(0.4, 0.5), **floor(speedup=2)) == []
+    assert "1.818 to 2.5, which may be under" in misses(row(0.4, 0.55), **floor(speedup=2))[0]
+    assert misses(row(0.4, 0.55), **floor(speedup=2), allow_inconclusive=True) == []
+    for slow_rounds, is_met in ((2, True), (3, False)):  # of twelve, two on each side lie outside the interval
+        rounds = [[0.5]] * (12 - slow_rounds) + [[2]] * slow_rounds
+        timed = row(0.5, flops=1e12).model_copy(update={"candidate": Samples(arm="on", route="new", rounds=rounds)})
+        assert (misses(timed, **floor(tflops=1)) == []) is is_met

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelgate import processes
+from kernelgate import bash, processes
 from kernelgate.builders.tracer import build_tracer
 from kernelgate.config.archs import Vendor
 from kernelgate.errors import GateError, MachineFault
@@ -32,7 +32,7 @@ def watch(built, tmp_path, monkeypatch):
 
 
 def run(watch, command):
-    processes.shell(command, seconds=60, cwd=watch.build_folder, env=watch.variables).require_success(command)
+    bash.run(command, seconds=60, cwd=watch.build_folder, env=watch.variables).require_success(command)
 
 
 def test_a_process_and_its_children_by_case_and_rank(watch):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from kernelgate import processes, report
+from kernelgate import bash, processes, report
 from kernelgate.collect import Collection
 from kernelgate.git import git
 from tests.projects import is_running
@@ -41,7 +41,7 @@ def test_a_refused_session_keeps_the_report_of_its_nox_command_red(wrapped):
 
 def test_a_killed_run_leaves_no_child_no_worktree_and_no_report(wrapped, eventually):
     children = "sleep 600 & a=$!; setsid sleep 600 & b=$!; bash -mc 'sleep 600 & echo $! > ../own-group'"
-    command = f"{children}; echo $$ $a $b $(cat ../own-group) > ../new; mv ../new ../pids; wait"
+    command = f"cd {wrapped.root}; {children}; echo $$ $a $b $(cat ../own-group) > ../new; mv ../new ../pids; wait"
     wrapped.declare(correctness={"command": command}).commit()
     write(Collection([]), wrapped.root / "evidence/report")
     with start(wrapped, "--against", "HEAD") as run:
@@ -91,4 +91,4 @@ def test_a_long_command_shows_its_newest_line(tmp_path, monkeypatch):
 
     monkeypatch.setattr(processes, "_PROGRESS_SECONDS", 0.01)
     command = "echo '[1/9] a.cu'; echo '[2/9] k.cu' >&2; until test -e seen; do sleep 0.01; done"
-    assert processes.shell(command, seconds=60, cwd=tmp_path, env={}, progress=progress).status == 0
+    assert bash.run(command, seconds=60, cwd=tmp_path, env={}, progress=progress).status == 0

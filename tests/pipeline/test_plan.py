@@ -13,7 +13,8 @@ STAGES = {"correctness": {"command": "true"}, "equivalence": ARMS, "throughput":
 
 def planned(wrapped, *stages, arch="cpu", variants=(), is_against=False, **request):
     project = load(wrapped.root / "kernelgate.yml")
-    base = Base("main", "abc", Checkout(load(project.file), wrapped.root, "main")) if is_against else None
+    at_base = Checkout(load(project.file), wrapped.root, "main")
+    base = Base("main", "abc", at_base, (wrapped.root, wrapped.root)) if is_against else None
     chosen = project.chosen([project.arch(arch)], (), variants)
     return plan(project, Request(chosen, [Stage(stage) for stage in stages] or list(Stage), **request), base)
 
@@ -33,7 +34,7 @@ def test_a_stage_comes_after_those_that_it_needs_and_only_it_is_filtered(wrapped
 def test_the_base_commit_is_further_tasks(wrapped):
     tasks = planned(wrapped.declare(**STAGES), is_against=True)
     at_base = [task for task in tasks if task.checkout.ref]
-    assert titles(at_base) == ["cpu s build at main", "cpu s equivalence at main!", "cpu s correctness at main"]
+    assert titles(at_base) == ["cpu s build at main", "cpu s correctness at main", "cpu s equivalence at main!"]
     assert not any(task.is_reported for task in at_base)
     assert set(tasks[-1].at_base.needs) == set(at_base)
 

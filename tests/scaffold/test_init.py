@@ -9,7 +9,7 @@ import yaml
 from kernelgate.config.load import load
 from kernelgate.config.schema import json_schema
 from kernelgate.git import git
-from kernelgate.scaffold import kernels_in
+from kernelgate.scaffold.layout import kernels_in
 from tests.projects import REPOSITORY, Folder
 
 LAUNCHERS = """
@@ -81,7 +81,7 @@ def test_headers_in_other_folders_are_found(tmp_path):
     project.write("src/near.h", "")
     project.kernelgate("init")
     assert "include: [include, third]" in project.read("kernelgate.yml")
-    assert project.run("gfx1201").code == 0
+    assert project.run("gfx1201", "--stage", "build").code == 0
 
 
 def test_cmake_gets_the_back_end_of_each_arch_and_the_workflows_the_default_branch(tmp_path):
@@ -99,7 +99,7 @@ def test_cmake_gets_the_back_end_of_each_arch_and_the_workflows_the_default_bran
 def test_a_python_package_that_cmake_builds_keeps_its_pytest_files(tmp_path):
     project = Folder(tmp_path)
     for name in ("CMakeLists.txt", "setup.py", "csrc/a.cu", "tests/test_a.py"):
-        project.write(name, "")
+        project.write(name, "def test_a(): ..." * name.startswith("tests"))
     assert "has build, correctness, on sm_90" in project.kernelgate("init").stdout
     assert "python -m pytest" in project.read("kernelgate.yml")
 
@@ -169,3 +169,26 @@ def test_the_schema_takes_our_own_files_and_no_typo(file):
     next(iter(given["suites"].values()))["corectness"] = {}
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(given, json_schema())
+
+
+def test_a_project_with_no_tests_is_red(wrapped):
+    wrapped.write("k.hip", "__global__ void k(float* x) { *x = 1; }")
+    assert wrapped.kernelgate("init", "--arch", "gfx1201").code == 0
+    assert wrapped.run("gfx1201").codes == ["no-cases"]
+
+
+def test_it_finds_scripts_and_a_benchmark_and_is_strict(wrapped):
+    wrapped.write("op_tests/test_add.py", "assert 1 + 1 == 2")
+    wrapped.write("benchmarks/bench_add.py", "print('name,value,unit\\nadd,1,ms')")
+    wrapped.kernelgate("init")
+    assert load(wrapped.root / "kernelgate.yml").config.strict
+    run = wrapped.run("cpu")
+    assert (run.code, run.summary["benchmarks"][0]["seconds"]) == (0, 0.001)
+    wrapped.write("op_tests/more/test_sub.py", "assert 1 - 1 == 0")
+    assert wrapped.run("cpu").codes == ["orphan-test"]
+
+
+def test_doctor_promises_no_simulation_of_a_wrapped_suite(wrapped):
+    said = wrapped.declare("sm_90", correctness={"command": "true"}).kernelgate("doctor").stdout
+    assert "simulated" not in said
+    assert "Only the build of s can run here" in said

@@ -31,7 +31,7 @@ def wheel_of(clone):
 
 @pytest.mark.parametrize("source", [wheel_of, lambda clone: f"git+{clone.as_uri()}"], ids=["wheel", "git"])
 def test_from_an_empty_folder_to_a_caught_regression(tmp_path, clone, source):
-    project = Folder(tmp_path / "saxpy")
+    project = Folder(tmp_path / "empty")
     project.root.mkdir()
     env = project.environment | {"SOURCE": str(source(clone))}
     env["PATH"] = f"{Path(sys.base_prefix, 'bin')}:/usr/bin:/bin"
@@ -44,4 +44,4 @@ def test_from_an_empty_folder_to_a_caught_regression(tmp_path, clone, source):
     for (_, shown), said in zip(BLOCKS, ran.stdout.split("<next>"), strict=True):
         for line in shown.splitlines():
             assert " ".join(line.split()) in " ".join(said.split())
-    assert "kernelgate run" in project.read(".github/workflows/kernelgate.yml")
+    assert "kernelgate run" in project.read("saxpy/.github/workflows/kernelgate.yml")

@@ -91,3 +91,9 @@ def test_a_near_tie_decides_nothing():
     logits = [[0, 1, 5], [1.25, 1, 0]]
     assert_same_tokens(logits, logits, min_margin=0.25)
     assert failure(assert_same_tokens, logits, logits, min_margin=0.26)[0] == "near-tie"
+
+
+@pytest.mark.parametrize("check", [partial(assert_close, atol=0), partial(assert_relative_l2, bound=0)])
+def test_large_integers_and_tiny_floats_keep_their_differences(check):
+    assert "9007199254740993" in failure(check, np.int64([2**53 + 1]), np.int64([2**53]))[1]
+    assert failure(check, [1e-200], [2e-200])[0] == "mismatch"

@@ -40,3 +40,13 @@ def demangle(symbol: str) -> str:
         return (symbol.startswith("_Z") and pycxxfilt.demangle(symbol)) or symbol
     except ValueError:
         return symbol
+
+
+_NOISE = re.compile(r"(?:\w+::)+|\((?:unsigned )?[\w:]+\)(?=-?\d)")  # namespaces, and casts of numbers
+_SHORT_CHARACTERS = 72
+
+
+def short_name(name: str) -> str:
+    """For a table: `ggml::mul_mat<(ggml_type)12, true>` gives `mul_mat<12, true>`. A long name loses its middle."""
+    short = _NOISE.sub("", name)
+    return short if len(short) <= _SHORT_CHARACTERS else f"{short[: _SHORT_CHARACTERS - 21]}…{short[-20:]}"

@@ -7,18 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
-from kernelgate import processes
+from kernelgate import bash
 from kernelgate.binaries import read_code
 from kernelgate.binaries.code import serves
-from kernelgate.binaries.inventory import Inventory, contents
+from kernelgate.binaries.inventory import Inventory, arch_gaps, contents
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder, installed
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES
 from kernelgate.config.archs import Vendor
 from kernelgate.config.section import expand
 from kernelgate.config.stages import BuildCommand
 from kernelgate.errors import GateError
+from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Build, Compiler, Role
 from kernelgate.files import digest, locked_folder, write_text
+from kernelgate.gates.conduct import doubts_of
 
 OUTPUT = "bin"  # the folder that is $KERNELGATE_BUILD
 _KEPT_FOR = ".incremental"  # says for which settings the folder was made
@@ -64,7 +66,7 @@ class CommandBuilder(Builder):
         if section.command and not job.shared_folder:
             with locked_folder(self.variant.folder, job.progress):  # the command may write beside its sources
                 job.progress(section.command.splitlines()[0])
-                finished = processes.shell(
+                finished = bash.run(
                     section.command,
                     seconds=section.stage_seconds,
                     cwd=self.variant.folder,
@@ -73,8 +75,9 @@ class CommandBuilder(Builder):
                 )
             job.outcome.log = finished.output
             finished.require_success("the build command")
+            job.outcome.add(doubts_of(finished))
         files = _binaries(output, section.binaries)
-        own = Inventory() if job.is_shared else self._own_code(files)
+        own = Inventory() if job.is_shared else self._own_code(files, job)
         kernels = {file: Inventory([pair for pair in own.code if pair[0] == file]).kernels for file in files}
         binaries = [describe_binary(job.folder, file, Role.PROGRAM, kernels[file]) for file in files]
         compiler = _as_one([code.compiler for _, code in own.code if code.compiler])
@@ -97,7 +100,7 @@ class CommandBuilder(Builder):
             output.mkdir()
             write_text(note, settings)
 
-    def _own_code(self, files: Sequence[Path]) -> Inventory:
+    def _own_code(self, files: Sequence[Path], job: BuildJob) -> Inventory:
         """The code for this variant's arch."""
         arch, everything = self.variant.arch, Inventory([(file, code) for file in files for code in read_code(file)])
         own = Inventory([(file, code) for file, code in everything.code if serves(code.arch, arch.name)])
@@ -106,6 +109,8 @@ class CommandBuilder(Builder):
             raise GateError(
                 "no-kernels", f"its binaries hold no kernel for {arch.name}: {contents(everything)}. {advice}"
             )
+        gaps = arch_gaps(everything, arch.name, self._section.within) if arch.vendor is not Vendor.CPU else []
+        job.outcome.add(Doubt(code=Kind.MISSING_ARCH, message=gap.message) for gap in gaps)
         return own
 
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelgate import processes
+from kernelgate import bash, processes
 from kernelgate.config.section import expand
 from kernelgate.config.stages import Generated
 from kernelgate.files import files_under
@@ -29,6 +29,6 @@ def regenerate(folder: Path, declared: Generated, seconds: float) -> tuple[dict[
         for name in named(folder, declared.sources) - committed.keys():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(folder / name, copy / name)
-        finished = processes.shell(declared.command, seconds=seconds, cwd=copy, env=processes.our_python())
+        finished = bash.run(declared.command, seconds=seconds, cwd=copy, env=processes.our_python())
         finished.require_success('the generator, on a copy of its "sources",')
         return committed, outputs(copy)

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -14,9 +15,11 @@ from kernelgate import installation
 from kernelgate.cli import options, terminal
 from kernelgate.config.archs import ARCHS, Arch, Vendor, all_extras
 from kernelgate.config.load import load, load_if_any
-from kernelgate.config.project import FILE_NAME
+from kernelgate.config.project import FILE_NAME, Project, Variant
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.cell import Level
+
+_FAULT = "machine fault"
 
 
 def init(
@@ -40,7 +43,15 @@ def init(
         print(f'To add {name}, name it in {FILE_NAME}: under "archs", and in those of a suite.')
     for name, suite in project.config.suites.items():
         print(f"The {suite.kind} suite {name} has {', '.join(suite.stages)}, on {', '.join(suite.archs)}.")
+    for variant in project.all_variants:
+        if variant.arch.vendor is not Vendor.CPU and not _is_simulated(variant):
+            print(f"Its tests need a GPU. With none, only the build can run: nox -s {variant.arch.name}-build")
+            break
     print(f"Read {FILE_NAME}, and run: nox -s {project.archs[-1].name}")
+
+
+def _is_simulated(variant: Variant) -> bool:
+    return all(map(variant.can_simulate, variant.stages[1:]))
 
 
 def schema() -> None:
@@ -58,7 +69,7 @@ def doctor(config: options.Config = None) -> None:
     rows, notes = terminal.table("arch", "compiler", "best level", "why not hardware"), []
     with terminal.progress() as progress, ThreadPoolExecutor() as pool:
         progress("doctor", "trying compilers and drivers")
-        for row, own_notes in pool.map(_examine, archs, pins.values()):
+        for row, own_notes in pool.map(partial(_examine, project), archs, pins.values()):
             rows.add_row(*map(terminal.plain, row))
             notes += own_notes
     if absent := [extra for extra in all_extras(archs) if _is_absent(extra)]:
@@ -68,25 +79,32 @@ def doctor(config: options.Config = None) -> None:
         screen.print(terminal.plain(note), soft_wrap=True)
 
 
-def _examine(arch: Arch, pinned: str | None) -> tuple[list[str], list[str]]:
+def _examine(project: Project | None, arch: Arch, pinned: str | None) -> tuple[list[str], list[str]]:
     """The arch's row of the table, and notes that are too long for a row."""
     from kernelgate.builders import toolchains
     from kernelgate.builders.toolchains.amd import pip_clang
 
     if arch.vendor is Vendor.CPU:
         return [arch.name, "the suite's own", Level.HARDWARE, ""], []
+    variants = project.chosen([arch], ()) if project else []
+    level, lack = _best_level(arch)
     notes = []
+    if (need_a_gpu := [v.suite for v in variants if not _is_simulated(v)]) and not level.startswith(Level.HARDWARE):
+        names = ", ".join(dict.fromkeys(need_a_gpu))
+        notes.append(f"Only the build of {names} can run here for {arch.name}: its tests need a GPU of that arch.")
+        level = Level.BUILT if len(need_a_gpu) == len(variants) and level != _FAULT else level
+    if variants and not any(variant.entry.build.can_simulate for variant in variants):
+        return [arch.name, "the suite's own", level, lack], notes
     try:
         compiler = str(toolchains.choose(arch, pinned).compiler)
     except MachineFault as fault:
         compiler = "none"
         notes.append(f"There is {fault}")
-    level, lack = _best_level(arch)
     try:
         pip_clang()
     except MachineFault as fault:
         if level == Level.SIMULATED:
-            level = "none" if notes else Level.BUILT
+            level = "none" if compiler == "none" else Level.BUILT
             notes.append(f"The simulator cannot be built: {fault}")
     return [arch.name, compiler, level, lack], notes
 
@@ -97,7 +115,7 @@ def _best_level(arch: Arch) -> tuple[str, str]:
     try:
         best = probe(arch)
     except MachineFault as fault:
-        return "machine fault", str(fault)
+        return _FAULT, str(fault)
     return f"{best.level} ({best.gpu.name})" if best.gpu else best.level, best.lack
 
 

@@ -41,7 +41,7 @@ def run(
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Only every Nth case, and no throughput.")] = None,
     require: options.Require = Level.SIMULATED,
     against: Annotated[
-        str | None, typer.Option(metavar="REF", help="Also compare outputs and times with a commit.")
+        str | None, typer.Option(metavar="REF", help="Compare kernels, cases, outputs and times with a commit.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: evidence, beside kernelgate.yml.")] = None,
     seed: Annotated[
@@ -50,6 +50,7 @@ def run(
     selection: Annotated[
         str | None, typer.Option("-k", metavar="FILTER", help="Only these cases. Such a run proves nothing to others.")
     ] = None,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first failure.")] = False,
     container: Annotated[bool, typer.Option("--container", help="Run in the arch's image, with its GPU.")] = False,
     config: options.Config = None,
     json: options.Json = False,
@@ -80,6 +81,7 @@ def run(
         seed=secrets.randbelow(10_000) if seed is None else seed,
         out=folder,
         is_in_container=enclosed,
+        fails_fast=fail_fast,
     )
     check_folder(reports)
     cache_bytes = cache.size_limit()
@@ -170,7 +172,7 @@ def collect(
     paths: Annotated[
         list[Path], typer.Argument(help="Evidence, JUnit and benchmark files, folders and zips.", readable=False)
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the four reports go.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the reports go.")],
     plan: Annotated[Path | None, typer.Option(metavar="FILE", help="What should have run.", readable=False)] = None,
     contributed: Annotated[
         list[Path] | None,
@@ -207,7 +209,7 @@ def publish(collection: Collection, folder: Path, *, json: bool, written: Collec
     screen = terminal.console(stderr=json)
     for line in job.annotations(collection.problems):
         print(line, file=screen.file)
-    terminal.show(screen, collection, folder / report.MARKDOWN)
+    terminal.show(screen, collection, folder)
     if json:
         print(json_module.dumps(summarize(collection), indent=2))
     raise typer.Exit(collection.exit_code)

@@ -11,11 +11,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from kernelgate import report
 from kernelgate.collect import Collection
 from kernelgate.evidence.cell import Problem
 from kernelgate.github.job import inert
-from kernelgate.report import page
-from kernelgate.report.outline import TONES
+from kernelgate.report import changes, page
+from kernelgate.report.outline import TONES, doubt_lines
 from kernelgate.report.page import key_figure, plural
 
 _LOG_SECONDS = 10  # between progress lines, where there is no terminal to redraw
@@ -52,7 +53,7 @@ def progress() -> Iterator[Callable[[str, str], None]]:
     yield log
 
 
-def show(screen: Console, collection: Collection, report: Path) -> None:
+def show(screen: Console, collection: Collection, folder: Path) -> None:
     shown: set[Problem] = set()
     for stage in (stage for stage in collection.evidence if stage.manifest.problems):
         shown.update(problems := stage.problems)
@@ -60,6 +61,17 @@ def show(screen: Console, collection: Collection, report: Path) -> None:
         screen.print(plain(f"Reproduce: {stage.manifest.reproduce}"), style="bold", soft_wrap=True)
     if others := [problem for problem in collection.problems if problem not in shown]:
         _problems(screen, others)
+
+    red = {problem.code for problem in collection.problems}  # under `strict`, they stand above
+    if doubts := [(where, doubt) for where, doubt in collection.doubts if doubt.accepted or doubt.code not in red]:
+        screen.print(f"\n{plural(len(doubts), 'doubt')}, where a pass may prove nothing:", style="yellow")
+        _lines(screen, doubt_lines(doubts))
+    for block in changes.section(collection.changes):
+        if isinstance(block, page.Table):
+            screen.print(render(page.Table(block.header, block.rows[:_PROBLEMS_SHOWN])))
+            _rest(screen, len(block.rows))
+        elif isinstance(block, page.Paragraph):
+            screen.print(plain(block.text))
 
     several = len({stage.prefix.rpartition("/")[0] for stage in collection.evidence}) > 1
     rows = table("suite", "stage", "status", "level", "key figure")
@@ -76,19 +88,26 @@ def show(screen: Console, collection: Collection, report: Path) -> None:
         )
     if any("kernelgate's extra" in problem.message for problem in collection.problems):
         screen.print("`kernelgate doctor` prints the pip command for the extras that are missing.")
-    report = report.absolute()
-    screen.print(
-        plain(f"Report: {report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report}"),
-        soft_wrap=True,
-    )
+    folder = folder.absolute().relative_to(Path.cwd()) if folder.absolute().is_relative_to(Path.cwd()) else folder
+    screen.print(plain(f"Report: {folder / report.MARKDOWN}"), soft_wrap=True)
+    if collection.changes.bases:
+        screen.print(plain(f"For the pull request: {folder / report.CHANGES}"), soft_wrap=True)
 
 
 def _problems(screen: Console, problems: Sequence[Problem]) -> None:
     screen.print()
-    for problem in problems[:_PROBLEMS_SHOWN]:
-        screen.print(plain(problem.message), soft_wrap=True)
-    if len(problems) > _PROBLEMS_SHOWN:
-        screen.print(f"... and {len(problems) - _PROBLEMS_SHOWN} more, in the report.")
+    _lines(screen, [problem.message for problem in problems])
+
+
+def _lines(screen: Console, lines: Sequence[str]) -> None:
+    for line in lines[:_PROBLEMS_SHOWN]:
+        screen.print(plain(line), soft_wrap=True)
+    _rest(screen, len(lines))
+
+
+def _rest(screen: Console, total: int) -> None:
+    if total > _PROBLEMS_SHOWN:
+        screen.print(f"... and {total - _PROBLEMS_SHOWN} more, in the report.")
 
 
 def render(source: page.Table) -> Table:

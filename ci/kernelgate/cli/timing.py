@@ -85,8 +85,13 @@ def ab(
     if wall and (keys or values):
         raise typer.BadParameter("it reads no table, so leave out --key and --value", param_hint="--wall")
 
+    doubts: list[str] = []
+
     def take(side: str, command: str) -> dict[str, Turn]:
-        return Shell(Arm(side, None)).time(command, timeout, {}, file=file, wall=wall, table=table)[0]
+        shell = Shell(Arm(side, None))
+        turns, _ = shell.time(command, timeout, {}, file=file, wall=wall, table=table)
+        doubts.extend({f"a doubt about the {side}: {doubt}" for doubt in shell.doubts}.difference(doubts))
+        return turns
 
     def rows() -> list[Row]:
         takes = partial(take, "baseline", baseline), partial(take, "candidate", candidate)
@@ -96,7 +101,7 @@ def ab(
         with terminal.progress() as progress:
             return sample(*takes, policy, progress=partial(progress, "ab"))
 
-    _show(rows, json=json)
+    _show(rows, json=json, warnings=doubts)
 
 
 def compare(

@@ -9,11 +9,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from kernelgate.collect.changes import Changes, find_changes
 from kernelgate.collect.gaps import Gap, Unlaunched, find_gaps, latest, shard_gaps, staleness, unlaunched
 from kernelgate.collect.gather import MERGED, Gathered, gather_inputs
 from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
-from kernelgate.evidence.cases import Case, CaseGroup, Results, Totals, count
+from kernelgate.evidence.cases import Case, CaseGroup, Property, Results, Totals, count
 from kernelgate.evidence.cell import Level, Problem, Status
+from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Evidence, Plan
 from kernelgate.evidence.rows import Benchmark
 from kernelgate.formats import first_mistake
@@ -63,11 +65,35 @@ class Collection:
         return list(unlaunched(self.evidence))
 
     @cached_property
+    def doubts(self) -> list[tuple[str, Doubt]]:
+        """Each with the stage or the group of cases that it belongs to."""
+        own = [(stage.title, doubt) for stage in self.evidence for doubt in stage.doubts]
+        flaky = Doubt(code=Kind.FLAKY, message="it failed, and then passed.")
+        cases = ((group, case) for group in self.loose.groups for case in group.cases if case.properties)
+        return own + [
+            (group.name, flaky.of_case(case.full_name)) for group, case in cases if case.values(Property.FLAKY)
+        ]
+
+    @cached_property
+    def changes(self) -> Changes:
+        return find_changes(self.evidence)
+
+    @property
+    def junit_groups(self) -> list[CaseGroup]:
+        """With a case for each problem that no case shows, so that the JUnit file is red whenever the verdict is."""
+        shown = {problem for stage in self.evidence if any(c.is_red for c in stage.cases) for problem in stage.problems}
+        shown.update(self._loose_failures())
+        gates = [Case.of_gate(problem) for problem in self.problems if problem not in shown]
+        return [*self.groups, *[CaseGroup("kernelgate", gates)] * bool(gates)]
+
+    @cached_property
     def problems(self) -> list[Problem]:
         found = [*(gap.problem for gap in self.gaps), *self.loose.problems]
         found += [problem for stage in self.evidence for problem in stage.problems]
         found += [problem for idle in self.unlaunched for problem in idle.problems]
         found += self._loose_failures()
+        errored = (benchmark for benchmark in self.loose.benchmarks if benchmark.error)
+        found += [Problem(code="benchmark-errored", message=f"{b.name}: {b.error}") for b in errored]
         is_empty = not self.totals.passed and not any(benchmark.seconds for benchmark in self.benchmarks)
         if is_empty and not self.may_be_empty and not found:
             found.append(Problem(code="nothing-ran", message="the inputs hold no passed test and no benchmark."))
@@ -86,9 +112,6 @@ class Collection:
             yield case.as_problem(f"{where}: " if where not in ("", case.name) else "")
         if len(red) > _NAMED_FAILURES:
             yield Problem(code="case-failed", message=f"{len(red) - _NAMED_FAILURES:,} more cases failed.")
-        for benchmark in self.loose.benchmarks:
-            if benchmark.error:
-                yield Problem(code="benchmark-errored", message=f"{benchmark.name}: {benchmark.error}")
 
 
 def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: Path | None = None) -> Collection:
@@ -144,6 +167,8 @@ def summarize(collection: Collection) -> dict[str, Any]:
         "generator": MERGED,
         "passed": not collection.problems,
         "problems": [problem.model_dump() for problem in collection.problems],
+        "doubts": [{"stage": where, **doubt.model_dump()} for where, doubt in collection.doubts],
+        "changes": collection.changes.as_json(),
         "tests": collection.totals.model_dump(),
         "benchmarks": list(map(_benchmark, collection.benchmarks)),
         "stages": list(_stages(collection)),

@@ -211,7 +211,10 @@ def unlaunched(evidence: Sequence[Evidence]) -> Iterator[Unlaunched]:
         build, coverages = manifests[0].build, [member.coverage for member in manifests if member.coverage]
         if build and _is_complete(coverages, {member.cell.stage for member in manifests}):
             launched = {name for coverage in coverages for name in coverage.launched}
-            if idle := sorted({kernel.name for kernel in build.kernels} - launched):
+            gated = [*manifests[0].within, *coverages[0].must_launch]
+            if idle := sorted(
+                name for name in {kernel.name for kernel in build.kernels} - launched if matches(name, gated)
+            ):
                 required = [name for name in idle if matches(name, coverages[0].must_launch)]
                 yield Unlaunched(f"{arch} / {subject}", level, idle, required)
 

@@ -14,7 +14,7 @@ from kernelgate.config.archs import ARCHS, TOOLCHAINS, is_arch, unknown_arch
 from kernelgate.config.project import FILE_NAME, FIXED_KEYS, Project, Variant
 from kernelgate.config.schema import CompiledEntry, ConfigFile, SuiteEntry
 from kernelgate.config.section import NAME, Place, expand, matches
-from kernelgate.config.stages import ArmsCommands, ArmSection, CaseStage, TestCommand, Tests, TimedStage, Waiver
+from kernelgate.config.stages import ArmsCommands, ArmSection, CaseStage, TestCommand, Tests, Waiver
 from kernelgate.errors import UsageError, did_you_mean, unknown_name
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
 
@@ -133,14 +133,18 @@ def _stage(suite: SuiteEntry, stage: Stage, declared: CaseStage, folder: Path) -
             yield from _one_of((stage.value, key, route), "route", route, suite.routes)
     if isinstance(declared, TestCommand):
         yield from _arm((stage.value,), declared, suite)
-    if isinstance(declared, ArmsCommands):
-        yield from _arm((stage.value, "baseline"), declared.baseline, suite)
-        yield from _arm((stage.value, "candidate"), declared.candidate, suite)
-    accepted = declared.accepted if isinstance(declared, TimedStage) else []
-    waivers: dict[str, Sequence[Waiver]] = {"skips": declared.skips, "accepted": accepted}
-    for key, listed in waivers.items():
-        for index, waiver in enumerate(listed):
-            for arch in waiver.archs or ():
+        yield from _all_exist((stage.value, "each"), folder, declared.test_paths)
+        if declared.each and declared.results:
+            yield (stage.value, "results"), 'with "each", every file is one case. Write results to $KERNELGATE_RESULTS.'
+    for side, arm in declared.arms.items() if isinstance(declared, ArmsCommands) else ():
+        yield from _arm((stage.value, side), arm, suite)
+    for key in ("retries", "sanitize") if stage is not Stage.CORRECTNESS else ():
+        yield from [((stage.value, key), "only a correctness stage can have it.")] if getattr(declared, key) else []
+    if stage is Stage.THROUGHPUT and declared.known_failures:
+        yield (stage.value, "known_failures"), "a case that fails cannot be timed. Leave it out of this stage."
+    for key, value in declared:
+        for index, waiver in enumerate(value) if isinstance(value, list) else ():
+            for arch in (waiver.archs or ()) if isinstance(waiver, Waiver) else ():
                 yield from _one_of((stage.value, key, index, "archs"), "arch", arch, suite.archs)
 
 
@@ -192,7 +196,7 @@ def load(file: Path | None = None) -> Project:
     shown = os.path.relpath(file)
     try:
         data = file.read_bytes()
-        tree, given = yaml.compose(data, yaml.SafeLoader), yaml.safe_load(data)
+        tree, given = yaml.compose(data, yaml.SafeLoader), _values(data)
     except OSError as error:
         raise UsageError(f"{shown}: cannot be read: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
@@ -215,6 +219,24 @@ def load(file: Path | None = None) -> Project:
     return project
 
 
+def _values(data: bytes) -> Any:
+    """The file's content, with each value under `env` as it was typed. YAML would make `ON` true and `010` eight."""
+    loader = yaml.SafeLoader(data)
+    tree = loader.get_single_node()
+    sections, seen = [("", tree)], set()
+    while sections:
+        name, node = sections.pop()
+        if not isinstance(node, yaml.MappingNode) or (name, node) in seen:
+            continue
+        seen.add((name, node))
+        loader.flatten_mapping(node)
+        for index, (key, value) in enumerate(node.value):
+            if name == "env" and isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null"):
+                node.value[index] = key, yaml.ScalarNode("tag:yaml.org,2002:str", value.value)
+            sections.append(("" if name in ("suites", "variants") else str(key.value), value))
+    return tree and loader.construct_document(tree)
+
+
 def _refuse(shown: str, tree: yaml.Node | None, mistakes: Iterable[tuple[Place, str]]) -> None:
     lines = [
         f"{shown}:{_line(tree, place)}: {'.'.join(map(str, place)) or 'top level'}: {message}"
@@ -232,7 +254,7 @@ def _explain(error: ValidationError) -> Mistakes:
         elif detail["type"] == "threshold":
             yield place, f"{detail['msg']}."
         elif detail["type"] == "missing":
-            either = ' It may name a "command" instead, or "commands" for two arms.' * (place[-1] == "tests")
+            either = ' It may name a "command" instead, or "commands".' * (place[-1] == "tests")
             yield place[:-1], f'the key "{place[-1]}" is missing.{either}'
         else:
             wanted = "Input should be a mapping" if detail["type"] in ("model_type", "dict_type") else detail["msg"]

@@ -92,6 +92,7 @@ class Variant:
     arch_entry: ArchEntry
     folder: Path
     headers: Path | None = None  # another copy of kernelgate's headers to build with
+    borrowed: Collection[Stage] = ()  # at the base commit: the stages that have today's configuration
 
     @property
     def stages(self) -> list[Stage]:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
-from kernelgate.config.section import Name, Section, Text, Texts, Value, wrong_name
+from kernelgate.config.section import Env, Name, Section, Text, Texts, wrong_name
 from kernelgate.config.stages import (
     BuildCommand,
     CaseStage,
@@ -127,7 +127,7 @@ class _Suite(Section):
     inputs: list[Text] = []
     test_folders: list[Text] = []
     routes: dict[Name, Texts] = {}
-    env: dict[str, Value | None] = {}
+    env: Env = {}
     gpus: Annotated[int, Field(ge=1)] = 1
     builder: BuildRunner | None = None
     shards: Annotated[int, Field(ge=1, le=64)] = 1
@@ -187,6 +187,7 @@ _TaggedEntry = Annotated[
 
 
 class ConfigFile(Section):
+    strict: bool = False  # a doubt is red unless it is accepted
     archs: Annotated[dict[str, ArchEntry], Field(min_length=1)]
     suites: Annotated[dict[Name, _TaggedEntry], Field(min_length=1)]
     github: GitHub = Field(default_factory=GitHub)

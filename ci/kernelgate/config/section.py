@@ -23,6 +23,8 @@ Name = Annotated[str, Field(pattern=NAME)]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], Field(min_length=1)]
 Value = Annotated[str, BeforeValidator(_number_as_text), WithJsonSchema({"type": ["string", "integer"]})]
+# The loader keeps each value as it was typed, so `ON` and `1.10` are text here.
+Env = dict[str, Annotated[Value, WithJsonSchema({"type": ["string", "number", "boolean"]})] | None]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -47,6 +49,11 @@ class Section(BaseModel):
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Only `*` is special in a pattern, because the names of kernels and cases are full of brackets."""
     return any(re.fullmatch(".*".join(map(re.escape, text.split("*"))), name, re.DOTALL) for text in patterns)
+
+
+def names_case(pattern: str, full_name: str, name: str) -> bool:
+    """A pattern matches a case's name. With `::` in it, it may also match CLASS::NAME."""
+    return matches(name, [pattern]) or ("::" in pattern and matches(full_name, [pattern]))
 
 
 def expand(folder: Path, patterns: Iterable[str]) -> list[Path]:

@@ -6,8 +6,22 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 
-from kernelgate.config.section import Count, Name, Positive, Section, Text, Texts, Value, wrong_name
-from kernelgate.evidence.cell import Arm
+from kernelgate.config.section import (
+    Count,
+    Env,
+    Name,
+    Positive,
+    Section,
+    Text,
+    Texts,
+    Value,
+    matches,
+    names_case,
+    wrong_name,
+)
+from kernelgate.evidence.cases import Case
+from kernelgate.evidence.cell import SIDES, Arm, Side
+from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Counts
 from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Timing, read_threshold
 from kernelgate.evidence.units import read_unit
@@ -41,6 +55,38 @@ class Generated(Section):
     files: Texts
 
 
+class Waiver(Section):
+    """What a gate lets pass on purpose, on some archs or on all."""
+
+    reason: Text
+    archs: list[str] | None = None
+
+    def holds_on(self, arch: str) -> bool:
+        return self.archs is None or arch in self.archs
+
+
+class CaseWaiver(Waiver):
+    case: Text
+
+    def covers(self, case: Case, arch: str) -> bool:
+        return self.holds_on(arch) and names_case(self.case, case.full_name, case.name)
+
+
+def _known_doubt(value: object) -> Kind:
+    if value not in list(Kind):
+        raise wrong_name("doubt", str(value), Kind, key="")
+    return Kind(str(value))
+
+
+class AcceptedDoubt(Waiver):
+    doubt: Annotated[Kind, BeforeValidator(_known_doubt)]
+    case: Text = "*"
+
+    def covers(self, doubt: Doubt, arch: str) -> bool:
+        is_named = names_case(self.case, doubt.case, doubt.case.partition("::")[2] or doubt.case)
+        return self.doubt == doubt.code and self.holds_on(arch) and is_named
+
+
 class BuildStage(Section):
     """A build's sources and gates. Each builder's section adds the keys that say how to build."""
 
@@ -56,6 +102,7 @@ class BuildStage(Section):
     slack: Slack = Field(default_factory=Slack)
     size: Size | None = None
     generated: Generated | None = None
+    accepted_doubts: list[AcceptedDoubt] = []
     stage_seconds: Positive = 1800
 
     @property
@@ -118,18 +165,19 @@ def _share(given: object) -> float:
 Threshold = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["number", "string"]})]
 
 
-class Waiver(Section):
-    """What a gate lets pass on purpose, on some archs or on all."""
+class Skip(CaseWaiver):
+    case: Text = "*"
+    because: Text = "*"  # the skip's own message
+    reason: str = ""
 
-    reason: Text
-    archs: list[str] | None = None
+    def covers(self, case: Case, arch: str) -> bool:
+        return super().covers(case, arch) and matches(case.message.strip(), [self.because])
 
-    def holds_on(self, arch: str) -> bool:
-        return self.archs is None or arch in self.archs
-
-
-class Skip(Waiver):
-    case: Text
+    @model_validator(mode="after")
+    def _says_which_and_why(self) -> "Skip":
+        if not ("because" in self.model_fields_set or ("case" in self.model_fields_set and self.reason)):
+            raise PydanticCustomError("skip", 'a skip needs "case" and "reason", or else "because"')
+        return self
 
 
 class Floor(Section):
@@ -169,18 +217,30 @@ class CaseStage(Section):
     cases: Count | None = None
     routes: dict[str, Count] = {}
     full_routes: dict[str, Count] = {}
+    passed: Count | None = None
     skips: list[Skip] = []
+    known_failures: list[CaseWaiver] = []
+    retired: list[CaseWaiver] = []
+    accepted_doubts: list[AcceptedDoubt] = []
+    forbid_output: list[Text] = []
+    retries: Annotated[int, Field(ge=0, le=10)] = 0
+    sanitize: list[Literal["memcheck", "racecheck", "initcheck", "synccheck"]] = []
     case_seconds: Positive = 120
     stage_seconds: Positive = 1800
 
     @property
     def counts(self) -> Counts:
-        return Counts(cases=self.cases, routes=self.routes, full_routes=self.full_routes)
+        return Counts(cases=self.cases, passed=self.passed, routes=self.routes, full_routes=self.full_routes)
+
+    @property
+    def test_paths(self) -> list[str]:
+        """The files that hold its cases, as paths and patterns."""
+        return []
 
     @property
     def named_paths(self) -> list[str]:
-        """The paths and patterns that it names."""
-        return []
+        """All the paths and patterns that it names."""
+        return self.test_paths
 
     @property
     def written_paths(self) -> list[str]:
@@ -189,6 +249,11 @@ class CaseStage(Section):
 
     @property
     def is_traced(self) -> bool:
+        return False
+
+    @property
+    def needs_base(self) -> bool:
+        """Whether only the commit of --against can be its baseline."""
         return False
 
 
@@ -212,7 +277,7 @@ class Tests(CaseStage):
     tests: Texts
 
     @property
-    def named_paths(self) -> list[str]:
+    def test_paths(self) -> list[str]:
         return self.tests
 
 
@@ -261,7 +326,7 @@ class Expected(Section):
 
 
 class ArmSection(Section):
-    env: dict[str, Value | None] = {}
+    env: Env = {}
     service: Service | None = None
     route: Name | None = None
     launches: list[Expected] = []
@@ -279,9 +344,17 @@ class CommandStage(CaseStage):
     trace: bool = False
 
     @property
+    def command_texts(self) -> list[str]:
+        return []
+
+    @property
+    def named_paths(self) -> list[str]:
+        return paths_in(*self.command_texts)
+
+    @property
     def counts(self) -> Counts:
         """Another program's cases are counted by route only where that is asked for."""
-        return Counts(cases=self.cases, routes=self.routes or None, full_routes=None)
+        return Counts(cases=self.cases, passed=self.passed, routes=self.routes or None, full_routes=None)
 
     @property
     def is_traced(self) -> bool:
@@ -290,11 +363,25 @@ class CommandStage(CaseStage):
 
 class TestCommand(CommandStage, ArmSection):
     command: Text
+    each: Text | Texts | None = None
     results: list[Text] = []
 
     @property
+    def case_patterns(self) -> list[str]:
+        """The entries of `each`. One with no * is a case's name, and need not be a file."""
+        return [self.each] if isinstance(self.each, str) else self.each or []
+
+    @property
+    def test_paths(self) -> list[str]:
+        return [pattern for pattern in self.case_patterns if "*" in pattern]
+
+    @property
     def named_paths(self) -> list[str]:
-        return paths_in(self.command)
+        return [*paths_in(self.command), *self.case_patterns]
+
+    @property
+    def command_texts(self) -> list[str]:
+        return [self.command]
 
     @property
     def written_paths(self) -> list[str]:
@@ -303,13 +390,27 @@ class TestCommand(CommandStage, ArmSection):
 
 class ArmsCommands(CommandStage):
     commands: Annotated[dict[Text, Text], Field(min_length=1)]
-    baseline: ArmSection
-    candidate: ArmSection
+    baseline: ArmSection | None = None
+    candidate: ArmSection = Field(default_factory=ArmSection)
     fields: dict[Text, bool | int | float | str] = {}
 
     @property
-    def named_paths(self) -> list[str]:
-        return paths_in(*self.commands.values())
+    def arms(self) -> dict[Side, ArmSection]:
+        return {side: arm for side in SIDES if (arm := getattr(self, side)) is not None}
+
+    @property
+    def needs_base(self) -> bool:
+        return self.baseline is None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _an_empty_arm_is_an_arm(cls, given: Any) -> Any:
+        """YAML reads `baseline:` as null."""
+        return given | {"baseline": {}} if isinstance(given, dict) and given.get("baseline", {}) is None else given
+
+    @property
+    def command_texts(self) -> list[str]:
+        return list(self.commands.values())
 
 
 class ComparedCommands(ArmsCommands):

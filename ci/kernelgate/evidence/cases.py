@@ -37,9 +37,11 @@ class Property(StrEnum):
     PINNED = "pinned"
     FLAKY = "flaky"
     FIELD = "field"
+    KNOWN_FAILURE = "known_failure"  # its reason
 
 
 FULL_SIZE = "full"
+_GATE = "kernelgate"  # the class of a case that stands for a gate
 _MESSAGE_CHARACTERS, _MESSAGE_LINES = 2000, 6  # of a problem; the case keeps its whole log
 
 
@@ -59,7 +61,15 @@ class Case(NamedTuple):
     def of_gate(cls, problem: Problem) -> "Case":
         """A case that stands for a problem which belongs to no case."""
         cause = ((Property.CAUSE.value, problem.code),)
-        return cls(problem.code, "kernelgate", Result.ERROR, message=problem.message, properties=cause)
+        return cls(problem.code, _GATE, Result.ERROR, message=problem.message, properties=cause)
+
+    @property
+    def is_gate(self) -> bool:
+        return self.classname == _GATE
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.classname}::{self.name}" if self.classname else self.name
 
     @property
     def is_red(self) -> bool:
@@ -68,6 +78,15 @@ class Case(NamedTuple):
     @property
     def is_full_size(self) -> bool:
         return FULL_SIZE in self.values(Property.SIZE)
+
+    def failed(self, problem: Problem) -> "Case":
+        """The same case, red for this cause."""
+        properties = ((Property.CAUSE.value, problem.code), *self.properties)
+        return self._replace(result=Result.FAILED, message=problem.message, properties=properties)
+
+    def after_failing(self) -> "Case":
+        """The same case, as a further try of one that has failed."""
+        return self.with_properties([(Property.FLAKY.value, "true")]) if self.result is Result.PASSED else self
 
     def with_properties(self, more: Iterable[tuple[str, str]]) -> "Case":
         return self._replace(properties=tuple(dict.fromkeys([*self.properties, *more])))

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import AwareDatetime, ConfigDict, Field, NonNegativeInt, model_validator
 
 from kernelgate.evidence.cases import Case, Launches
 from kernelgate.evidence.cell import Cell, Level, Problem, Record, Stage, Status
+from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.rows import Row
 from kernelgate.files import digest
 
@@ -96,6 +97,9 @@ class Build(Record):
         """Whether `device.launch` can load its kernels. A program or a package loads its own."""
         return any(binary.role is Role.MACHINE_CODE for binary in self.binaries)
 
+    def without_kernels(self) -> "Build":
+        return self.model_copy(update={"binaries": tuple(b.model_copy(update={"kernels": ()}) for b in self.binaries)})
+
     @property
     def size_bytes(self) -> int:
         return sum(binary.size_bytes for binary in self.shipped)
@@ -129,11 +133,49 @@ class Origin(Record):
     attempt: int = 1
 
 
+class KernelChange(Record):
+    """None on one side: the kernel was added or removed."""
+
+    before: Kernel | None
+    after: Kernel | None
+
+    @property
+    def kernel(self) -> Kernel:
+        return cast(Kernel, self.after or self.before)
+
+    @property
+    def verb(self) -> str:
+        return "removed" if not self.after else "changed" if self.before else "added"
+
+
+class CaseChange(Record):
+    """Each side is a `Result`, or None where there is no such case."""
+
+    case: str
+    before: str | None
+    after: str | None
+    has_other_output: bool = False
+
+    @property
+    def verb(self) -> str:
+        if self.has_other_output:
+            return "other output"
+        return (
+            "removed" if not self.after else f"{self.before} → {self.after}" if self.before else f"added, {self.after}"
+        )
+
+
 class Against(Record):
+    """A stage's comparison with the base commit."""
+
     ref: str
     commit: str
-    build: Build | None
-    unchanged_cases: int = 0  # whose outputs are byte-identical to the commit's
+    build: Build | None  # the commit's, without its kernels. None: the commit has no such stage
+    has_todays_configuration: bool = False  # because the commit has none for this stage
+    unchanged_cases: int = 0  # whose outputs agree with the commit's
+    unchanged_kernels: int = 0
+    kernels: tuple[KernelChange, ...] = ()
+    cases: tuple[CaseChange, ...] = ()
 
 
 class Counts(Record):
@@ -142,6 +184,7 @@ class Counts(Record):
     cases: int | None
     routes: dict[str, int] | None
     full_routes: dict[str, int] | None
+    passed: int | None = None  # at least
     test_files: tuple[str, ...] = ()  # each must have a case
 
 
@@ -200,6 +243,7 @@ class Manifest(Record):
     status: Status
     required: Level
     problems: tuple[Problem, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
     not_measured: tuple[str, ...] = ()
     inputs: str  # digest of the configuration, and of the files that it names
     recipe: str | None = None  # of a build: the same, without its gates
@@ -211,6 +255,7 @@ class Manifest(Record):
     seconds: float
     device: Gpu | None = None
     build: Build | None = None
+    within: tuple[str, ...] = ("*",)  # the kernels of the build that the suite answers for
     size_base: SizeBase | None = None
     against: Against | None = None
     counts: Counts | None = None  # what its shards must have between them
@@ -234,6 +279,9 @@ class Manifest(Record):
         return has_ended and (self.cell.stage is Stage.BUILD or self.cell.level is not Level.BUILT)
 
 
+Outputs = Mapping[str, bytes]  # of one command, by name: each file, or standard output
+
+
 @dataclass(frozen=True)
 class Evidence:
     """All that one stage of one suite left behind."""
@@ -244,6 +292,8 @@ class Evidence:
     # What only the collector knows.
     contributed: bool = False
     flaky: bool = False
+    # What only the run that made it knows, and only for the base commit.
+    outputs: Mapping[str, Outputs] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -254,6 +304,11 @@ class Evidence:
     def problems(self) -> list[Problem]:
         """The manifest's problems, each led by the cell's name."""
         return [own.led_by(f"{self.title}: ") for own in self.manifest.problems]
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        attempt = f"it failed, and passed in attempt {self.manifest.origin.attempt}."
+        return [*self.manifest.doubts, *[Doubt(code=Kind.FLAKY, message=attempt)] * self.flaky]
 
     @property
     def prefix(self) -> str:

@@ -8,10 +8,11 @@ from pathlib import Path
 from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
 from kernelgate.evidence.cases import Case, Launches
 from kernelgate.evidence.cell import Level, Problem, Status
-from kernelgate.evidence.manifest import Against, Build, ByCompiler, Counts, Evidence, Gpu, SizeBase
+from kernelgate.evidence.doubts import Doubt
+from kernelgate.evidence.manifest import Against, Build, ByCompiler, Counts, Evidence, Gpu, Outputs, SizeBase
 from kernelgate.evidence.rows import Row
 
-Finding = Problem | str  # a text names something that was not measured
+Finding = Problem | Doubt | str  # a text names something that was not measured
 Findings = Iterator[Finding]
 
 
@@ -30,6 +31,7 @@ class Outcome:
     level: Level = Level.BUILT
     has_run: bool = True
     problems: list[Problem] = field(default_factory=list)  # those that belong to no case
+    doubts: list[Doubt] = field(default_factory=list)
     not_measured: list[str] = field(default_factory=list)
     log: str = ""
     build: Build | None = None
@@ -43,18 +45,22 @@ class Outcome:
     # Of a stage that runs cases.
     gpu: Gpu | None = None
     cases: list[Case] = field(default_factory=list)
+    is_cut_short: bool = False  # by a problem, or by --fail-fast
+    lacks_full_size: bool = False  # cases that need a GPU were left out
+    outputs: dict[str, Outputs] = field(default_factory=dict)  # of the candidate, by case
     counts: Counts | None = None
     rows: list[Row] = field(default_factory=list)
     launches: list[Launches] = field(default_factory=list)
     proofs: list[str] = field(default_factory=list)  # what was asserted about the launches
     missing_packages: set[str] = field(default_factory=set)  # that peers need
     against: Against | None = None
-    at_base: Evidence | None = None  # the same stage at the base commit
 
     def add(self, findings: Iterable[Finding]) -> None:
         for finding in list(findings):  # all first, since a gate may look at the outcome
             if isinstance(finding, Problem):
                 self.problems.append(finding)
+            elif isinstance(finding, Doubt):
+                self.doubts.append(finding)
             else:
                 self.not_measured.append(finding)
 

@@ -1,36 +1,60 @@
-"""The gates: pure functions from what a task observed to its problems, and to what it did not measure."""
+"""The gates: pure functions from what a task observed to its problems, its doubts, and what it did not measure."""
+
+from collections.abc import Sequence
 
 from kernelgate.config.archs import KIB
 from kernelgate.config.stages import TimedStage
 from kernelgate.evidence.cases import count, count_routes
 from kernelgate.evidence.cell import Level, Problem, Stage
+from kernelgate.evidence.doubts import Doubt
 from kernelgate.evidence.outcome import Findings, Outcome
-from kernelgate.gates.against import judge_against
-from kernelgate.gates.build import judge_build
-from kernelgate.gates.cases import declared_skips, judge_cases, judge_counts
+from kernelgate.gates.build import judge_build, judge_log
+from kernelgate.gates.cases import judge_cases, judge_counts, judge_patterns
 from kernelgate.gates.rows import judge_peers, judge_rows, unmeasured_in_rows
 from kernelgate.plan import Task
 
+_DOUBTS_AS_PROBLEMS = 200  # the manifest has them all
 
-def judge(task: Task, outcome: Outcome) -> Findings:
+
+def judge(task: Task, outcome: Outcome) -> None:
+    """Add the gates' findings to the outcome."""
+    if not task.is_gated:
+        return
     if task.stage is Stage.BUILD:
         if outcome.build and outcome.expectations:
-            yield from judge_build(task.variant, outcome.build, outcome.expectations, outcome.size_base)
+            outcome.add(judge_build(task.variant, outcome.build, outcome.expectations, outcome.size_base))
+            outcome.add(judge_log(outcome.log))
     elif outcome.level is not Level.BUILT:  # its cases ran
-        yield from _judge_run(task, outcome)
+        outcome.add(_judge_run(task, outcome))
+    outcome.doubts = [_with_reason(doubt, task) for doubt in dict.fromkeys(outcome.doubts)]
+    if task.is_strict:
+        outcome.problems += _as_problems(outcome.doubts)
+
+
+def _with_reason(doubt: Doubt, task: Task) -> Doubt:
+    section = task.variant.entry.build if task.stage is Stage.BUILD else task.section
+    accepted = (waiver.reason for waiver in section.accepted_doubts if waiver.covers(doubt, task.variant.arch.name))
+    return doubt.model_copy(update={"accepted": next(accepted, None)})
+
+
+def _as_problems(doubts: Sequence[Doubt]) -> list[Problem]:
+    advice = 'If that is meant, accept the doubt "{}" under "accepted_doubts".'
+    red = [doubt for doubt in doubts if not doubt.accepted][:_DOUBTS_AS_PROBLEMS]
+    return [Problem(code=doubt.code, message=f"{doubt} {advice.format(doubt.code)}") for doubt in red]
 
 
 def _judge_run(task: Task, outcome: Outcome) -> Findings:
     section, arch = task.section, task.variant.arch
     device = outcome.gpu.name if outcome.gpu else arch.name
-    early = list(judge_against(outcome))
-    early += judge_peers(outcome.missing_packages, section) if isinstance(section, TimedStage) else []
-    yield from early
+    peers = list(judge_peers(outcome.missing_packages, section)) if isinstance(section, TimedStage) else []
+    yield from peers
     # Where the cases were cut short, their counts say nothing new.
-    if not outcome.problems and not any(isinstance(finding, Problem) for finding in early):
+    if not outcome.is_cut_short and not any(isinstance(finding, Problem) for finding in peers):
         yield from judge_cases(outcome.cases, section, arch.name, task.selection)
-        if outcome.counts and task.selection is None and task.shard is None:  # the collector counts shards
+        if outcome.counts and task.is_whole:  # the collector counts shards
             yield from judge_counts(outcome.counts, outcome.cases, outcome.level)
+        if task.is_whole and not (outcome.lacks_full_size or outcome.has_red_case):
+            yield from judge_patterns(outcome.cases, section, arch.name)
         if isinstance(section, TimedStage) and (outcome.rows or not outcome.has_red_case):
             yield from judge_rows(outcome.rows, section, device)
 
@@ -44,6 +68,8 @@ def _judge_run(task: Task, outcome: Outcome) -> Findings:
         yield f'the cases that "-k {task.selection}" leaves out'
     if not (count_routes(outcome.cases) or outcome.proofs) and count(outcome.cases).passed:
         yield "which kernels ran: route not proven"
-    yield from declared_skips(outcome.cases, section, arch.name)
+    if section.needs_base and not task.base:
+        what = "speed" if isinstance(section, TimedStage) else "outputs"
+        yield f"{what} against a baseline: the stage has one arm, so nothing was compared. Use --against"
     if isinstance(section, TimedStage):
         yield from unmeasured_in_rows(outcome.rows, section, device, is_on_gpu=bool(outcome.gpu))

@@ -2,16 +2,18 @@
 that can be made again.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
-from kernelgate.binaries.names import signature
+from kernelgate.binaries.names import kernel_name, signature
 from kernelgate.config.project import Variant
 from kernelgate.config.section import matches
 from kernelgate.config.stages import BuildStage, Generated, Size, Slack
 from kernelgate.errors import did_you_mean
 from kernelgate.evidence.cell import Problem, Stage
+from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Build, ByCompiler, ByKernel, Kernel, Resources, SizeBase
 from kernelgate.evidence.outcome import Expectations, Findings
 
@@ -19,6 +21,7 @@ from kernelgate.evidence.outcome import Expectations, Findings
 def judge_build(variant: Variant, build: Build, expected: Expectations, base: SizeBase | None) -> Findings:
     gates = variant.entry.build
     yield from judge_kernels(build.kernels, gates, expected.kernels)
+    yield from _judge_patterns(build.kernels, variant)
     if build.kernels and expected.kernels is None and not gates.lock:
         yield 'whether it has the right kernels: it declares neither "kernels" nor "lock"'
     if variant.lock_file and expected.locked is not None:
@@ -31,6 +34,26 @@ def judge_build(variant: Variant, build: Build, expected: Expectations, base: Si
         yield f"{stage}, {why}"
     if gates.size:
         yield from _judge_size(build.size_bytes, gates.size, base, is_base=gates.size.base == variant.name)
+
+
+def _judge_patterns(kernels: Sequence[Kernel], variant: Variant) -> Iterator[Problem]:
+    """A pattern that matches no kernel would gate nothing."""
+    gates, names = variant.entry.build, dict.fromkeys(kernel.name for kernel in kernels)
+    for key, patterns in (("within", gates.within), ("must_launch", gates.must_launch)):
+        for pattern in patterns:
+            if pattern != "*" and not any(matches(name, [pattern]) for name in names):
+                message = f'"{key}" names "{pattern}", and no kernel matches.{did_you_mean(pattern.strip("*"), names)}'
+                yield Problem(code="unused-pattern", message=message)
+
+
+_SERIALISED = re.compile(r"wgmma\S* instructions are serialized (.*?) in (?:the )?function '([^']+)'")
+
+
+def judge_log(log: str) -> Iterator[Doubt]:
+    """ptxas only warns where it gives up overlapping `wgmma` instructions, which can halve a kernel's speed."""
+    for cause, symbol in _SERIALISED.findall(log):
+        message = f"ptxas has serialised the wgmma instructions of {kernel_name(symbol)}, {cause}."
+        yield Doubt(code=Kind.SERIALISED_WGMMA, message=message)
 
 
 def _judge_resources(variant: Variant, file_name: str, build: Build, locked: ByCompiler) -> Findings:

@@ -1,67 +1,82 @@
-"""The rules for cases, whoever launches their kernels: what one case must do, and which cases a stage must have."""
+"""Which cases a stage must have, and which of them may be skipped or fail."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from kernelgate.config.section import matches
-from kernelgate.config.stages import CaseStage, Skip
-from kernelgate.evidence.cases import Case, Property, Result, count_routes
+from kernelgate.config.section import names_case
+from kernelgate.config.stages import CaseStage
+from kernelgate.evidence.cases import Case, Property, Result, count, count_routes
 from kernelgate.evidence.cell import Level, Problem
+from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Counts
-from kernelgate.gates.routes import Routes
+from kernelgate.evidence.outcome import Findings
+from kernelgate.formats.text import printable
+
+NO_ASSERTIONS = Problem(
+    code="no-assertions", message="Python ran with its assertions switched off. Unset PYTHONOPTIMIZE, or leave out -O."
+)
 
 
-@dataclass
-class Conduct:
-    """What one case was seen to do."""
+def with_known_failures(cases: Sequence[Case], section: CaseStage, arch: str) -> list[Case]:
+    """A known failure counts as skipped while it fails, and is red once it passes."""
 
-    launches: Counter[str] = field(default_factory=Counter)  # by kernel
-    routes: dict[str, int | None] = field(default_factory=dict)  # those that it proved, with any count it asserted
-    comparisons: int | None = None  # None: it compares in a way that we cannot see
-    has_direct_launch: bool = False  # through `device.launch`, so its outputs are our own buffers
-    names_its_kernels: bool = False  # as a tuning run does, which then needs no route
+    def judged(case: Case) -> Case:
+        known = next((waiver for waiver in section.known_failures if waiver.covers(case, arch)), None)
+        if not known or case.result is Result.SKIPPED:
+            return case
+        if case.result is Result.PASSED:
+            message = f'it passes, but "known_failures" lists it ({known.reason}). Take it off that list.'
+            return case.failed(Problem(code="known-failure-passes", message=message))
+        noted = case.with_properties([(Property.KNOWN_FAILURE, known.reason)])
+        return noted._replace(result=Result.SKIPPED, message=f"known failure: {known.reason}")
 
-    @property
-    def properties(self) -> list[tuple[str, str]]:
-        return [
-            *((Property.ROUTE.value, route) for route, count in self.routes.items() if count != 0),
-            *((Property.LAUNCHES.value, f"{kernel}={count}") for kernel, count in self.launches.items()),
-        ]
+    return list(map(judged, cases) if section.known_failures else cases)
 
 
-def judge_conduct(conduct: Conduct, routes: Routes) -> Iterator[Problem]:
-    if not conduct.has_direct_launch:
-        return
-    if routes and not (conduct.routes or conduct.names_its_kernels):
-        message = "it launched kernels, but asserted no route. Use device.route() or arm()."
-        yield Problem(code="no-route-check", message=message)
-    if conduct.comparisons == 0:
-        message = "it launched kernels, but compared nothing. Use a kernelgate.testing assert."
-        yield Problem(code="no-comparison", message=message)
+def is_unexpected(case: Case, section: CaseStage, arch: str) -> bool:
+    """Whether a case that has just run is red, and no known failure."""
+    return case.is_red and not any(waiver.covers(case, arch) for waiver in section.known_failures)
 
 
-def judge_cases(cases: Sequence[Case], section: CaseStage, arch: str, selection: str | None) -> Iterator[Problem]:
-    skipped = [case for case in cases if case.result is Result.SKIPPED]
-    for case in skipped:
-        if _declared_skip(case, section, arch) is None:
+def judge_cases(cases: Sequence[Case], section: CaseStage, arch: str, selection: str | None) -> Findings:
+    declared: dict[str, list[str]] = defaultdict(list)  # the skipped cases, by what excuses them
+    for case in cases:
+        if case.result is not Result.SKIPPED:
+            if case.properties and case.values(Property.FLAKY):
+                yield Doubt(code=Kind.FLAKY, message="it failed, and then passed.", case=case.full_name)
+        elif reasons := case.values(Property.KNOWN_FAILURE):
+            declared[f"a known failure: {reasons[0]}"].append(case.name)
+        elif skip := next((skip for skip in section.skips if skip.covers(case, arch)), None):
+            declared[f"a declared skip: {skip.reason or skip.because}"].append(case.name)
+        else:
             message = f'{case.name} was skipped ({case.message or "no reason"}). Run it, or declare it under "skips".'
             yield Problem(code="undeclared-skip", message=message)
-    if len(skipped) == len(cases):
+    for excuse, names in declared.items():
+        yield f"{names[0]}{f' and {len(names) - 1:,} more, each' if len(names) > 1 else ','} {excuse}"
+    if all(case.result is Result.SKIPPED for case in cases):
         filtered = f' The filter "-k {selection}" selected nothing. Check it, or name its suite with --suite.'
         yield Problem(code="no-cases", message=f"no case ran.{filtered if selection and not cases else ''}")
 
 
-def declared_skips(cases: Sequence[Case], section: CaseStage, arch: str) -> Iterator[str]:
-    for case in cases:
-        if case.result is Result.SKIPPED and (skip := _declared_skip(case, section, arch)):
-            yield f"{case.name}, a declared skip: {skip.reason}"
+def judge_patterns(cases: Sequence[Case], section: CaseStage, arch: str) -> Findings:
+    """For a run of all the cases. A pattern that names none of them is misspelled, or out of date."""
+    for known in section.known_failures:
+        if known.holds_on(arch) and not any(known.covers(case, arch) for case in cases):
+            yield Problem(code="unused-pattern", message=f'"known_failures" names "{known.case}", and no case matches.')
+    for skip in section.skips:
+        if skip.holds_on(arch) and not any(names_case(skip.case, case.full_name, case.name) for case in cases):
+            yield Doubt(code=Kind.UNUSED_PATTERN, message=f'"skips" names "{skip.case}", and no case matches.')
 
 
-def _declared_skip(case: Case, section: CaseStage, arch: str) -> Skip | None:
-    return next((skip for skip in section.skips if skip.holds_on(arch) and matches(case.name, [skip.case])), None)
+def forbidden_output(output: str, section: CaseStage) -> Problem | None:
+    """The first line in which a pattern of `forbid_output` occurs."""
+    for line in map(printable, output.splitlines()) if section.forbid_output else ():
+        for pattern in section.forbid_output:
+            if re.search(".*".join(map(re.escape, pattern.strip("*").split("*"))), line):
+                return Problem(code="forbidden-output", message=f'it printed "{pattern}": {line.strip():.500}')
+    return None
 
 
 def judge_counts(counts: Counts, cases: Sequence[Case], level: Level) -> Iterator[Problem]:
@@ -70,6 +85,8 @@ def judge_counts(counts: Counts, cases: Sequence[Case], level: Level) -> Iterato
     small = [case for case in cases if not case.is_full_size]
     if counts.cases is not None and len(small) != counts.cases:
         yield Problem(code="case-count", message=f"expected {counts.cases} cases, found {len(small)}.")
+    if counts.passed and (passed := count(cases).passed) < counts.passed:
+        yield Problem(code="case-count", message=f"expected at least {counts.passed} cases to pass, and {passed} did.")
     for file in _files_without_cases(counts.test_files, cases):
         message = f'{file} lies in "test_folders", but gave no case, and no other stage or suite names it.'
         yield Problem(code="orphan-test", message=message)

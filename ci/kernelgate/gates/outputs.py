@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,22 +13,33 @@ from typing import Any, TypeGuard
 from kernelgate.config.stages import ComparedCommands
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Property
-from kernelgate.files import digest
+from kernelgate.evidence.doubts import Doubt, Kind
+from kernelgate.evidence.manifest import Outputs
 from kernelgate.formats import unreadable
 from kernelgate.formats.document import Document, Malformed
 from kernelgate.formats.text import decode
 
-Outputs = Mapping[str, bytes]  # by name: each file, or standard output
 _NPY, _NPZ = b"\x93NUMPY", b"PK\x03\x04"
 
 
-def compared(command: str, baseline: Outputs, candidate: Outputs, declared: ComparedCommands) -> list[tuple[str, str]]:
-    """The properties of a case whose arms agree. Raises GateError where they do not."""
-    properties: list[tuple[str, str]] = [agreement(baseline, candidate, declared)]
-    if declared.compare == "bytes":  # other outputs may hold times, or sums in another order
-        pinned = digest({name: hashlib.sha256(data).hexdigest() for name, data in baseline.items()})
-        properties.append((Property.PINNED, f"{digest(command)}:{pinned}"))
-    return properties
+_NOTHING = {b"", b"[]", b"{}", b"null"}
+_DIGESTS_OF_NOTHING = [hashlib.new(name, usedforsecurity=False).hexdigest() for name in ("md5", "sha1", "sha256")]
+_EXACT_FLOATS = 2**53  # past this, a float cannot hold every integer
+
+
+def doubts_of(outputs: Outputs, declared: ComparedCommands) -> Iterator[Doubt]:
+    """Ways in which any other arm might agree with these outputs."""
+    for name, data in outputs.items():
+        first_word = b"".join(data[:200].split()[:1]).decode(errors="replace")
+        if data.strip() in _NOTHING or first_word in _DIGESTS_OF_NOTHING:
+            what = "the digest of an empty input" if first_word in _DIGESTS_OF_NOTHING else "empty"
+            yield Doubt(code=Kind.EMPTY_OUTPUT, message=f"{name} is {what}, so it shows nothing.")
+        elif declared.compare == "arrays":
+            for label, array in _arrays(name, data):
+                if (abs(array) * (1 - (declared.rtol or 0)) <= (declared.atol or 0)).all():
+                    yield Doubt(
+                        code=Kind.WEAK_TOLERANCE, message=f"{label}: an array of zeros would be within the bound."
+                    )
 
 
 def agreement(baseline: Outputs, candidate: Outputs, declared: ComparedCommands) -> tuple[Property, str]:
@@ -108,13 +120,13 @@ def _same_tokens(name: str, baseline: bytes, candidate: bytes) -> int:
 
 def _sequences(name: str, data: bytes) -> dict[str, list[Any]]:
     """JSON records of `tokens`, paired by `name` so that their order does not matter. Else the words of the text."""
-    document = Document(decode(data))
+    document = Document(_lossless(data))
     try:
         records = document.records
     except Malformed as error:
         raise unreadable(name, str(error)) from None
     if not records:
-        return {name: document.text.split()}
+        return {name: re.findall(r"\S+", document.text, re.ASCII)}
     found = {str(record.get("name", f"record {at}")): record.get("tokens") for at, record in enumerate(records, 1)}
     sequences = {label: tokens for label, tokens in found.items() if _is_tokens(tokens)}
     if len(sequences) != len(records):
@@ -122,6 +134,11 @@ def _sequences(name: str, data: bytes) -> dict[str, list[Any]]:
             name, 'each record needs a list of "tokens", as ids or texts, and a "name" of its own if it has one'
         )
     return sequences
+
+
+def _lossless(data: bytes) -> str:
+    """Text that differs wherever the bytes do."""
+    return data.decode("utf-8-sig", errors="surrogateescape")
 
 
 def _is_tokens(given: object) -> TypeGuard[list[int | str]]:
@@ -137,28 +154,43 @@ def _worst_error(name: str, baseline: bytes, candidate: bytes, declared: Compare
     for label, y in expected.items():
         if (x := actual[label]).shape != y.shape:
             raise GateError("mismatch", f"{label}: the baseline has shape {y.shape}, and the candidate {x.shape}.")
-        if (beyond := ~np.isclose(x, y, rtol, atol)).any():  # which NaN never is
+        with np.errstate(invalid="ignore"):
+            error, size = np.where(x == y, 0, abs(x - y)).astype(float), abs(y).astype(float)
+            beyond = ~((error == 0) | ((error <= atol + rtol * size) & np.isfinite(error)))  # so NaN always is
+        if beyond.any():
             at = tuple(map(int, np.argwhere(beyond)[0]))
             count = f"{beyond.sum()} of {x.size} elements are beyond atol {atol:g} + rtol {rtol:g}"
-            first = f"{list(at)} is {x[at]:.9g}, and the baseline's {y[at]:.9g}"
+            first = f"{list(at)} is {_shown(x[at])}, and the baseline's {_shown(y[at])}"
             raise GateError("mismatch", f"{label}: {count}. First: {first}.")
-        worst = max(worst, float(np.abs(x[finite := np.isfinite(y)] - y[finite]).max(initial=0)))
+        worst = max(worst, float(error.max()))
     return worst
 
 
+def _shown(value: Any) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.9g}"
+
+
 def _arrays(name: str, data: bytes) -> Iterator[tuple[str, Any]]:
-    """The arrays of a .npy or .npz file, or the numbers of a text."""
+    """The arrays of a .npy or .npz file, or the numbers of a text. Large integers stay exact, as Python's own."""
     import numpy as np
 
     try:
         if data.startswith(_NPZ):
             found = {f"{name}: {key}": array for key, array in np.load(io.BytesIO(data)).items()}
+        elif data.startswith(_NPY):
+            found = {name: np.load(io.BytesIO(data))}
         else:
-            words = None if data.startswith(_NPY) else decode(data).translate(str.maketrans("[],", "   ")).split()
-            found = {name: np.load(io.BytesIO(data)) if words is None else np.array(words, np.float64)}
+            words = re.findall(r"[^\s\[\],]+", _lossless(data), re.ASCII)
+            found = {name: np.array(words, np.float64)}
+            if (abs(found[name]) >= _EXACT_FLOATS).any():
+                found[name] = np.array([int(w) if w.lstrip("+-").isdecimal() else float(w) for w in words], object)
         if not found or not all(array.size for array in found.values()):
             raise ValueError("it holds an empty array, or none")
         for label, array in found.items():
-            yield label, np.atleast_1d(array).astype(complex if np.iscomplexobj(array) else float, casting="same_kind")
+            is_large = array.dtype.kind in "iu" and abs(array.astype(float)).max() >= _EXACT_FLOATS
+            wide = object if is_large else np.promote_types(array.dtype, float)
+            if np.dtype(wide).kind not in "fcO":
+                raise TypeError(f"its type is {array.dtype}")
+            yield label, np.atleast_1d(array).astype(wide)
     except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise unreadable(name, f"it is no .npy file, .npz file or list of numbers: {error}") from None

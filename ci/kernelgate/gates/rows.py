@@ -1,12 +1,14 @@
 """The throughput gate: no row is slower than its baseline, none has gone, and every floor is met."""
 
+import math
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from kernelgate.config.section import matches
 from kernelgate.config.stages import Accepted, Floor, TimedStage
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.outcome import Findings
-from kernelgate.evidence.rows import Row, Verdict
+from kernelgate.evidence.rows import Interval, Row, Samples, Verdict
 
 
 def accepted_slowdown(name: str, declared: TimedStage, arch: str) -> Accepted | None:
@@ -45,6 +47,7 @@ def _is_named(row: Row, pattern: str, peer: str | None) -> bool:
 def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterator[Problem]:
     if not rows:
         yield Problem(code="no-rows", message="nothing was timed.")
+    own_rows = {row.name for row in rows if not (row.against or row.peer)}  # the others are timed only against the base
     for row in rows:
         if row.verdict is Verdict.MISSING:
             yield Problem(code="missing-row", message=f"{row.title} is expected, but was not timed in every round.")
@@ -59,30 +62,52 @@ def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterat
             kernels = ", ".join(a.kernels)
             message = f"{row.title}: routes {a.route} and {b.route} both launched {kernels}, and nothing else."
             yield Problem(code="same-kernels", message=message)
-        for floor in declared.floors if row.candidate and not row.against else ():
+        for floor in declared.floors if row.candidate and not (row.against and row.name in own_rows) else ():
             if _applies(floor, device) and _is_named(row, floor.row, floor.peer):
-                yield from (Problem(code="floor", message=f"{row.title}: {miss}") for miss in _misses(row, floor))
+                misses = _misses(row, floor, allows_inconclusive=declared.allow_inconclusive)
+                yield from (Problem(code="floor", message=f"{row.title}: {miss}") for miss in misses)
+
+
+_OTHER_MODEL = r"(?! (Ti|SUPER|XTX?|GRE|Ada|Laptop)\b)"
 
 
 def _applies(floor: Floor, device: str) -> bool:
-    return matches(device, [f"*{floor.device}*"])
+    """By whole words: `A10` is no A100 or A10G, and `RTX 4070` is no RTX 4070 Ti."""
+    name = ".*".join(map(re.escape, floor.device.split("*")))
+    return bool(re.search(rf"(?<![^\W_]){name}(?![^\W_]){_OTHER_MODEL}", device, re.IGNORECASE))
 
 
-def _misses(row: Row, floor: Floor) -> Iterator[str]:
-    if not row.is_proven:
+def _misses(row: Row, floor: Floor, *, allows_inconclusive: bool) -> Iterator[str]:
+    """A floor is met only if the whole interval meets it."""
+    if not (row.is_proven and row.candidate):
         yield "its route is not proven, so it meets no floor."
         return
+    ratio = None if row.against else row.ratio  # the base commit moves, so no floor is a speed-up over it
+    times, ratios = _median_interval(row.candidate), row.interval or (ratio or 1, ratio or 1)
     figures = (
-        ("speed-up", floor.speedup, row.ratio and 1 / row.ratio, "baseline"),
-        ("TFLOP/s", floor.tflops, (row.rate(row.work.flops) or 0) / 1e12, "flops"),
-        ("GB/s", floor.gb_per_second, (row.rate(row.work.bytes) or 0) / 1e9, "bytes"),
-        ("tokens/s", floor.tokens_per_second, row.rate(row.work.tokens), "tokens"),
+        ("speed-up", floor.speedup, ratio and 1, ratios, "baseline"),
+        ("TFLOP/s", floor.tflops, (row.work.flops or 0) / 1e12, times, "flops"),
+        ("GB/s", floor.gb_per_second, (row.work.bytes or 0) / 1e9, times, "bytes"),
+        ("tokens/s", floor.tokens_per_second, row.work.tokens, times, "tokens"),
     )
-    for what, least, reached, needed in figures:
-        if least and not reached:
+    for what, least, amount, (shortest, longest), needed in figures:
+        if least and not amount:
             yield f"it has a floor in {what}, but declares no {needed}."
-        elif least and reached and reached < least:
-            yield f"its {what} is {reached:.4g}, under the floor of {least:g} on {floor.device}."
+        elif least and amount and amount / longest < least:
+            reached = " to ".join(dict.fromkeys(f"{amount / time:.4g}" for time in (longest, shortest)))
+            if amount / shortest < least:
+                yield f"its {what} is {reached}, under the floor of {least:g} on {floor.device}."
+            elif not allows_inconclusive:
+                yield f"its {what} is {reached}, which may be under the floor of {least:g} on {floor.device}."
+
+
+def _median_interval(arm: Samples) -> Interval:
+    """The two rounds between which the true median lies 19 times in 20. With under six rounds, the extremes."""
+    times = sorted(arm.by_round)
+    outside, left_out = 1, 0
+    while 40 * (outside := outside + math.comb(len(times), left_out + 1)) <= 2 ** len(times):
+        left_out += 1
+    return times[left_out], times[-1 - left_out]
 
 
 def judge_peers(missing_packages: Collection[str], declared: TimedStage) -> Findings:

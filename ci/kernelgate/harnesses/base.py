@@ -11,6 +11,7 @@ from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Record, Shard, Side
 from kernelgate.evidence.manifest import Build, Gpu
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.rows import Row, Timing, Turn
+from kernelgate.harnesses.sanitizer import Sanitizer
 from kernelgate.processes import Progress
 
 
@@ -24,11 +25,16 @@ class Job(Record):
     build: Build
     build_folder: Path
     routes: dict[str, list[str]]
+    sources: tuple[Path, ...] = ()  # of the kernels
     env: dict[str, str | None] = Field(default_factory=dict)  # for every process
     seed: int
     selection: str | None = None
     shard: Shard | None = None
     timing: Timing = Timing()
+    fails_fast: bool = False
+    witness: dict[str, str] = Field(default_factory=dict)  # variables for untimed processes, to see them use the GPU
+    sanitizer: Sanitizer | None = None
+    tops: tuple[Path, Path] | None = None  # with --against: the top of the other checkout, and of this one
 
     @property
     def gpu(self) -> Gpu | None:
@@ -53,6 +59,9 @@ class Timer(Protocol):
 
     @property
     def has_peers(self) -> bool: ...
+
+    @property
+    def has_baseline(self) -> bool: ...
 
     @property
     def outcome(self) -> Outcome: ...

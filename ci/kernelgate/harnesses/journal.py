@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter
 
 from kernelgate.evidence.cases import Case
 from kernelgate.evidence.cell import Problem, Record, Side
+from kernelgate.evidence.doubts import Doubt
 from kernelgate.evidence.rows import Row, Turn
 from kernelgate.harnesses.base import Job, PeerTerms
 
@@ -44,6 +45,8 @@ class Collected(Record):
     event: Literal["collected"] = "collected"
     ids: list[str]
     too_large: int  # full-size cases that the simulator leaves out
+    files: list[Path]  # those that gave a case, before any was left out
+    doubts: list[Doubt]
 
 
 class Started(Record):
@@ -57,6 +60,14 @@ class Ended(Record):
     id: str
     case: Case
     timed: list[Timed] = Field(default_factory=list)
+    doubts: list[Doubt] = Field(default_factory=list)
+
+
+class Doubted(Record):
+    """A doubt that belongs to no case."""
+
+    event: Literal["doubted"] = "doubted"
+    doubt: Doubt
 
 
 class Refused(Record):
@@ -66,7 +77,7 @@ class Refused(Record):
     problem: Problem
 
 
-Event = Collected | Started | Ended | Refused
+Event = Collected | Started | Ended | Doubted | Refused
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
 
 

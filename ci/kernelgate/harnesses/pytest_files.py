@@ -18,16 +18,21 @@ from kernelgate.config.stages import Tests
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import FULL_SIZE, Case, Property, Result
 from kernelgate.evidence.cell import Problem, Side
+from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.rows import Mode, Row, Turn
+from kernelgate.files import files_under
+from kernelgate.gates.cases import NO_ASSERTIONS, forbidden_output, is_unexpected, with_known_failures
+from kernelgate.gates.conduct import still_running
 from kernelgate.harnesses import journal
 from kernelgate.harnesses.base import Job, PeerTerms, Timer
-from kernelgate.harnesses.tracing import Observer
+from kernelgate.harnesses.observer import Observer, isolated
 from kernelgate.processes import Progress
 
 _POLL_SECONDS = 0.02
 _START_SECONDS = 120  # the least time allowed outside a case: for imports, collection and opening the GPU
 _LOG_TAIL = 4000
+_TESTS_FAILED, _INTERRUPTED, _NO_TESTS = 1, 2, 5  # pytest's exit statuses
 # `python -m pytest`, with our imports hidden from the garbage collector. Going through them, above all at the exit,
 # would take a quarter of a short process, and a timed stage starts dozens.
 _LAUNCHER = """import gc, runpy
@@ -64,7 +69,22 @@ class PytestHarness:
 
     def run(self, progress: Progress) -> Outcome:
         self.deadline = time.monotonic() + self.section.stage_seconds
-        return _Supervisor(self, journal.Assignment(job=self.job), progress).run().outcome
+        ran = _Supervisor(self, journal.Assignment(job=self.job), progress).run()
+        for _ in range(self.section.retries):
+            failed = {case_id for case_id, case in ran.cases.items() if self.is_unexpected(case)}
+            if failed and not ran.outcome.problems:
+                retry = journal.Assignment(job=self.job, done=frozenset(ran.cases.keys() - failed))
+                again = _Supervisor(self, retry, progress).run()
+                ran.cases |= {
+                    case_id: case.after_failing() for case_id, case in again.cases.items() if case_id in failed
+                }
+                ran.outcome.add([*again.outcome.problems, *again.outcome.doubts])
+                ran.outcome.log += again.outcome.log
+        ran.outcome.cases = with_known_failures(list(ran.cases.values()), self.section, self.job.arch)
+        return ran.outcome
+
+    def is_unexpected(self, case: Case) -> bool:
+        return is_unexpected(case, self.section, self.job.arch)
 
     def timer(self) -> Timer:
         self.deadline = time.monotonic() + self.section.stage_seconds
@@ -102,8 +122,11 @@ class _Supervisor:
     def _run_process(self) -> bool:
         """Run the remaining cases until the process ends. Return whether a fresh process should go on."""
         done_before, outcome = len(self._done), self.ran.outcome
+        first_case = len(outcome.cases)
         status, log = self._watch_process()
         outcome.log += log
+        if outcome.is_cut_short:
+            return False
         if self.running:
             self._blame(self.running, status, log)
         if status is None and time.monotonic() >= self.harness.deadline:
@@ -113,7 +136,36 @@ class _Supervisor:
             ending = "hung" if status is None else processes.describe_status(status)
             message = f"pytest {ending} before it ran a case:\n{log[-_LOG_TAIL:].strip()}"
             outcome.add([Problem(code="no-start", message=message)])
-        return bool(self._remaining) and not outcome.problems
+        if not outcome.problems:
+            outcome.add(self._judge_process(status, log, outcome.cases[first_case:]))
+        return bool(self._remaining) and not (outcome.problems or outcome.is_cut_short)
+
+    def _judge_process(self, status: int | None, log: str, cases: Sequence[Case]) -> Iterator[Problem]:
+        """What is wrong with a process although none of its cases says so."""
+        if any(case.is_red for case in cases):
+            is_explained = status in (0, _TESTS_FAILED, _INTERRUPTED) or cases[-1].result is Result.ERROR
+        else:
+            is_explained = status == 0 or (status == _NO_TESTS and all(c.result is Result.SKIPPED for c in cases))
+            sanitizer = self.assignment.job.sanitizer
+            yield from filter(
+                None, [sanitizer and sanitizer.findings()[0], forbidden_output(log, self.harness.section)]
+            )
+        if not is_explained:
+            ending = "hung" if status is None else processes.describe_status(status)
+            message = f"pytest {ending} after its last case:\n{log[-_LOG_TAIL:].strip()}"
+            yield Problem(code="exit-status", message=message)
+
+    def _judge_files(self, with_cases: Sequence[Path]) -> Iterator[Problem | Doubt]:
+        folder = self.harness.folder
+        fruitful = {place for file in with_cases for place in (file.resolve(), *file.resolve().parents)}
+        for pattern in self.harness.section.tests:
+            paths = expand(folder, [pattern])
+            if fruitful.isdisjoint(path.resolve() for path in paths):
+                yield Problem(code="no-cases", message=f'"tests" names {pattern}, which gave no case.')
+                continue
+            for file in (file for path in paths for file in files_under(path) if file.match("test_*.py")):
+                if file.resolve() not in fruitful:
+                    yield Doubt(code=Kind.UNCOLLECTED_TEST, message=f"{os.path.relpath(file, folder)} gave no case.")
 
     def _watch_process(self) -> tuple[int | None, str]:
         """Return the process's exit status, or None if it ran out of time, and its output."""
@@ -121,14 +173,21 @@ class _Supervisor:
         with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
             file, observer = Path(scratch, "assignment.json"), Observer(Path(scratch, "reads"))
             file.write_text(self.assignment.model_copy(update={"done": self._done}).model_dump_json(), encoding="utf-8")
-            command = [sys.executable, *_PYTEST, *_OPTIONS, f"--kernelgate-assignment={file}"]
+            command = [
+                *(job.sanitizer.prefix if job.sanitizer else ()),
+                sys.executable,
+                *_PYTEST,
+                *_OPTIONS,
+                f"--kernelgate-assignment={file}",
+            ]
             command += [f"-k={job.selection}"] if job.selection else []
             # Relative, because pytest takes a [ anywhere in a path for the start of a case's parameters.
             command += [f"./{os.path.relpath(path, folder)}" for path in expand(folder, self.harness.section.tests)]
             env = {**job.env, **self.assignment.env, **_ENVIRONMENT, **self.harness.bytecode}
-            env |= processes.package_on_path(env)
+            env = isolated(env | processes.package_on_path(env), job.tops)
+            env |= job.sanitizer.variables if job.sanitizer else {}
             if not self.assignment.side:  # nothing may slow a timed process
-                env = observer.added_to(env)
+                env = observer.added_to(job.witness | env)
             self.last_event = time.monotonic()
             with (
                 journal.journal_path(file).open("a+b") as events,
@@ -138,12 +197,15 @@ class _Supervisor:
                     has_ended = child.wait(_POLL_SECONDS) is not None  # asked first, so that no event is missed
                     for event in journal.new_events(events):
                         self._handle(event)
-                    if has_ended or self._is_overdue():
+                    processes.require_within_limit(log)
+                    if has_ended or self._is_overdue() or self.ran.outcome.is_cut_short:
                         break
+                self.ran.outcome.add(still_running(child.survivors() if has_ended and not job.sanitizer else ()))
                 status = child.end()
-            read, listed = observer.take()
-            self.ran.outcome.read |= read
-            self.ran.outcome.listed |= listed
+            seen = observer.take()
+            self.ran.outcome.read |= seen.read
+            self.ran.outcome.listed |= seen.listed
+            self.ran.outcome.problems += [NO_ASSERTIONS] * seen.lacks_assertions
             log.seek(0)
             return status if has_ended else None, log.read().decode(errors="replace")
 
@@ -157,7 +219,9 @@ class _Supervisor:
         match event:
             case journal.Collected() if self.collected is None:
                 self.collected = event.ids
+                self.ran.outcome.add([*event.doubts, *self._judge_files(event.files)])
                 if event.too_large:
+                    self.ran.outcome.lacks_full_size = True
                     self.ran.outcome.not_measured.append(f"{event.too_large} full-size cases, which need a GPU")
             case journal.Started():
                 self.running = event
@@ -165,7 +229,10 @@ class _Supervisor:
                 self.progress(f"{len(self.ran.cases) + 1}/{len(self.collected or ())} {name}")
             case journal.Ended() if event.id not in self.ran.cases and event.id not in self.assignment.done:
                 self._finish(event.id, event.case)
+                self.ran.outcome.doubts += event.doubts
                 self.ran.rows += [(event.id, row) for row in event.timed]
+            case journal.Doubted():
+                self.ran.outcome.doubts.append(event.doubt)
             case journal.Refused():
                 self.ran.outcome.problems.append(event.problem)
                 self.running = None
@@ -183,8 +250,12 @@ class _Supervisor:
         self._finish(running.id, case)
 
     def _finish(self, case_id: str, case: Case) -> None:
+        if case.result is Result.PASSED and (problem := forbidden_output(case.output, self.harness.section)):
+            case = case.failed(problem)
         self.ran.cases[case_id] = case
         self.ran.outcome.cases.append(case)
+        if self.assignment.job.fails_fast and not self.harness.section.retries and self.harness.is_unexpected(case):
+            self.ran.outcome.is_cut_short = True
         self.running = None
 
 
@@ -213,6 +284,10 @@ class _PytestTimer:
         return any(row.has_peers for _, row in self._rows)
 
     @property
+    def has_baseline(self) -> bool:
+        return any("baseline" in row.envs for _, row in self._rows)
+
+    @property
     def failed_rows(self) -> set[str]:
         return {row.name for case_id, row in self._rows if self._cases[case_id].is_red}
 
@@ -221,6 +296,7 @@ class _PytestTimer:
         for ran in self._processes(side, self._rows):
             for case_id, case in ran.cases.items():
                 self._merge(case_id, case, side)
+            self._listing.doubts += [doubt for doubt in ran.outcome.doubts if doubt not in self._listing.doubts]
             turns |= {row.name: row.turn for _, row in ran.rows if row.turn}
         return turns
 

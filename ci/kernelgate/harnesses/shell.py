@@ -9,15 +9,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelgate import processes
+from kernelgate import bash, processes
 from kernelgate.config.stages import Service, TableHint
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Launches
-from kernelgate.evidence.cell import Arm
+from kernelgate.evidence.cell import Arm, Problem
+from kernelgate.evidence.doubts import Doubt
 from kernelgate.evidence.rows import Benchmark, Turn
 from kernelgate.files import stamp
 from kernelgate.formats import read_printed, read_results, unknown_format
 from kernelgate.formats.tables import Search
+from kernelgate.formats.text import read_limited
+from kernelgate.gates.conduct import doubts_of
+from kernelgate.harnesses.sanitizer import Sanitizer
 from kernelgate.harnesses.tracing import Watch
 from kernelgate.processes import Changes, Finished, Progress
 
@@ -32,6 +36,9 @@ class Shell:
     folder: Path | None = None
     env: dict[str, str | None] = field(default_factory=dict)  # includes the arm's own
     watch: Watch | None = None
+    sanitizer: Sanitizer | None = None
+    judge_output: Callable[[str], Problem | None] | None = None
+    doubts: list[Doubt] = field(default_factory=list)
     _reset_command: str | None = None
     _require_service: Callable[[], None] = lambda: None
 
@@ -45,10 +52,35 @@ class Shell:
         if self._reset_command:
             self._plain(self._reset_command, seconds).require_success(f"the reset command of {self.subject}")
         self.launches()  # what a service launches as it starts or resets proves no route
-        words = [*(self.watch.prefix if self.watch else ()), *processes.SHELL, command]
-        finished = processes.run(words, seconds=seconds, cwd=self.folder, env={**self.env, **more}, progress=progress)
+        tool = self.sanitizer or self.watch
+        env = {**self.env, **more, **(self.sanitizer.variables if self.sanitizer else {})}
+        finished = bash.run(
+            command,
+            seconds=seconds,
+            cwd=self.folder,
+            env=env,
+            progress=progress,
+            prefix=tool.prefix if tool else (),
+            finds_survivors=not self.sanitizer,
+        )
         self._require_service()
+        self.doubts += doubts_of(finished)
         return finished
+
+    def require(self, finished: Finished) -> Finished:
+        """The command must have succeeded, with nothing against it in its output or the sanitizer's log."""
+        self.require_clean(finished)
+        return finished.require_success(self.subject)
+
+    def require_clean(self, finished: Finished) -> None:
+        problem = self.sanitizer.findings()[0] if self.sanitizer else None
+        if problem := problem or (self.judge_output(finished.output) if self.judge_output else None):
+            raise problem.as_error()
+
+    def take_doubts(self) -> list[Doubt]:
+        """The doubts since the last call."""
+        doubts, self.doubts = self.doubts, []
+        return doubts
 
     def launches(self, case: str | None = None) -> list[Launches]:
         """The launches since the last call. If `case` is given, they all belong to it."""
@@ -63,10 +95,10 @@ class Shell:
         The rows are those that it writes to `file` or prints. If there are none, or with `wall`, its time is the row.
         """
         before = stamp(file) if file else None
-        finished = self.run(command, seconds, more).require_success(self.subject)
+        finished = self.require(self.run(command, seconds, more))
         if file and not wall and stamp(file) in (None, before):
             raise GateError("stale-result", f"{self.subject} did not write {file}.")
-        output = file.read_bytes() if file and not wall else finished.stdout
+        output = read_limited(file) if file and not wall else finished.stdout
         if wall or not (benchmarks := self._benchmarks(output, finished.stderr, file, table)):
             return {WALL_TIME: Turn(seconds=(finished.seconds,), arm=self.arm.name)}, output
         samples, known = defaultdict(list), {}
@@ -103,7 +135,7 @@ class Shell:
         """Keep the arm's server running during the block. However the block ends, the server is stopped."""
 
         def failure(code: str, how: str) -> GateError:
-            output = Path(log.name).read_bytes()[-_LOG_TAIL:].decode(errors="replace")
+            output = processes.tail(log, _LOG_TAIL)
             return GateError(code, f"the service of {self.subject} {how}.\n{output}".strip())
 
         def require_running() -> None:
@@ -117,7 +149,7 @@ class Shell:
         deadline = time.monotonic() + service.ready_seconds
         with (
             tempfile.NamedTemporaryFile() as log,
-            processes.started([*processes.SHELL, service.start], log, log, cwd=self.folder, env=self.env) as server,
+            processes.started(bash.words(service.start), log, log, cwd=self.folder, env=self.env) as server,
         ):
             try:
                 while self._plain(service.ready, max(_POLL_SECONDS, deadline - time.monotonic())).status != 0:
@@ -134,4 +166,4 @@ class Shell:
             stopped.require_success(f"the stop command of {self.subject}")
 
     def _plain(self, command: str, seconds: float) -> Finished:
-        return processes.shell(command, seconds=seconds, cwd=self.folder, env=self.env)
+        return bash.run(command, seconds=seconds, cwd=self.folder, env=self.env)

@@ -1,7 +1,4 @@
-"""What other programs did: the kernels that they launched, and the files that their Python processes read.
-
-Launches come from a program's own counters, from CUPTI or from rocprofv3. observer/sitecustomize.py notes the reads.
-"""
+"""The kernels that other programs launched, from their own counters, from CUPTI or from rocprofv3."""
 
 import json
 import os
@@ -16,7 +13,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from kernelgate import processes
 from kernelgate.binaries.names import kernel_name
 from kernelgate.config.archs import Vendor
 from kernelgate.errors import MachineFault
@@ -89,13 +85,15 @@ _FLUSH_SECONDS = 30
 def _cupti_variables(build_folder: Path, trace: Path) -> dict[str, str]:
     return {
         "CUDA_INJECTION64_PATH": str(build_folder / TRACER),
-        "KERNELGATE_CUPTI": os.environ.get("KERNELGATE_CUPTI") or _find_cupti(),
+        "KERNELGATE_CUPTI": find_cupti(),
         "KERNELGATE_TRACE": str(trace),
     }
 
 
-def _find_cupti() -> str:
+def find_cupti() -> str:
     """A Python package's library comes first, because PyTorch loads that one anyway."""
+    if chosen := os.environ.get("KERNELGATE_CUPTI"):
+        return chosen
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
     packaged = [folder for entry in sys.path for folder in sorted(Path(entry).glob("nvidia/*/lib"))]
     for folder in (*packaged, toolkit / "lib64", toolkit / "extras/CUPTI/lib64"):
@@ -157,24 +155,3 @@ def read_rocprof(name: str, data: bytes) -> Counter[tuple[int, str]]:
         )
     except (Malformed, ValueError) as error:
         raise unreadable(name, str(error)) from None
-
-
-_NO_INPUTS = ("/proc/", "/sys/", "/dev/")
-
-
-@dataclass(frozen=True)
-class Observer:
-    log: Path
-
-    def added_to(self, env: processes.Changes) -> dict[str, str | None]:
-        """The same variables, with those that make each Python process write to the log."""
-        search_path = [str(Path(__file__).with_name("observer")), processes.environment(env).get("PYTHONPATH")]
-        return {**env, "PYTHONPATH": os.pathsep.join(filter(None, search_path)), "KERNELGATE_READS": str(self.log)}
-
-    def take(self) -> tuple[set[Path], set[Path]]:
-        """The files that were read and not written, and the folders that were listed."""
-        paths: dict[bytes, set[Path]] = {b"r": set(), b"w": set(), b"l": set()}
-        for record in self.log.read_bytes().split(b"\0")[:-1] if self.log.exists() else ():
-            if not (name := os.fsdecode(record[1:])).startswith(_NO_INPUTS) and not name.endswith(".pyc"):
-                paths[record[:1]].add(Path(name))
-        return paths[b"r"] - paths[b"w"], paths[b"l"]

@@ -9,9 +9,11 @@ from kernelgate.errors import UsageError
 from kernelgate.files import locked_folder, write_text
 from kernelgate.formats import junit
 from kernelgate.report import html, markdown
+from kernelgate.report.outline import one_screen
 from kernelgate.report.page import Page
 
-FILES = JUNIT, SUMMARY, MARKDOWN, HTML = "junit.xml", "summary.json", "report.md", "report.html"
+JUNIT, SUMMARY, MARKDOWN, HTML, CHANGES = "junit.xml", "summary.json", "report.md", "report.html", "changes.md"
+FILES = JUNIT, SUMMARY, MARKDOWN, HTML, CHANGES
 
 
 def check_folder(folder: Path) -> None:
@@ -25,13 +27,16 @@ def check_folder(folder: Path) -> None:
 
 
 def write_reports(folder: Path, collection: Collection, page: Page) -> None:
-    """Write all four files or none, and never a mix of two runs' files."""
+    """Write all the files or none, and never a mix of two runs' files."""
     with locked_folder(folder):
         try:
-            write_text(folder / JUNIT, junit.render(MERGED, collection.groups))
+            write_text(folder / JUNIT, junit.render(MERGED, collection.junit_groups))
             write_text(folder / SUMMARY, json.dumps(summarize(collection), indent=2) + "\n")
             write_text(folder / MARKDOWN, markdown.render(page))
             write_text(folder / HTML, html.render(page))
+            (folder / CHANGES).unlink(missing_ok=True)
+            if collection.changes.bases:
+                write_text(folder / CHANGES, markdown.render_on_one_screen(one_screen(collection)))
         except BaseException:
             for name in FILES:
                 (folder / name).unlink(missing_ok=True)

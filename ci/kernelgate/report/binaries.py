@@ -5,7 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from kernelgate.binaries.inventory import RESOURCES, Difference, Inventory, Total, arch_order
+from kernelgate.binaries.names import short_name
 from kernelgate.collect import Collection
+from kernelgate.config.section import matches
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.manifest import Build, Kernel, SizeBase
 from kernelgate.report.page import Block, Items, Paragraph, Table, plural
@@ -16,6 +18,7 @@ HEADINGS = ("registers", "shared", "stack", "spills", "code")  # of RESOURCES
 
 def section(collection: Collection) -> Iterator[Block]:
     builds: dict[tuple[str, Build], SizeBase | None] = {}
+    within = {stage.prefix: stage.manifest.within for stage in collection.evidence}
     for stage in collection.evidence:
         if (build := stage.manifest.build) and (
             stage.manifest.cell.stage is Stage.BUILD or (stage.prefix, build) not in builds
@@ -27,17 +30,20 @@ def section(collection: Collection) -> Iterator[Block]:
         files = [[name, b.file, f"{b.size_bytes:,}", b.sha256] for name, build in builds for b in build.shipped]
         yield from [Table(["build", "binary", "bytes", "SHA-256"], files)] if files else []
     for name, build in (key for key in builds if key[1].kernels):
-        largest = sorted(build.kernels, key=lambda kernel: -kernel.code_bytes)[:_KERNELS_SHOWN]
-        which = f"The {len(largest)} largest of " if len(largest) < len(build.kernels) else ""
-        yield Paragraph(f"{which}{plural(len(build.kernels), 'kernel')}. Sizes are in bytes.", lead=name)
-        yield kernel_table(sorted(largest, key=lambda kernel: kernel.name))
+        kernels = [kernel for kernel in build.kernels if matches(kernel.name, within[name])]
+        largest = sorted(kernels, key=lambda kernel: -kernel.code_bytes)[:_KERNELS_SHOWN]
+        which = f"The {len(largest)} largest of " if len(largest) < len(kernels) else ""
+        among = f" within {', '.join(within[name])}" if len(kernels) < len(build.kernels) else ""
+        yield Paragraph(f"{which}{plural(len(kernels), 'kernel')}{among}. Sizes are in bytes.", lead=name)
+        largest.sort(key=lambda kernel: kernel.name)
+        yield kernel_table([kernel.model_copy(update={"name": short_name(kernel.name)}) for kernel in largest])
 
 
 def unlaunched(collection: Collection) -> Iterator[Block]:
     for idle in collection.unlaunched:
         more = len(idle.kernels) - _KERNELS_SHOWN
         yield Paragraph(f"{plural(len(idle.kernels), 'kernel')} at level {idle.level}:", lead=idle.where)
-        yield Items([*idle.kernels[:_KERNELS_SHOWN], *([f"and {more:,} more"] if more > 0 else [])])
+        yield Items([*map(short_name, idle.kernels[:_KERNELS_SHOWN]), *([f"and {more:,} more"] if more > 0 else [])])
 
 
 def kernel_table(kernels: Sequence[Kernel]) -> Table:

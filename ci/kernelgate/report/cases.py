@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from kernelgate.binaries.names import short_name
 from kernelgate.collect import PROOF, Collection
 from kernelgate.evidence.cases import Case, CaseGroup, Property, Result, count, count_routes
 from kernelgate.evidence.manifest import Evidence
@@ -66,18 +67,6 @@ def failures(collection: Collection) -> Iterator[Block]:
         yield Failures(shown, len(red))
 
 
-def flaky_cases(collection: Collection) -> Iterator[Block]:
-    cells = [
-        f"{e.title} failed, and passed in attempt {e.manifest.origin.attempt}." for e in collection.evidence if e.flaky
-    ]
-    cases = [
-        case for group in collection.groups for case in group.cases if case.properties and case.values(Property.FLAKY)
-    ]
-    if cells or cases:
-        again = [f"{case.classname} {case.name} failed, and passed when it was run again." for case in cases]
-        yield Items([*cells, *again])
-
-
 def case_counts(collection: Collection) -> Iterator[Block]:
     by_name: dict[str, list[Case]] = {}
     for group in (group for group in collection.groups if group.cases):
@@ -129,7 +118,7 @@ def launch_tables(evidence: Sequence[Evidence]) -> Iterator[Block]:
         yield from [Items(proofs)] if proofs else []
         rows = [
             [
-                found.kernel,
+                short_name(found.kernel),
                 found.arm,
                 str(found.rank),
                 f"{found.count:,}",

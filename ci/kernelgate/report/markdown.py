@@ -14,6 +14,7 @@ _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes mentions, references and links of these, even after a backslash.
 _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|(?<=www)\.")
 _TEXT_CHARACTERS = 1000
+_SCREEN_LINES, _UNFOLDED = 40, 20
 
 
 def render(page: Page, max_bytes: int = MAX_BYTES) -> str:
@@ -26,14 +27,29 @@ def render(page: Page, max_bytes: int = MAX_BYTES) -> str:
     return lines.rpartition("\n")[0]
 
 
+def render_on_one_screen(page: Page) -> str:
+    for most in range(_SCREEN_LINES, 0, -1):
+        text = re.sub(r"(?m)^(#.*\n)\n", r"\1", "\n\n".join(_parts(page, most)) + "\n")
+        if text.count("\n") < _SCREEN_LINES:
+            break
+    return text
+
+
 def _parts(page: Page, most: int) -> Iterator[str]:
     yield f"<!-- {MERGED} -->\n# kernelgate: {page.verdict.text}"
-    yield " ".join(map(_text, page.facts[:most]))
+    yield " ".join(map(_text, page.facts[: 10 * most]))
     for title, blocks in page.sections.items():
         yield f"## {title}"
         for block in blocks[: 10 * most]:
+            is_long = _length(block) > _UNFOLDED and most > _SCREEN_LINES
+            yield from [f"<details><summary>{_length(block):,} lines</summary>"] * is_long
             yield from _block(block, most)
+            yield from ["</details>"] * is_long
         yield from _more(len(blocks), 10 * most)
+
+
+def _length(block: Block) -> int:
+    return len(block.rows if isinstance(block, Table) else block.texts if isinstance(block, Items) else ())
 
 
 def _block(block: Block, most: int) -> Iterator[str]:

@@ -1,12 +1,14 @@
-"""What the report says, failures first."""
+"""What the reports say: differences first, and then failures."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 
 from kernelgate.collect import Collection
 from kernelgate.evidence.cases import Result
 from kernelgate.evidence.cell import Level, Stage, Status
-from kernelgate.report import binaries, speed
-from kernelgate.report.cases import agreements, case_counts, claims, failures, flaky_cases, launch_tables
+from kernelgate.evidence.doubts import Doubt, Kind
+from kernelgate.report import binaries, changes, speed
+from kernelgate.report.cases import agreements, case_counts, claims, failures, launch_tables
 from kernelgate.report.page import Badge, Block, Code, Items, Page, Table, Tone, plural
 
 TONES: dict[Status, Tone] = {
@@ -15,18 +17,20 @@ TONES: dict[Status, Tone] = {
     Status.NOT_RUN: "quiet",
     Status.MACHINE_FAULT: "fault",
 }
+_LINE_CHARACTERS, _COMMIT_DIGITS = 240, 12
 _VERDICTS = {0: Badge("passed", "good"), 1: Badge("failed", "bad"), 3: Badge("machine fault", "fault")}
 
 
 def outline(collection: Collection) -> Page:
     evidence = collection.evidence
     sections = {
+        "Changes": changes.section(collection.changes),
         "Problems": [Code([f"[{problem.code}] {problem.message}" for problem in collection.problems])]
         if collection.problems
         else [],
+        "Doubts": [Items(doubts)] if (doubts := doubt_lines(collection.doubts)) else [],
         "Stages": _matrix(collection),
         "Failures": failures(collection),
-        "Flaky": flaky_cases(collection),
         "Claims": claims(evidence),
         "Speed": speed.section(evidence, collection.loose.benchmarks),
         "Cases": case_counts(collection),
@@ -37,8 +41,40 @@ def outline(collection: Collection) -> Page:
         "Not measured": _not_measured(collection),
         "Reproduce": [Code(list(dict.fromkeys(stage.manifest.reproduce for stage in evidence)))] if evidence else [],
     }
-    filled = {title: listed for title, blocks in sections.items() if (listed := list[Block](blocks))}
-    return Page(_VERDICTS[collection.exit_code], list(_facts(collection)), filled)
+    return Page(_VERDICTS[collection.exit_code], list(_facts(collection)), _filled(sections))
+
+
+def one_screen(collection: Collection) -> Page:
+    """changes.md: what an author pastes into the pull request."""
+    in_tables = {"slower", "missing-row", "inconclusive", *Kind}
+    problems = [problem.message.partition("\n")[0] for problem in collection.problems if problem.code not in in_tables]
+    gaps = [gap for stage in collection.evidence for gap in stage.manifest.not_measured]
+    gaps = [*(f"{gap.cell}, at level {gap.cell.level}" for gap in collection.gaps), *dict.fromkeys(reversed(gaps))]
+    lists = {"Problems": problems, "Doubts": doubt_lines(collection.doubts), "Not measured": gaps}
+    sections: dict[str, Iterable[Block]] = {"Changes": changes.section(collection.changes)}
+    sections |= {title: [Items([_cut(text) for text in texts])] for title, texts in lists.items() if texts}
+    levels = {stage.manifest.cell.level for stage in collection.evidence if stage.cases} - {Level.BUILT}
+    facts = [*_facts(collection), *[f"Level: {', '.join(sorted(levels))}."] * bool(levels)]
+    return Page(_VERDICTS[collection.exit_code], facts, _filled(sections))
+
+
+def doubt_lines(doubts: Iterable[tuple[str, Doubt]]) -> list[str]:
+    """Those that are not accepted come first. Doubts of one kind with one reason share a line."""
+    lines, accepted = [], Counter[tuple[str, str, str]]()
+    for where, doubt in doubts:
+        if doubt.accepted:
+            accepted[where, doubt.code, doubt.accepted] += 1
+        else:
+            lines.append(f"{where}: {doubt} [{doubt.code}]")
+    return lines + [f"{where}: {code} × {n}, accepted: {reason}" for (where, code, reason), n in accepted.items()]
+
+
+def _filled(sections: Mapping[str, Iterable[Block]]) -> dict[str, list[Block]]:
+    return {title: listed for title, blocks in sections.items() if (listed := list(blocks))}
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LINE_CHARACTERS else f"{text[:_LINE_CHARACTERS]}…"
 
 
 def _facts(collection: Collection) -> Iterator[str]:
@@ -50,16 +86,24 @@ def _facts(collection: Collection) -> Iterator[str]:
     for commit, dirty in sorted(
         {(manifest.origin.commit, bool(manifest.origin.dirty)) for manifest in manifests if manifest.origin.commit}
     ):
-        yield f"Commit {commit}{', with uncommitted changes' if dirty else ''}."
-    for ref, commit in sorted(
-        {(manifest.against.ref, manifest.against.commit) for manifest in manifests if manifest.against}
-    ):
-        yield f"Against {ref}, commit {commit}."
+        yield f"Commit {commit[:_COMMIT_DIGITS]}{', with uncommitted changes' if dirty else ''}."
+    for ref, commit in sorted({(against.ref, against.commit) for _, against in collection.changes.bases}):
+        yield f"Against {ref}, commit {commit[:_COMMIT_DIGITS]}, with {_configuration(collection)}."
     yield from dict.fromkeys(
         f"{'Contributed from' if stage.contributed else 'Run on'} {gpu.name} ({gpu.arch}), driver {gpu.driver}."
         for stage in collection.evidence
         if (gpu := stage.manifest.device)
     )
+
+
+def _configuration(collection: Collection) -> str:
+    """Which configuration the base commit ran with."""
+    compared = [(stage.manifest.cell, against) for stage, against in collection.changes.bases if against.build]
+    borrowed = [cell for cell, against in compared if against.has_todays_configuration]
+    if len(borrowed) == len(compared) > 0:
+        return "today's configuration, since it has none of its own"
+    names = ", ".join(dict.fromkeys(f"{cell.subject} / {cell.stage}" for cell in borrowed))
+    return "its own configuration" + (f", and today's for {names}" if names else "")
 
 
 def _matrix(collection: Collection) -> Iterator[Block]:

@@ -4,10 +4,8 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import jinja2
 import yaml
@@ -18,159 +16,12 @@ from kernelgate.config.load import load
 from kernelgate.config.project import FILE_NAME
 from kernelgate.config.schema import json_schema
 from kernelgate.errors import UsageError
-from kernelgate.files import files_under, write_text
-from kernelgate.git import git
+from kernelgate.files import write_text
 from kernelgate.github import workflows
 from kernelgate.github.workflows.site import find_site
-from kernelgate.inputs import ProjectFiles
+from kernelgate.scaffold.layout import Layout
 
 SCHEMA = ".kernelgate.schema.json"
-_DEFAULT_ARCHS = {"amd": ["gfx942", "gfx1201"], "nvidia": ["sm_90"]}
-_COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_INCLUDE = re.compile(r'(?m)^\s*#\s*include\s*["<]([^">\n]+)')
-_HIP_IN_CMAKE = r"(?i)(LANGUAGES[^)]*|enable_language\s*\(|find_package\s*\()\bHIP\b"
-_CUDA_IN_PYTHON = r"\.cuda\b|[\"']cuda[\"':]"
-_NEGATIONS = {"NO", "DISABLE", "WITHOUT", "SKIP"}
-_QUALIFIERS = r'(?:(?:extern\s*"C"|static|void|__launch_bounds__\s*\([^)]*\))\s*)*'
-_KERNEL = re.compile(
-    rf"""(?P<open> (?:namespace\s* (?P<space>[\w:]*) \s*)? \{{ )
-       | (?P<close> \}} )
-       | (?:template\s* (?P<parameters><[^;{{]*?>)? \s*)? {_QUALIFIERS} __global__\s* {_QUALIFIERS}
-         (?P<name> [\w:]+ (?:\s*<[^(]*>)? ) \s*\(""",
-    re.VERBOSE,
-)
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What kind of project a folder holds, judged from its files. Nothing is built or imported."""
-
-    folder: Path
-    files: Sequence[Path]  # relative to `folder`
-
-    @classmethod
-    def of(cls, folder: Path) -> "Layout":
-        not_ignored = ProjectFiles(folder, folder / "evidence").under(folder)
-        return cls(folder, sorted(file.relative_to(folder) for file in set(files_under(folder)) & set(not_ignored)))
-
-    @property
-    def kind(self) -> Literal["cmake", "kernels", "pytest"]:
-        is_extension = self._is_package and self.tests and not self.has_ctest  # pip drives its CMake
-        if Path("CMakeLists.txt") in self.files and not is_extension:
-            return "cmake"
-        launches_them = self._any_matches(self.tests, r"kernelgate\.testing|device\.launch")
-        if self.gpu_sources and (launches_them or not self.tests):
-            return "kernels"
-        if self.tests:
-            return "pytest"
-        raise UsageError(
-            f"found no CMakeLists.txt, no .cu or .hip file and no pytest file in {self.folder}. "
-            "Start from one of the examples, or write a wrapped suite by hand."
-        )
-
-    @cached_property
-    def gpu_sources(self) -> list[Path]:
-        return [file for file in self.files if file.suffix in (".cu", ".hip")]
-
-    @cached_property
-    def tests(self) -> list[Path]:
-        return [file for file in self.files if re.fullmatch(r"test_.*\.py|.*_test\.py", file.name)]
-
-    @property
-    def archs(self) -> list[str]:
-        hip = [file for file in self.gpu_sources if file.suffix == ".hip" or self._any_matches([file], "hip_runtime")]
-        is_hip = hip or self._any_matches(self._cmake_files, _HIP_IN_CMAKE)
-        is_cuda = len(hip) < len(self.gpu_sources) or "triton" in self.packages
-        is_cuda |= self.kind == "pytest" and not is_hip and self._any_matches(self._python_files, _CUDA_IN_PYTHON)
-        if self.kind == "kernels" and is_hip:  # one suite builds every source for each of its archs
-            return _DEFAULT_ARCHS["amd"]
-        return _DEFAULT_ARCHS["amd"] * bool(is_hip) + _DEFAULT_ARCHS["nvidia"] * is_cuda or ["cpu"]
-
-    @cached_property
-    def packages(self) -> list[str]:
-        """The imported packages that compile or hold kernels."""
-        imports = r"(?m)^\s*(import|from) {}\b"
-        return [name for name in ("torch", "triton") if self._any_matches(self._python_files, imports.format(name))]
-
-    @property
-    def requirements(self) -> list[str]:
-        """The arguments for `pip install`."""
-        own = ["-rrequirements.txt"] * (Path("requirements.txt") in self.files)
-        if self.kind == "pytest":
-            return [*own, *["-e."] * self._is_package, *self.packages]
-        return own * (self.kind == "kernels")
-
-    @property
-    def branch(self) -> str:
-        """The repository's default branch."""
-        remote = git(self.folder, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
-        local = git(self.folder, "branch", "--list", "--format=%(refname:short)", "main", "master")
-        return (remote or local or "main").removeprefix("origin/").split()[0]
-
-    def switches(self, backend: str) -> list[str]:
-        """CMake's options that turn on a back end which is off by default, such as GGML_CUDA."""
-        option = re.compile(rf'(?i:option)\s*\(\s*((?:\w+_)?(?:{backend}))\s+"[^"]*"\s*(?i:OFF)?\s*\)')
-        names = (name for file in self._cmake_files for name in option.findall(self._text(file)))
-        return [name for name in dict.fromkeys(names) if not _NEGATIONS.intersection(name.split("_"))]
-
-    @property
-    def include(self) -> list[Path]:
-        """The include folders, for headers that are not beside the file that includes them."""
-        headers = [file for file in self.files if file.suffix in (".h", ".hpp", ".cuh")]
-        named = {
-            Path(name)
-            for file in (*self.gpu_sources, *headers)
-            for name in _INCLUDE.findall(self._text(file))
-            if not (self.folder / file.parent / name).exists()
-        }
-        return sorted({top for file in headers for top in file.parents if file.relative_to(top) in named})
-
-    @property
-    def has_ctest(self) -> bool:
-        return self._any_matches(self._cmake_files, r"(?i)\b(add_test|\w+_discover_tests)\s*\(")
-
-    @property
-    def top_level(self) -> list[str]:
-        """The files and folders that hold anything but documentation."""
-        code = (file for file in self.files if file.suffix not in (".md", ".rst", ".png", ".svg", ".pdf"))
-        return sorted({file.parts[0] for file in code} - {"LICENSE", "noxfile.py", "kernelgate.yml"})
-
-    @property
-    def kernels(self) -> list[str]:
-        return [name for file in self.gpu_sources for name in kernels_in(self._text(file))]
-
-    @property
-    def _is_package(self) -> bool:
-        return Path("setup.py") in self.files or self._any_matches([Path("pyproject.toml")], r"(?m)^\[project\]")
-
-    @cached_property
-    def _cmake_files(self) -> list[Path]:
-        return [file for file in self.files if file.name == "CMakeLists.txt" or file.suffix == ".cmake"]
-
-    @cached_property
-    def _python_files(self) -> list[Path]:
-        return [file for file in self.files if file.suffix == ".py"]
-
-    def _any_matches(self, files: Sequence[Path], pattern: str) -> bool:
-        return any(re.search(pattern, self._text(file)) for file in files if (self.folder / file).is_file())
-
-    def _text(self, file: Path) -> str:
-        return (self.folder / file).read_text(encoding="utf-8", errors="replace")
-
-
-def kernels_in(source: str) -> list[str]:
-    """Plain kernels and explicit instances, as far as the text shows. The first build reports kernels in macros."""
-    scopes: list[str | None] = []
-    names = []
-    for match in _KERNEL.finditer(_COMMENTS.sub("", source)):
-        if match["open"]:
-            scopes.append(match["space"])
-        elif match["close"]:
-            scopes = scopes[:-1]
-        elif match["parameters"] in (None, "<>"):
-            name = re.sub(r"\s*,\s*", ", ", re.sub(r"\s*([<>])\s*", r"\1", match["name"]))
-            names.append("::".join([*filter(None, scopes), name]))
-    return list(dict.fromkeys(names))
 
 
 def write_first_files(folder: Path, archs: Sequence[str]) -> Iterator[tuple[Path, bool]]:

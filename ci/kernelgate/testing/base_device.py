@@ -18,12 +18,13 @@ from kernelgate import processes
 from kernelgate.errors import GateError, unknown_name
 from kernelgate.evidence.cases import Property
 from kernelgate.evidence.cell import Arm, Side
+from kernelgate.evidence.doubts import Kind
 from kernelgate.evidence.rows import Row, Turn, Work
 from kernelgate.gates.routes import wrong_route
 from kernelgate.harnesses.base import PeerTerms
 from kernelgate.harnesses.journal import Assignment, Timed
-from kernelgate.testing import record
-from kernelgate.testing.compare import as_array, element_bytes
+from kernelgate.testing import inspection, record
+from kernelgate.testing.compare import as_array, element_bytes, require_not_false
 from kernelgate.testing.record import CheckFailed
 from kernelgate.timing import BUDGET_SECONDS, Pair, Workload
 from kernelgate.timing.sampling import Policy
@@ -61,9 +62,16 @@ class Peer:
 T = TypeVar("T")
 
 
+def run_check(check: Callable[[T], object], result: T) -> None:
+    __tracebackhide__ = True
+    with inspection.watching(record.current()):
+        require_not_false(check(result), "its check")
+
+
 class BaseDevice(ABC):
     def __init__(self, assignment: Assignment) -> None:
         self._assignment, self._routes = assignment, assignment.job.routes
+        self._arms: dict[str, Arm] = {}  # those that the case has run
 
     @property
     def arch(self) -> str:
@@ -98,6 +106,10 @@ class BaseDevice(ABC):
     def arm(self, arm: Arm) -> Iterator[None]:
         """The block runs in the arm's environment, and must take its route."""
         __tracebackhide__ = True
+        for other in self._arms.values():
+            if other.env != arm.env and _resolved(other) == _resolved(arm):
+                record.current().doubt(Kind.SAME_ARMS, f"the arms {other.name} and {arm.name} are the same here.")
+        self._arms[arm.name] = arm
         with applied(arm), self.route(arm.route) if arm.route else nullcontext():
             yield
 
@@ -107,7 +119,9 @@ class BaseDevice(ABC):
 
     def assert_unchanged(self, output: ArrayLike) -> None:
         """With `--against REF`, this case must give these very bytes at that commit, from the same inputs."""
-        pinned = hashlib.sha256(element_bytes(as_array(output)).data)
+        if not (values := as_array(output)).size and not record.current().may_be_empty:
+            record.current().doubt(Kind.EMPTY_OUTPUT, "it pinned an empty array.")
+        pinned = hashlib.sha256(element_bytes(values).tobytes())
         record.current().note(Property.PINNED, f"{self._inputs_digest()}:{pinned.hexdigest()}")
 
     def time(
@@ -132,6 +146,8 @@ class BaseDevice(ABC):
         __tracebackhide__ = True
         if baseline_work and not baseline:
             raise TypeError("baseline_work needs a baseline arm, which names its route")
+        if baseline and not baseline_work and not self._assignment.side and _resolved(baseline) == _resolved(candidate):
+            record.current().doubt(Kind.SAME_ARMS, f"the two arms of {name} have the same environment, route and work.")
         works = {"baseline": baseline_work or work, "candidate": work}
         arms: dict[Side, Arm] = {"baseline": baseline, "candidate": candidate} if baseline else {"candidate": candidate}
         row = Timed(name=name, envs={side: dict(arm.env) for side, arm in arms.items()}, has_peers=peers is not None)
@@ -142,16 +158,16 @@ class BaseDevice(ABC):
             for name_of_side, arm in arms.items():
                 with self.arm(arm):
                     result = works[name_of_side]()
-                check(result)
+                run_check(check, result)
             for peer in _available(peers)[0]:
                 with self.route(peer.route) if peer.route else nullcontext():
                     result = peer.work()
-                peer.check(result)
+                run_check(peer.check, result)
         elif row.envs.get(side) != assignment.env:
             return
         elif not assignment.peers:
             result, turn = self._take_turn(works[side], arms[side], amounts)
-            check(result)
+            run_check(check, result)
             record.current().timed.append(row.model_copy(update={"turn": turn}))
         elif peers:
             found, missing = _available(peers)
@@ -159,7 +175,7 @@ class BaseDevice(ABC):
             with applied(candidate):
                 rows = [self._against(peer, own, assignment.peers, len(found)) for peer in found]
             if rows:
-                check(own.result)
+                run_check(check, own.result)
             named = [peer_row.model_copy(update={"name": name}) for peer_row in rows]
             record.current().timed.append(row.model_copy(update={"peer_rows": named, "missing_package": missing}))
 
@@ -173,7 +189,7 @@ class BaseDevice(ABC):
         mode = self._assignment.job.timing.mode
         policy = Policy("block", mode, terms.threshold, BUDGET_SECONDS, error_rate=terms.error_rate / among)
         row = self._interleave((other, own), policy)
-        peer.check(other.result)
+        run_check(peer.check, other.result)
         return row.model_copy(update={"peer": peer.name})
 
     @abstractmethod
@@ -215,3 +231,7 @@ def _available(peers: Callable[[], Iterable[Peer]] | None) -> tuple[list[Peer], 
         if times > 1:
             raise GateError("duplicate-row", f'{times} peers are named "{name}". Give each its own name.')
     return found, None
+
+
+def _resolved(arm: Arm) -> object:
+    return processes.environment(arm.env), arm.without, arm.route

@@ -1,6 +1,7 @@
 """A test's arrays: random inputs of any size, and buffers in device memory, whose outputs start poisoned."""
 
 import math
+import zlib
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kernelgate.executors.base import BaseBackend
+from kernelgate.testing import record
 from kernelgate.testing.compare import as_bits, worst_index
 from kernelgate.testing.record import CheckFailed
 
 _GUARD_BYTES = 1 << 16
 _GUARD = 0xFE
+_FINGERPRINT_BYTES = 8 << 20
 
 
 class Buffer:
@@ -24,6 +27,7 @@ class Buffer:
         self.dtype = np.dtype(dtype)
         self._backend = backend
         self._is_output = is_output
+        self._is_unseen = False  # whether a kernel has run since the test last read it
         self._size = math.prod(shape) * self.dtype.itemsize
         self._poison = _poison(self.dtype) if is_output else None
         # The simulator names the line of a stray write, which a guard zone would hide from it.
@@ -43,6 +47,7 @@ class Buffer:
         """Copy it to the host, or only some `rows` of its first axis. All that must be written, unless `partial`."""
         __tracebackhide__ = True
         self._check_guards()
+        self._is_unseen = False
         picked = None if rows is None else [range(self.shape[0])[row] for row in rows]
         values = self._whole() if picked is None else self._rows(picked)
         # A byte or two can hold the poison by right, unless that makes a NaN.
@@ -53,6 +58,7 @@ class Buffer:
                 first = worst_index(untouched)
                 where = f"first at {[picked[first[0]], *first[1:]] if picked else first} of shape {list(self.shape)}"
                 raise CheckFailed("unwritten-output", f"{untouched.sum()} output elements were never written, {where}.")
+        record.current().note_copy(values, (self.address, picked, self._backend.launches.total()))
         return values
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -61,6 +67,13 @@ class Buffer:
 
     def _whole(self) -> NDArray[Any]:
         return self._bytes(self.address, self._size).view(self.dtype).reshape(self.shape)
+
+    def _fingerprint(self, data: NDArray[np.uint8] | None = None) -> list[int]:
+        """Checksums of its bytes, or of `data` in their place. Of a large buffer, only the two ends count."""
+        size = min(self._size, _FINGERPRINT_BYTES)
+        starts = dict.fromkeys((0, self._size - size))
+        parts = (self._bytes(self.address + at, size) if data is None else data[at : at + size] for at in starts)
+        return [zlib.crc32(part.data) for part in parts]
 
     def _rows(self, rows: list[int]) -> NDArray[Any]:
         size = math.prod(self.shape[1:]) * self.dtype.itemsize

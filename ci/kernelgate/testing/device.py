@@ -7,20 +7,22 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Arm, Level
+from kernelgate.evidence.doubts import Kind
 from kernelgate.evidence.manifest import Gpu, Kernel
 from kernelgate.evidence.rows import Conditions, Row, Turn, Work
 from kernelgate.executors.base import BaseBackend, Dim3, Launch
 from kernelgate.harnesses.journal import Assignment
 from kernelgate.testing import record
-from kernelgate.testing.base_device import BaseDevice
+from kernelgate.testing.base_device import BaseDevice, run_check
 from kernelgate.testing.buffers import Buffer
 from kernelgate.testing.compare import element_bytes
 from kernelgate.testing.record import CheckFailed
@@ -33,11 +35,38 @@ T = TypeVar("T")
 Argument = Buffer | int | float | np.generic | ctypes.Structure | None
 
 
+@dataclass
+class _Input:
+    name: str  # in messages
+    fingerprint: list[int]
+    lost_strides: set[int] | None  # of a view, those that its dense copy lacks. None: it was dense already
+
+    def require_dense(self, arguments: Sequence[Argument]) -> None:
+        """A kernel that ignores its strides would pass on a dense copy."""
+        __tracebackhide__ = True
+        if self.lost_strides is None:
+            return
+        said = f"{self.name} is not contiguous, and device.input() makes a dense copy of it"
+        for stride in (a for a in arguments if isinstance(a, int | np.integer) and a in self.lost_strides):
+            message = f"{said}, so its stride of {stride} is wrong. Pass the array that it is a view of."
+            raise CheckFailed("strided-view", message)
+        record.current().doubt(Kind.DENSE_COPY, f"{said}. To say that this is meant, call np.ascontiguousarray().")
+
+
+def _lost_strides(view: NDArray[Any], dense: NDArray[Any]) -> set[int] | None:
+    """In bytes and in elements. A number that could as well be one of its sizes is left out."""
+    if view.flags.c_contiguous:
+        return None
+    own, kept = ({stride // unit for stride in array.strides for unit in (1, view.itemsize)} for array in (view, dense))
+    return own - kept - {*view.shape, view.size}
+
+
 class Device(BaseDevice):
     def __init__(self, backend: BaseBackend, assignment: Assignment) -> None:
         super().__init__(assignment)
         self._backend = backend
         self._buffers: list[Buffer] = []
+        self._inputs: dict[Buffer, _Input] = {}
         self._launched: list[Launch] = []
         self._earlier_rows_bytes = 0
         self._has_float_input = self._has_varied_input = False
@@ -49,6 +78,8 @@ class Device(BaseDevice):
         if array.size:
             dense = np.ascontiguousarray(array)
             self._backend.write(buffer.address, dense.ctypes.data, dense.nbytes)
+            fingerprint = buffer._fingerprint(element_bytes(dense).reshape(-1))
+            self._inputs[buffer] = _Input(f"input {len(self._inputs) + 1}", fingerprint, _lost_strides(array, dense))
         if array.size > 1 and array.dtype.kind not in "iub":
             some = element_bytes(array.flat[:: max(1, array.size // 997)])
             self._has_float_input = True
@@ -66,8 +97,18 @@ class Device(BaseDevice):
         __tracebackhide__ = True
         found = self._backend.kernel(kernel)
         launch = Launch(found, _dim3(grid), _dim3(block), shared, pack(found, arguments))
-        self._backend.launch(launch)
+        for number, argument in enumerate(arguments, 1):
+            if isinstance(argument, Buffer) and (given := self._inputs.get(argument)):
+                given.name = f"the input in argument {number} of {found.name}"
+                given.require_dense(arguments)
+        try:
+            self._backend.launch(launch)
+        except GateError as error:
+            record.current().failures.append(error)
+            raise
         self._launched.append(launch)
+        for buffer in self._inputs:
+            buffer._is_unseen = True
 
     def tune(
         self,
@@ -86,7 +127,7 @@ class Device(BaseDevice):
         for name in [*choices, *reversed(list(choices))]:  # so that a drifting clock favours none
             workload = self._workload(choices[name], Arm(name, None), Work())
             samples[name] += self._sample(workload)[0]
-            check(workload.result)
+            run_check(check, workload.result)
         record.current().conduct.names_its_kernels = True
         write_row(table, TuningRow.measured(shape, samples, job.gpu.name))
 
@@ -99,7 +140,7 @@ class Device(BaseDevice):
     def _inputs_digest(self) -> str:
         inputs = hashlib.sha256()
         for buffer in (buffer for buffer in self._buffers if not buffer._is_output):
-            inputs.update(element_bytes(buffer.read()).data)
+            inputs.update(element_bytes(buffer._whole()).data)
         return inputs.hexdigest()
 
     def _workload(self, work: Callable[[], object], arm: Arm, amounts: Work) -> Workload:
@@ -151,6 +192,10 @@ class Device(BaseDevice):
         self._backend.synchronize()
         for buffer in self._buffers:
             buffer._check_guards()
+        for buffer, given in self._inputs.items():
+            if buffer._is_unseen and not self._assignment.side and buffer._fingerprint() != given.fingerprint:
+                message = f"a kernel changed {given.name}, and the test never looked at it again."
+                record.current().doubt(Kind.CHANGED_INPUT, message)
         conduct = record.current().conduct
         conduct.launches.update(launch.kernel.name for launch in self._launched)
         conduct.has_direct_launch = bool(self._launched)

@@ -25,6 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "full: a full-size case, which runs on a GPU and not in the simulator")
+    config.addinivalue_line("markers", "empty: a case that means to have an empty batch, and may launch nothing")
     if config.getoption("kernelgate_assignment") or config.getoption("kernelgate_arch"):
         from kernelgate.testing.session import Session
 

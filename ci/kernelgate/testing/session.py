@@ -2,9 +2,10 @@
 
 import sys
 import tempfile
+import warnings
 import zlib
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,18 +13,20 @@ import numpy as np
 import pytest
 
 from kernelgate.config.archs import ARCHS
-from kernelgate.errors import KernelgateError, MachineFault, UsageError, unknown_name
-from kernelgate.evidence.cases import FULL_SIZE, Case, Property, Result
+from kernelgate.errors import KernelgateError, UsageError, unknown_name
+from kernelgate.evidence.cases import FULL_SIZE, Property
 from kernelgate.evidence.cell import Arm, Level, Problem
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.executors import open_backend
 from kernelgate.executors.base import BaseBackend, GpuFault
-from kernelgate.gates.cases import judge_conduct
+from kernelgate.gates.conduct import judge_conduct
 from kernelgate.harnesses import journal
 from kernelgate.harnesses.base import Job
-from kernelgate.testing import record
+from kernelgate.testing import inspection, record
 from kernelgate.testing.base_device import BaseDevice, applied
+from kernelgate.testing.compare import require_not_false
 from kernelgate.testing.device import Device
+from kernelgate.testing.journaling import IS_TOO_LARGE, Journaling
 from kernelgate.testing.record import CheckFailed
 
 _LOCK_SECONDS = 1800
@@ -34,6 +37,7 @@ class Session:
 
     _assignment: journal.Assignment
     _backend: BaseBackend | None = None  # None: the tests launch their own kernels, through PyTorch
+    _is_by_hand = False  # with --kernelgate-arch
     _device: BaseDevice | None = None  # of the running case
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -41,10 +45,10 @@ class Session:
         try:
             if file := config.getoption("kernelgate_assignment"):
                 self._assignment = journal.Assignment.model_validate_json(file.read_bytes())
-                journaling = _Journaling(journal.journal_path(file), self._assignment.done)
+                journaling = Journaling(journal.journal_path(file), self._assignment)
                 config.pluginmanager.register(journaling)
             else:
-                self._assignment = journal.Assignment(job=_build_here(config))
+                self._assignment, self._is_by_hand = journal.Assignment(job=_build_here(config)), True
             if (job := self._assignment.job).build.is_loadable:
                 if job.level is Level.SIMULATED and job.build.no_simulator:
                     raise job.build.no_simulator.as_error()
@@ -60,27 +64,55 @@ class Session:
         job, full = self._assignment.job, [item for item in items if item.get_closest_marker(FULL_SIZE)]
         for item in full:
             item.user_properties.append((Property.SIZE.value, FULL_SIZE))
-        if full and job.level is Level.SIMULATED:
+        if full and (job.level is Level.SIMULATED or job.sanitizer):
             items[:] = [item for item in items if not item.get_closest_marker(FULL_SIZE)]
+            for item in full:
+                item.stash[IS_TOO_LARGE] = True
             config.hook.pytest_deselected(items=full)
         if job.shard:
-            items[:] = job.shard.share(sorted(items, key=lambda item: item.nodeid))
+            own = job.shard.share(sorted(items, key=lambda item: item.nodeid))
+            config.hook.pytest_deselected(items=list(set(items).difference(own)))
+            items[:] = own
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        with record.recording(item.user_properties):
+        sources, may_be_empty = self._assignment.job.sources, bool(item.get_closest_marker("empty"))
+        with record.recording(item.user_properties, file=item.path, sources=sources, may_be_empty=may_be_empty):
             return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
         __tracebackhide__ = True
-        yield
+        case, assignment = record.current(), self._assignment
+        with nullcontext() if assignment.side else inspection.watching(case):  # nothing may slow a timed process
+            yield
         if self._device:
             self._device._conclude()
-        case = record.current()
         case.properties += case.conduct.properties
-        for problem in judge_conduct(case.conduct, self._assignment.job.routes):
-            raise CheckFailed(problem.code, problem.message)
+        inspection.note_swallowed(case)
+        has_done_nothing_yet = bool(case.timed) if assignment.lists_rows else bool(assignment.peers)
+        for finding in judge_conduct(case.conduct, assignment.job.routes, sees_every_launch=bool(self._backend)):
+            if isinstance(finding, Problem):
+                raise CheckFailed(finding.code, finding.message)
+            case.doubts += [] if has_done_nothing_yet else [finding]
+        for doubt in case.doubts if self._is_by_hand else ():
+            warnings.warn(f"doubt ({doubt.code}): {doubt.message}", stacklevel=1)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
+        """pytest only warns of a test that returns False."""
+        __tracebackhide__ = True
+        test = pyfuncitem.obj
+
+        def checked(*arguments: object, **named: object) -> object:
+            __tracebackhide__ = True
+            return require_not_false(test(*arguments, **named), "the test")
+
+        pyfuncitem.obj = checked
+        try:
+            return (yield)
+        finally:
+            pyfuncitem.obj = test
 
     def device(self) -> Iterator[BaseDevice]:
         if self._backend:
@@ -127,87 +159,3 @@ def _build_here(config: pytest.Config) -> Job:
     job = stages.job_for(task, executor, build, folder, config.getoption("kernelgate_seed"))
     held.enter_context(applied(Arm("", None, job.env)))
     return job
-
-
-Report = pytest.TestReport | pytest.CollectReport
-
-
-class _Journaling:
-    """Writes each case into the journal as it starts and as it ends."""
-
-    def __init__(self, path: Path, done: frozenset[str]) -> None:
-        self._path = path
-        self._done = done
-        self._too_large = 0
-        self._reports: list[Report] = []
-        self._error: BaseException | None = None
-
-    def refuse(self, error: KernelgateError) -> None:
-        journal.append(self._path, journal.Refused(problem=Problem.of(error)))
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
-            journal.append(self._path, journal.Ended(id=report.nodeid, case=_case([report], None, [])))
-
-    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        self._too_large += sum((Property.SIZE, FULL_SIZE) in item.user_properties for item in items)
-
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        ids = [item.nodeid for item in session.items]
-        journal.append(self._path, journal.Collected(ids=ids, too_large=self._too_large))
-        session.items[:] = [item for item in session.items if item.nodeid not in self._done]
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        self._reports, self._error = [], None
-        journal.append(self._path, journal.Started(id=item.nodeid, full_size=bool(item.get_closest_marker(FULL_SIZE))))
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        self._reports.append(report)
-        self._error = self._error or (call.excinfo.value if call.excinfo else None)
-        if call.when == "teardown":
-            self._finish(item)
-        return report
-
-    def _finish(self, item: pytest.Item) -> None:
-        if isinstance(self._error, MachineFault):
-            self.refuse(self._error)
-        else:
-            case = _case(self._reports, self._error, item.user_properties)
-            timed = record.current().timed if case.result is Result.PASSED else []
-            journal.append(self._path, journal.Ended(id=item.nodeid, case=case, timed=timed))
-        if isinstance(self._error, MachineFault | GpuFault):
-            item.session.shouldstop = "this process can no longer use the GPU"
-
-
-def _case(reports: Sequence[Report], error: BaseException | None, properties: Sequence[tuple[str, object]]) -> Case:
-    decisive = next((r for r in reports if r.failed), None) or next((r for r in reports if r.skipped), None)
-    result, message, details = Result.PASSED, "", ""
-    if decisive and decisive.skipped:
-        result = Result.SKIPPED
-        xfail = f"xfail: {getattr(decisive, 'wasxfail', '')}"
-        reason = decisive.longrepr[2] if isinstance(decisive.longrepr, tuple) else xfail
-        message = reason.removeprefix("Skipped: ")
-    elif decisive:
-        result, details = Result.FAILED if decisive.when == "call" else Result.ERROR, decisive.longreprtext
-        last_line = details.strip().rpartition("\n")[2].removeprefix("E ")
-        message = f"{type(error).__name__}: {error}" if error else last_line
-        if isinstance(error, KernelgateError):
-            message, properties = str(error), [*properties, (Property.CAUSE.value, error.code)]
-    return Case(
-        *journal.case_names(reports[0].nodeid),
-        result=result,
-        seconds=sum(getattr(report, "duration", 0.0) for report in reports),
-        message=_printable(message.strip()),
-        details=_printable(details),
-        output=_printable(reports[-1].capstdout + reports[-1].capstderr),
-        properties=tuple((str(name), _printable(str(value))) for name, value in properties),
-    )
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()

@@ -1,5 +1,6 @@
 """The `device` fixture of a JIT suite. Its work is any callable, and PyTorch's profiler tells what that launched."""
 
+import ctypes
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -36,10 +37,13 @@ class TorchDevice(BaseDevice):
     @contextmanager
     def _counting(self) -> Iterator[Counter[str]]:
         """On the `cpu` arch, operators such as aten::mm stand for kernels."""
-        if self._is_profiling or os.environ.get("CUDA_INJECTION64_PATH"):
+        injected, is_witness = os.environ.get("CUDA_INJECTION64_PATH"), "KERNELGATE_WITNESS" in os.environ
+        if self._is_profiling or (injected and not is_witness):
             raise GateError("usage", "one profiler can run at a time: route() and arm() cannot be nested, or traced.")
         launched, activity = Counter[str](), ProfilerActivity.CUDA if self._gpu else ProfilerActivity.CPU
         self._synchronize()
+        if injected:  # the profiler needs its place, and sees the launches in its stead
+            ctypes.CDLL(injected).kernelgate_stop_watching()
         self._is_profiling = True
         try:
             with profile(activities=[activity], acc_events=True) as profiler:
