@@ -1,4 +1,4 @@
-"""Runs a user's command in bash, and sees the programs that fail inside its pipes."""
+"""Runs a user's command in bash, and sees the programs that fail inside its pipes or in the background."""
 
 import os
 import re
@@ -15,6 +15,7 @@ from kernelgate.processes import Changes, Finished, PipeFailure, Progress
 
 _PIPES = Path(__file__).with_name("pipes.bash")
 _READER_LEFT = 128 + signal.SIGPIPE
+_STOPPED = [128 + number for number in (signal.SIGINT, signal.SIGTERM)]  # as `kill` ends a job
 _MAY_MEAN_NO = (1, 120)  # grep and diff say "no" with 1. Python ends with either when its reader has left
 # A line that tests a pipe's status, or goes on in spite of it.
 _HANDLES_FAILURE = re.compile(r"(^|[;&(]|\b(then|do)\s)\s*(if|elif|while|until|!)\s[^;]*\||\|\|\s*(true|:|echo)(?!\w)")
@@ -41,7 +42,7 @@ def run(
 ) -> Finished:
     """`prefix` is a program that runs the shell, such as a profiler."""
     with tempfile.NamedTemporaryFile("r", errors="replace") as log:
-        is_watched = "|" in command and shutil.which("bash")
+        is_watched = re.search(r"\||\bwait\b", command) and shutil.which("bash")
         start = shlex.join([".", str(_PIPES), log.name]) + "; " if is_watched else ""
         whole = [*prefix, *words(start + command)]
         finished = processes.run(
@@ -59,8 +60,9 @@ def _failures(logged: str, command: str) -> list[PipeFailure]:
     lines = re.sub(r"(\\|(?<=[|&]))[ \t]*\n", " ", command).splitlines()
     ending_so = [line for line in lines if re.search(rf"\|&?\s*{re.escape(last_program)}(?!\w)", line)]
     is_handled = "e" not in flags or bool(ending_so and all(map(_HANDLES_FAILURE.search, ending_so)))
+    is_job = last_program == "wait"
     return [
         PipeFailure(last_program, status, is_certain=not is_handled and status not in _MAY_MEAN_NO)
         for status in map(int, statuses.split()[:-1])
-        if status not in (0, _READER_LEFT)
+        if status not in (0, _READER_LEFT) and not (is_job and status in _STOPPED)
     ]

@@ -243,7 +243,7 @@ def _is_module(source: Path, module: str) -> bool:
     """Whether Python would know this file by that path, given the packages that it lies in."""
     if not str(source).endswith(f"/{module}"):
         return False
-    return "/" in module and not (source.parents[module.count("/")] / "__init__.py").exists()
+    return not (source.parents[module.count("/")] / "__init__.py").exists()
 
 
 def _simplest(path: Path, files: ProjectFiles) -> Path:

@@ -177,7 +177,9 @@ class _Planner:
         project = checkout.project
         siblings = (project.variants(arch.name, variant.suite).get(variant.name) for arch in variant.built_archs)
         first = next(other for other in siblings if other and recipe_key(other) == recipe_key(variant))
-        return self.tasks.setdefault((first, "fat"), Task(checkout, first, Stage.BUILD, is_gated=False, is_shared=True))
+        base = self._base if checkout.ref else None
+        shared = Task(checkout, first, Stage.BUILD, is_gated=False, is_shared=True, base=base)
+        return self.tasks.setdefault((first, "fat"), shared)
 
     def _size_base(self, variant: Variant) -> Task | None:
         """The variant that the budget names, or else the base commit."""

@@ -137,12 +137,13 @@ def _reaper_pipe(owner: int) -> int:
 
 @dataclass(frozen=True)
 class PipeFailure:
-    last_program: str  # of the pipe
+    last_program: str  # of the pipe, or "wait" for a job in the background
     status: int
     is_certain: bool  # False: the status may be an answer, or the command deals with it
 
     def __str__(self) -> str:
-        return f"a program in the pipe into `{self.last_program}` {describe_status(self.status)}"
+        where = "the background" if self.last_program == "wait" else f"the pipe into `{self.last_program}`"
+        return f"a program in {where} {describe_status(self.status)}"
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from kernelgate import builders, gpu_work, harnesses
@@ -28,6 +29,7 @@ from kernelgate.formats import lock_file, stage_folder
 from kernelgate.gates.against import BASE_FAILED, at_commit, compare_with_base, obstacles
 from kernelgate.harnesses import throughput
 from kernelgate.harnesses.base import Harness, Job
+from kernelgate.harnesses.observer import isolated
 from kernelgate.plan import Request, Task
 from kernelgate.processes import Progress
 from kernelgate.store import Store
@@ -76,10 +78,9 @@ def _build(task: Task, outcome: Outcome, store: Store, progress: Progress) -> No
         if not current:  # otherwise a build from another machine serves
             raise
     if current:
-        log = folder / stage_folder.LOG
         outcome.reused, outcome.build = current, current.manifest.build
         outcome.doubts += current.manifest.doubts
-        outcome.log = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+        outcome.log = _log_in(folder)
     else:
         (folder / stage_folder.MANIFEST).unlink(missing_ok=True)  # from here on, nothing vouches for old binaries
         if task.fat and (problems := store[task.fat].manifest.problems):
@@ -87,12 +88,20 @@ def _build(task: Task, outcome: Outcome, store: Store, progress: Progress) -> No
             outcome.log = f"The log of the fat build is in {store.folder(task.fat)}.\n"
             return
         shared = store.folder(task.fat) if task.fat else None
-        build = builder.build(BuildJob(folder, outcome, progress, shared, task.is_shared))
+        if task.fat:
+            outcome.doubts, outcome.log = list(store[task.fat].manifest.doubts), _log_in(store.folder(task.fat))
+        isolate = partial(isolated, tops=task.base.tops if task.base and task.checkout.ref else None)
+        build = builder.build(BuildJob(folder, outcome, progress, shared, isolate, task.is_shared))
         tracer = [build_tracer(folder)] if task.variant.is_traced and task.variant.arch.vendor is Vendor.NVIDIA else []
         outcome.build = build.model_copy(update={"binaries": (*build.binaries, *tracer)})
     if task.is_gated:
         outcome.expectations = _expectations(task.variant, outcome)
         outcome.size_base = _size_base(task, store)
+
+
+def _log_in(folder: Path) -> str:
+    log = folder / stage_folder.LOG
+    return log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
 
 
 def _expectations(variant: Variant, outcome: Outcome) -> Expectations:

@@ -94,7 +94,7 @@ def test_doctor_gives_one_command_for_the_extras_that_are_missing(tiny, monkeypa
         return [] if name in ("ziglang", "nvidia-ml-py") else installed(name=name)
 
     installed = metadata.distributions
-    monkeypatch.setattr(project, "_examine", lambda arch, pin: ([arch.name], ["the same note"]))
+    monkeypatch.setattr(project, "_examine", lambda loaded, arch, pin: ([arch.name], ["the same note"]))
     monkeypatch.setattr(metadata, "distributions", distributions)
     project.doctor(tiny.root / "kernelgate.yml")
     said = capsys.readouterr().out

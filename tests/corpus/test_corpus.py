@@ -37,7 +37,8 @@ def test_junit(file, expected, tmp_path):
     merged = JUnitXml.fromfile(str(write(collection, tmp_path) / "junit.xml"))
     merged.update_statistics()
     totals = (merged.tests, merged.failures, merged.errors, merged.skipped)
-    assert totals == tuple(expected[key] for key in ("total", "failed", "errors", "skipped"))
+    gates = int(not expected["total"])  # an error case of ours makes the merged file red where no case does
+    assert totals == (expected["total"] + gates, expected["failed"], expected["errors"] + gates, expected["skipped"])
 
 
 @labelled("bench")

@@ -3,8 +3,9 @@
 import pytest
 
 from kernelgate.binaries.names import kernel_name
+from kernelgate.config.build import BuildStage, Slack
 from kernelgate.config.load import load
-from kernelgate.config.stages import BuildStage, CaseStage, Slack
+from kernelgate.config.stages import CaseStage
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Level, Problem
 from kernelgate.evidence.manifest import Binary, Build, Kernel, Resources, Role

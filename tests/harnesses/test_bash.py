@@ -47,6 +47,12 @@ def test_an_answer_or_a_handled_failure_is_at_most_a_doubt(command, doubted):
     assert (finished.status, [failure.status for failure in finished.pipe_failures]) == (0, doubted)
 
 
+def test_a_bare_wait_hides_no_failure_of_a_job_that_was_not_stopped_on_purpose():
+    assert "in the background exited with status 3" in run("for i in 0 3 0; do (exit $i) & done; wait").ending
+    assert run("sleep 60 & sleep 0.1; kill $!; wait").pipe_failures == ()
+    assert run("(exit 3) & wait $! || true; wait").pipe_failures == ()
+
+
 def test_a_process_that_outlives_its_command_is_named_and_a_helper_is_not():
     assert run("sleep 60 &").survivors == ("sleep",)
     assert run("echo a > >(cat)").survivors == ()

@@ -39,6 +39,14 @@ def test_one_command(wrapped, command, keys, codes):
     assert wrapped.declare(correctness={"command": command, **keys}).run("cpu").codes == codes
 
 
+def test_a_known_failure_of_test_backend_ops_explains_its_tally(wrapped):
+    lines = ["Backend 1/1: CUDA0", "  ADD(n=1): OK", "  MUL(n=1): FAIL", "  1/2 tests passed", "  Backend CUDA0: FAIL"]
+    wrapped.write("ops.log", "\n".join([*lines, "0/1 backends passed", "FAIL", ""]))
+    known = [{"case": "MUL(*", "reason": "r"}]
+    wrapped.declare(correctness={"command": 'cp ops.log "$KERNELGATE_RESULTS"; false', "known_failures": known})
+    assert wrapped.run("cpu").messages == ""
+
+
 def test_a_case_that_passes_on_a_retry_is_flaky(wrapped):
     command = f"if [ -e ../tried ]; then {report('a', 'b')}; else touch ../tried; {report('a', 'b:failure')}; false; fi"
     run = wrapped.declare(correctness={"command": command, "retries": 2}).run("cpu")

@@ -31,6 +31,13 @@ def test_the_pull_request_that_adopts_kernelgate_is_timed_against_its_base(wrapp
     assert not (wrapped.root / "evidence/report/changes.md").exists()
 
 
+@pytest.mark.parametrize(("least", "codes"), [(90, []), (110, ["floor"])])
+def test_with_no_base_one_arm_is_held_to_its_floors(wrapped, least, codes):
+    floor = {"row": "*", "device": "cpu", "gb_per_second": least, "speedup": 2}
+    bench = {"commands": {"b": "printf 'op,GB/s\\ncopy,100\\n'"}, "floors": [floor]}
+    assert wrapped.declare(correctness=TESTS, throughput=bench).run("cpu").codes == codes
+
+
 @pytest.mark.parametrize(
     ("keys", "same", "other"),
     [
@@ -68,11 +75,13 @@ def test_the_base_imports_its_own_modules_and_has_the_ignored_inputs(wrapped):
     wrapped.write("models/.gitignore", "*.bin")
     wrapped.write("models/weights.bin", "w")
     code = f"import sys; sys.path.insert(0, {str(wrapped.root / 'src')!r}); import ops; print(ops.VALUE)"
-    stage = {"commands": {"e": f'cat models/weights.bin; python -c "{code}"'}}
-    wrapped.declare(inputs=["models"], equivalence=stage).commit()
-    assert wrapped.run(*AGAINST).code == 0
+    build = {"sources": ["src"], "command": f'python -c "{code}" > "$KERNELGATE_BUILD/a"', "binaries": ["a"]}
+    commands = {"run": f'cat models/weights.bin; python -c "{code}"', "built": 'cat "$KERNELGATE_BUILD/a"'}
+    wrapped.declare(inputs=["models"], build=build, equivalence={"commands": commands}).commit()
     wrapped.write("src/ops/value.py", "VALUE = 22")
-    assert wrapped.run(*AGAINST).codes == ["changed-output"]
+    assert wrapped.run(*AGAINST).codes == ["changed-output"] * 2
+    wrapped.write("src/ops/value.py", "VALUE = 1  # again")
+    assert wrapped.run(*AGAINST).code == 0
 
 
 def test_a_base_that_reads_the_working_tree_is_no_baseline(wrapped):

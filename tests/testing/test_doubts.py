@@ -48,6 +48,7 @@ BODIES = {
     "wide_diff": ("assert_calc_diff(scale(device, values), 2 * values, 1)", "weak-tolerance"),
     "only_zeros": ("right(device, np.zeros(8, np.float32))", "weak-tolerance"),
     "no_launch": ("assert_close(values + values, 2 * values, atol=0)", "no-launch"),
+    "output_unread": ("scale(device, values)\nassert_close(values + values, 2 * values, atol=0)", "no-comparison"),
     "view": ("right(device, values[::2])", "dense-copy"),
     "pin": ("right(device, values)\ndevice.assert_unchanged(values[:0])", "empty-output"),
     "input": (

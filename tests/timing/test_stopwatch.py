@@ -108,7 +108,7 @@ def on_model(gpu, monkeypatch):
 
 def test_one_line_replaces_two_benchmarks(on_model):
     row = ab(lambda: on_model.kernel(100 * US), lambda: on_model.kernel(102 * US), flops=102e6, seconds=1e9)
-    assert str(row) == "candidate against baseline: slower, ratio 1.0200 (1.0200 to 1.0200), noise floor 0.00%"
+    assert str(row) == "candidate against baseline: slower, ratio 1.020 (1.020 to 1.020), noise floor 0.00%"
     assert (row.rate(row.work.flops), row.conditions[0].core_mhz) == (pytest.approx(1e12), 1500)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from kernelgate.builders.base import Builder, BuildJob, PackagesBuilder, installed
 from kernelgate.builders.command import CommandBuilder
 from kernelgate.builders.compiler import CompilerBuilder
+from kernelgate.config.build import BuildCommand, BuildStage, JitSources, Sources
 from kernelgate.config.project import Variant
-from kernelgate.config.stages import BuildCommand, BuildStage, JitSources, Sources
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.manifest import Build

@@ -3,19 +3,19 @@
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import ClassVar, cast
 
+from kernelgate.config.build import JitSources
 from kernelgate.config.project import Variant
-from kernelgate.config.stages import JitSources
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Binary, Build, Kernel, Role
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.files import digest, file_digest
-from kernelgate.processes import Progress
+from kernelgate.processes import Changes, Progress
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class BuildJob:
     outcome: Outcome  # takes the log and the files that were read, also if the build fails
     progress: Progress
     shared_folder: Path | None = None  # a fat build to copy
+    isolate: Callable[[Changes], Changes] = lambda env: env  # keeps a command within its own checkout
     is_shared: bool = False  # this is the fat build, so its kernels are not looked at
 
 

@@ -14,8 +14,8 @@ from kernelgate.binaries.inventory import Inventory, arch_gaps, contents
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder, installed
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES
 from kernelgate.config.archs import Vendor
+from kernelgate.config.build import BuildCommand
 from kernelgate.config.section import expand
-from kernelgate.config.stages import BuildCommand
 from kernelgate.errors import GateError
 from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Build, Compiler, Role
@@ -70,7 +70,7 @@ class CommandBuilder(Builder):
                     section.command,
                     seconds=section.stage_seconds,
                     cwd=self.variant.folder,
-                    env=self.variables(job.folder),
+                    env=job.isolate(self.variables(job.folder)),
                     progress=job.progress,
                 )
             job.outcome.log = finished.output

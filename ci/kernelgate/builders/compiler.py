@@ -9,7 +9,7 @@ from kernelgate.binaries import read_kernels
 from kernelgate.builders import cache, simulator, toolchains
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES, INCLUDE, ROLES, Toolchain, Unit
-from kernelgate.config.stages import Sources
+from kernelgate.config.build import Sources
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.manifest import Binary, Build, Role

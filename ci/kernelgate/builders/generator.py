@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelgate import bash, processes
+from kernelgate.config.build import Generated
 from kernelgate.config.section import expand
-from kernelgate.config.stages import Generated
 from kernelgate.files import files_under
 
 

@@ -14,7 +14,8 @@ from kernelgate.config.archs import ARCHS, TOOLCHAINS, is_arch, unknown_arch
 from kernelgate.config.project import FILE_NAME, FIXED_KEYS, Project, Variant
 from kernelgate.config.schema import CompiledEntry, ConfigFile, SuiteEntry
 from kernelgate.config.section import NAME, Place, expand, matches
-from kernelgate.config.stages import ArmsCommands, ArmSection, CaseStage, TestCommand, Tests, Waiver
+from kernelgate.config.stages import ArmsCommands, ArmSection, CaseStage, TestCommand, Tests
+from kernelgate.config.waivers import Waiver
 from kernelgate.errors import UsageError, did_you_mean, unknown_name
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
 

@@ -11,14 +11,12 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
+from kernelgate.config.build import BuildCommand, JitSources, Sources
 from kernelgate.config.section import Env, Name, Section, Text, Texts, wrong_name
 from kernelgate.config.stages import (
-    BuildCommand,
     CaseStage,
     CommandStage,
     ComparedCommands,
-    JitSources,
-    Sources,
     TestCommand,
     Tests,
     TimedCommands,

@@ -1,4 +1,4 @@
-"""The sections of a suite's four stages. docs/configuration.md and docs/wrapping.md describe each key."""
+"""The sections of the three stages that run cases. docs/configuration.md and docs/wrapping.md describe each key."""
 
 import re
 from typing import Annotated, Any, ClassVar, Literal
@@ -15,144 +15,13 @@ from kernelgate.config.section import (
     Text,
     Texts,
     Value,
-    matches,
-    names_case,
     wrong_name,
 )
-from kernelgate.evidence.cases import Case
+from kernelgate.config.waivers import Accepted, AcceptedDoubt, CaseWaiver, Skip
 from kernelgate.evidence.cell import SIDES, Arm, Side
-from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Counts
 from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Timing, read_threshold
 from kernelgate.evidence.units import read_unit
-
-
-class Slack(Section):
-    """How far a kernel may grow past its entry in the lock file."""
-
-    registers: Count = 8
-    shared_bytes: Count = 0
-    stack_bytes: Count = 0
-    spill_bytes: Count = 0
-    code_share: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.1
-
-
-class Size(Section):
-    bytes: Annotated[int, Field(gt=0)] | None = None
-    ratio: Positive | None = None
-    base: Name | None = None  # a variant. None: the commit of --against
-
-    @model_validator(mode="after")
-    def _says_something(self) -> "Size":
-        if not (self.bytes or self.ratio or self.base):
-            raise PydanticCustomError("size", "a size needs bytes, ratio or base")
-        return self
-
-
-class Generated(Section):
-    command: Text
-    sources: Texts
-    files: Texts
-
-
-class Waiver(Section):
-    """What a gate lets pass on purpose, on some archs or on all."""
-
-    reason: Text
-    archs: list[str] | None = None
-
-    def holds_on(self, arch: str) -> bool:
-        return self.archs is None or arch in self.archs
-
-
-class CaseWaiver(Waiver):
-    case: Text
-
-    def covers(self, case: Case, arch: str) -> bool:
-        return self.holds_on(arch) and names_case(self.case, case.full_name, case.name)
-
-
-def _known_doubt(value: object) -> Kind:
-    if value not in list(Kind):
-        raise wrong_name("doubt", str(value), Kind, key="")
-    return Kind(str(value))
-
-
-class AcceptedDoubt(Waiver):
-    doubt: Annotated[Kind, BeforeValidator(_known_doubt)]
-    case: Text = "*"
-
-    def covers(self, doubt: Doubt, arch: str) -> bool:
-        is_named = names_case(self.case, doubt.case, doubt.case.partition("::")[2] or doubt.case)
-        return self.doubt == doubt.code and self.holds_on(arch) and is_named
-
-
-class BuildStage(Section):
-    """A build's sources and gates. Each builder's section adds the keys that say how to build."""
-
-    can_simulate: ClassVar[bool] = False  # whether it also builds for the simulator and for a stand-in GPU
-    sources: Texts
-    kernels: list[Text] | None = None
-    kernels_file: Text | None = None
-    within: Texts = ["*"]
-    forbidden: list[Text] = []
-    counts: dict[Text, Count] = {}
-    must_launch: list[Text] = []
-    lock: Text | None = None
-    slack: Slack = Field(default_factory=Slack)
-    size: Size | None = None
-    generated: Generated | None = None
-    accepted_doubts: list[AcceptedDoubt] = []
-    stage_seconds: Positive = 1800
-
-    @property
-    def recipe(self) -> dict[str, Any]:
-        """The keys that decide what is built. A change to any other key needs no new build."""
-        return self.model_dump(exclude=BuildStage.model_fields.keys() - {"sources"})
-
-    @property
-    def hidden_reader(self) -> str | None:
-        """The command that builds, if there is one. We cannot see which files it reads."""
-        return None
-
-    @property
-    def is_fat(self) -> bool:
-        return False
-
-
-class Sources(BuildStage):
-    can_simulate = True
-    include: list[Text] = []
-    defines: dict[str, Value] = {}
-    flags: dict[str, list[Text]] = {}
-
-
-class JitSources(BuildStage):
-    """Kernels that are compiled as they run have no binary. The packages that compile them stand for it."""
-
-    packages: Texts
-
-
-class BuildCommand(BuildStage):
-    command: Text | None = None
-    binaries: list[Text] = []
-    packages: list[Text] = []
-    fat: bool = False
-    incremental: bool = False
-
-    @property
-    def hidden_reader(self) -> str | None:
-        return self.command
-
-    @property
-    def is_fat(self) -> bool:
-        return self.fat and bool(self.command)
-
-    @model_validator(mode="after")
-    def _makes_binaries(self) -> "BuildCommand":
-        if bool(self.command) != bool(self.binaries):
-            raise PydanticCustomError("binaries", '"command" and "binaries" need each other')
-        return self
 
 
 def _share(given: object) -> float:
@@ -163,21 +32,6 @@ def _share(given: object) -> float:
 
 
 Threshold = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["number", "string"]})]
-
-
-class Skip(CaseWaiver):
-    case: Text = "*"
-    because: Text = "*"  # the skip's own message
-    reason: str = ""
-
-    def covers(self, case: Case, arch: str) -> bool:
-        return super().covers(case, arch) and matches(case.message.strip(), [self.because])
-
-    @model_validator(mode="after")
-    def _says_which_and_why(self) -> "Skip":
-        if not ("because" in self.model_fields_set or ("case" in self.model_fields_set and self.reason)):
-            raise PydanticCustomError("skip", 'a skip needs "case" and "reason", or else "because"')
-        return self
 
 
 class Floor(Section):
@@ -194,11 +48,6 @@ class Floor(Section):
         if not (self.speedup or self.tflops or self.gb_per_second or self.tokens_per_second):
             raise PydanticCustomError("floor", "a floor needs speedup, tflops, gb_per_second or tokens_per_second")
         return self
-
-
-class Accepted(Waiver):
-    row: Text
-    ratio: Annotated[float, Field(gt=1, allow_inf_nan=False)]
 
 
 def mode_among(*valid: Mode) -> BeforeValidator:

@@ -26,7 +26,7 @@ def judge(task: Task, outcome: Outcome) -> None:
             outcome.add(judge_log(outcome.log))
     elif outcome.level is not Level.BUILT:  # its cases ran
         outcome.add(_judge_run(task, outcome))
-    outcome.doubts = [_with_reason(doubt, task) for doubt in dict.fromkeys(outcome.doubts)]
+    outcome.doubts = list(dict.fromkeys(_with_reason(doubt, task) for doubt in outcome.doubts))
     if task.is_strict:
         outcome.problems += _as_problems(outcome.doubts)
 

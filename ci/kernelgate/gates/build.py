@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from kernelgate.binaries.names import kernel_name, signature
+from kernelgate.config.build import BuildStage, Generated, Size, Slack
 from kernelgate.config.project import Variant
 from kernelgate.config.section import matches
-from kernelgate.config.stages import BuildStage, Generated, Size, Slack
 from kernelgate.errors import did_you_mean
 from kernelgate.evidence.cell import Problem, Stage
 from kernelgate.evidence.doubts import Doubt, Kind

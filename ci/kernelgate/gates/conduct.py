@@ -21,6 +21,7 @@ class Conduct:
     comparisons_with_zeros: int = 0  # those whose reference is all zeros
     has_asserted: bool = False  # it reached an assertion of any kind
     has_direct_launch: bool = False  # through `device.launch`, so its outputs are our own buffers
+    has_read_result: bool = False  # it read one of those buffers after a launch
     names_its_kernels: bool = False  # as a tuning run does, which then needs no route
     is_empty_on_purpose: bool = False  # it is marked `empty`, and has compared an empty batch
 
@@ -40,6 +41,8 @@ def judge_conduct(conduct: Conduct, routes: Routes, *, sees_every_launch: bool) 
         if not conduct.comparisons:
             message = "it launched kernels, but compared nothing. Use a kernelgate.testing assert."
             yield Problem(code="no-comparison", message=message)
+        elif not conduct.has_read_result:
+            yield Doubt(code=Kind.NO_COMPARISON, message="it compared nothing that a kernel wrote: it read no buffer.")
     elif sees_every_launch:
         if not (conduct.is_empty_on_purpose or conduct.routes):  # a route with no launch was asserted to have none
             yield Doubt(code=Kind.NO_LAUNCH, message="it launched no kernel.")

@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from kernelgate.config.section import matches
-from kernelgate.config.stages import Accepted, Floor, TimedStage
+from kernelgate.config.stages import Floor, TimedStage
+from kernelgate.config.waivers import Accepted
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.outcome import Findings
 from kernelgate.evidence.rows import Interval, Row, Samples, Verdict
@@ -64,7 +65,7 @@ def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterat
             yield Problem(code="same-kernels", message=message)
         for floor in declared.floors if row.candidate and not (row.against and row.name in own_rows) else ():
             if _applies(floor, device) and _is_named(row, floor.row, floor.peer):
-                misses = _misses(row, floor, allows_inconclusive=declared.allow_inconclusive)
+                misses = _misses(row, floor, declared)
                 yield from (Problem(code="floor", message=f"{row.title}: {miss}") for miss in misses)
 
 
@@ -77,15 +78,15 @@ def _applies(floor: Floor, device: str) -> bool:
     return bool(re.search(rf"(?<![^\W_]){name}(?![^\W_]){_OTHER_MODEL}", device, re.IGNORECASE))
 
 
-def _misses(row: Row, floor: Floor, *, allows_inconclusive: bool) -> Iterator[str]:
+def _misses(row: Row, floor: Floor, declared: TimedStage) -> Iterator[str]:
     """A floor is met only if the whole interval meets it."""
-    if not (row.is_proven and row.candidate):
+    if not (row.candidate and (row.is_proven or declared.needs_base)):  # one arm has no other route to mistake for it
         yield "its route is not proven, so it meets no floor."
         return
-    ratio = None if row.against else row.ratio  # the base commit moves, so no floor is a speed-up over it
+    ratio, speedup = row.ratio, floor.speedup if row.baseline or not declared.needs_base else None
     times, ratios = _median_interval(row.candidate), row.interval or (ratio or 1, ratio or 1)
     figures = (
-        ("speed-up", floor.speedup, ratio and 1, ratios, "baseline"),
+        ("speed-up", speedup, ratio and 1, ratios, "baseline"),
         ("TFLOP/s", floor.tflops, (row.work.flops or 0) / 1e12, times, "flops"),
         ("GB/s", floor.gb_per_second, (row.work.bytes or 0) / 1e9, times, "bytes"),
         ("tokens/s", floor.tokens_per_second, row.work.tokens, times, "tokens"),
@@ -97,7 +98,7 @@ def _misses(row: Row, floor: Floor, *, allows_inconclusive: bool) -> Iterator[st
             reached = " to ".join(dict.fromkeys(f"{amount / time:.4g}" for time in (longest, shortest)))
             if amount / shortest < least:
                 yield f"its {what} is {reached}, under the floor of {least:g} on {floor.device}."
-            elif not allows_inconclusive:
+            elif not declared.allow_inconclusive:
                 yield f"its {what} is {reached}, which may be under the floor of {least:g} on {floor.device}."
 
 

@@ -47,6 +47,7 @@ class Buffer:
         """Copy it to the host, or only some `rows` of its first axis. All that must be written, unless `partial`."""
         __tracebackhide__ = True
         self._check_guards()
+        record.current().conduct.has_read_result |= self._is_unseen
         self._is_unseen = False
         picked = None if rows is None else [range(self.shape[0])[row] for row in rows]
         values = self._whole() if picked is None else self._rows(picked)

@@ -107,7 +107,7 @@ class Device(BaseDevice):
             record.current().failures.append(error)
             raise
         self._launched.append(launch)
-        for buffer in self._inputs:
+        for buffer in self._buffers:
             buffer._is_unseen = True
 
     def tune(

@@ -1,6 +1,8 @@
 """Compilers. A new one is a class, a function that locates it, and one line in the table here."""
 
+import os
 from collections.abc import Callable
+from functools import cache
 
 from kernelgate.builders.toolchains import amd, nvidia
 from kernelgate.builders.toolchains.base import Toolchain
@@ -17,6 +19,12 @@ _LOCATORS: dict[str, Callable[[Arch], Toolchain]] = {
 
 def choose(arch: Arch, pinned: str | None = None) -> Toolchain:
     """The pinned toolchain, or else the first one that can build for `arch`."""
+    return _choose(arch, pinned, frozenset(os.environ.items()))
+
+
+@cache
+def _choose(arch: Arch, pinned: str | None, environment: frozenset[tuple[str, str]]) -> Toolchain:
+    """Trying a compiler takes most of a second, so it is done once for all suites."""
     reasons = []
     for name in [pinned] if pinned else TOOLCHAINS[arch.vendor]:
         try:
