@@ -98,10 +98,11 @@ def by_comparison(rows: Sequence[Row]) -> dict[tuple[str | None, str], list[Row]
 
 
 def ratios(rows: Sequence[Row]) -> str:
-    """The geomean of the time ratios, with the decimals of the middle row, and the least and the greatest ratio."""
+    """The geomean of the time ratios, and the least and the greatest, all with the decimals of the middle row."""
     timed = sorted(time_rows(rows), key=lambda row: row.ratio or 1)
-    centre = digits.ratio_text(geomean(timed) or 1, sorted(row.decimals for row in timed)[(len(timed) - 1) // 2])
-    least, greatest = (digits.ratio_text(row.ratio or 1, row.decimals) for row in (timed[0], timed[-1]))
+    decimals = sorted(row.decimals for row in timed)[(len(timed) - 1) // 2]
+    figures = geomean(timed), timed[0].ratio, timed[-1].ratio
+    centre, least, greatest = (digits.ratio_text(figure or 1, decimals) for figure in figures)
     return centre + (f" (geomean; {least} to {greatest})" if len(timed) > 1 else "")
 
 
