@@ -121,7 +121,8 @@ class Task:
 def recipe_key(variant: Variant) -> str:
     """A digest of the configuration that decides a variant's binaries."""
     archs, entry = [arch.name for arch in variant.built_archs], variant.entry
-    return digest(archs, variant.name, entry.build.recipe, entry.env, variant.arch_entry.toolchain, variant.is_traced)
+    ways = variant.arch_entry.toolchain, variant.is_traced, variant.runs_as_ptx
+    return digest(archs, variant.name, entry.build.recipe, entry.env, *ways)
 
 
 def plan(project: Project, request: Request, base: Base | None = None) -> list[Task]:

@@ -158,6 +158,7 @@ def _run_cases(task: Task, request: Request, machine: Machine, store: Store, pro
                 outcome = harness.run(progress)
         outcome.is_cut_short |= bool(outcome.problems)
         outcome.level, outcome.gpu, outcome.build = executor.level, executor.gpu, built.build
+        outcome.simulator = outcome.simulator or executor.simulator
         gpu_work.require_work(task, outcome, witness)
         if task.is_gated and task.section.sanitize and not outcome.is_cut_short:
             harnesses.sanitize(task.section, variant.folder, job(task), outcome, progress)
@@ -216,6 +217,7 @@ def job_for(
         arch=variant.arch.name,
         variant=variant.name,
         level=executor.level,
+        simulator=executor.simulator,
         gpus=executor.gpus,
         build=build,
         build_folder=build_folder,

@@ -154,6 +154,7 @@ class Store:
             finished=datetime.now(UTC),
             seconds=round(time.monotonic() - self._began[0], 3),
             device=outcome.gpu,
+            simulator=outcome.simulator,
             build=outcome.build,
             within=tuple(task.variant.entry.build.within),
             size_base=outcome.size_base,

@@ -51,7 +51,7 @@ def init(
 
 
 def _is_simulated(variant: Variant) -> bool:
-    return all(map(variant.can_simulate, variant.stages[1:]))
+    return all(map(variant.simulator, variant.stages[1:]))
 
 
 def schema() -> None:
@@ -93,7 +93,7 @@ def _examine(project: Project | None, arch: Arch, pinned: str | None) -> tuple[l
         names = ", ".join(dict.fromkeys(need_a_gpu))
         notes.append(f"Only the build of {names} can run here for {arch.name}: its tests need a GPU of that arch.")
         level = Level.BUILT if len(need_a_gpu) == len(variants) and level != _FAULT else level
-    if variants and not any(variant.entry.build.can_simulate for variant in variants):
+    if variants and not any(variant.entry.build.is_ours for variant in variants):
         return [arch.name, "the suite's own", level, lack], notes
     try:
         compiler = str(toolchains.choose(arch, pinned).compiler)

@@ -48,7 +48,7 @@ class Generated(Section):
 class BuildStage(Section):
     """A build's sources and gates. Each builder's section adds the keys that say how to build."""
 
-    can_simulate: ClassVar[bool] = False  # whether it also builds for the simulator and for a stand-in GPU
+    is_ours: ClassVar[bool] = False  # whether our toolchains build it, also for the simulator and a stand-in GPU
     sources: Texts
     kernels: list[Text] | None = None
     kernels_file: Text | None = None
@@ -79,7 +79,7 @@ class BuildStage(Section):
 
 
 class Sources(BuildStage):
-    can_simulate = True
+    is_ours = True
     include: list[Text] = []
     defines: dict[str, Value] = {}
     flags: dict[str, list[Text]] = {}

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kernelgate.config.archs import ARCHS, Arch, is_arch
-from kernelgate.config.schema import ArchEntry, ConfigFile, SuiteEntry
+from kernelgate.config.archs import ARCHS, Arch, Vendor, is_arch
+from kernelgate.config.schema import ArchEntry, ConfigFile, SuiteEntry, WrappedEntry
 from kernelgate.config.section import Place, expand, matches
 from kernelgate.errors import UsageError, did_you_mean, unknown_name
-from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
+from kernelgate.evidence.cell import DEFAULT_VARIANT, Simulator, Stage
 
 FIXED_KEYS = ("kind", "path", "archs", "builder", "shards")  # they say which suite it is, and where CI runs it
 
@@ -103,9 +103,19 @@ class Variant:
         """The stage's time limit."""
         return (self.entry.case_stages.get(stage) or self.entry.build).stage_seconds
 
-    def can_simulate(self, stage: Stage) -> bool:
-        """Whether the stage can run with no GPU of the arch. For that we must both build and load its kernels."""
-        return self.entry.build.can_simulate and self.entry.case_stages[stage].is_in_process
+    def simulator(self, stage: Stage) -> Simulator | None:
+        """What can run the stage with no GPU of the arch, if anything can."""
+        entry = self.entry
+        if stage is Stage.THROUGHPUT:  # nothing is timed then, so its own harness does not matter
+            return self.simulator(entry.stages[1]) if entry.stages[1] is not stage else None
+        if entry.build.is_ours:
+            return Simulator.SOURCE if entry.case_stages[stage].is_in_process else None
+        return Simulator.PTX if self.runs_as_ptx else None
+
+    @property
+    def runs_as_ptx(self) -> bool:
+        """Whether its own CUDA programs are built so that the simulator can run them."""
+        return isinstance(self.entry, WrappedEntry) and self.entry.simulate and self.arch.vendor is Vendor.NVIDIA
 
     def filled(self, path: str) -> str:
         return path.replace("{arch}", self.arch.name).replace("{variant}", self.name)

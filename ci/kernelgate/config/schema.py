@@ -159,6 +159,7 @@ class WrappedEntry(_Suite):
     kind: Literal["wrapped"]
     inputs: list[Text]  # no default: only the user knows which ignored files the commands read
     build: BuildCommand
+    simulate: bool = False  # with no GPU, its CUDA programs run on the simulator
 
 
 KINDS = ("compiled", "jit", "wrapped")

@@ -38,6 +38,7 @@ class Property(StrEnum):
     FLAKY = "flaky"
     FIELD = "field"
     KNOWN_FAILURE = "known_failure"  # its reason
+    NOT_MEASURED = "not_measured"  # why a simulator could not run the case
 
 
 FULL_SIZE = "full"
@@ -83,6 +84,20 @@ class Case(NamedTuple):
         """The same case, red for this cause."""
         properties = ((Property.CAUSE.value, problem.code), *self.properties)
         return self._replace(result=Result.FAILED, message=problem.message, properties=properties)
+
+    @property
+    def is_unmeasured(self) -> bool:
+        return self.result is Result.SKIPPED and bool(self.values(Property.NOT_MEASURED))
+
+    def unmeasured(self, reason: str) -> "Case":
+        """The same case, as one that a simulator could not run to its end. What it launched proves nothing."""
+        properties = (
+            *(pair for pair in self.properties if pair[0] == Property.SIZE),
+            (Property.NOT_MEASURED.value, reason),
+        )
+        return self._replace(
+            result=Result.SKIPPED, message=f"not measured: {reason}", details="", properties=properties
+        )
 
     def after_failing(self) -> "Case":
         """The same case, as a further try of one that has failed."""

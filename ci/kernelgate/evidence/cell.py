@@ -37,6 +37,14 @@ class Level(StrEnum):
         return order.index(self) >= order.index(required)
 
 
+class Simulator(StrEnum):
+    """What runs the kernels at level `simulated`."""
+
+    SOURCE = "source"
+    PTX = "ptx"
+    TRITON = "triton"
+
+
 class Status(StrEnum):
     PASSED = "passed"
     FAILED = "failed"

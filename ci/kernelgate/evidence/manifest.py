@@ -10,7 +10,7 @@ from typing import Annotated, Literal, cast
 from pydantic import AwareDatetime, ConfigDict, Field, NonNegativeInt, model_validator
 
 from kernelgate.evidence.cases import Case, Launches
-from kernelgate.evidence.cell import Cell, Level, Problem, Record, Stage, Status
+from kernelgate.evidence.cell import Cell, Level, Problem, Record, Simulator, Stage, Status
 from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.rows import Row
 from kernelgate.files import digest
@@ -254,6 +254,7 @@ class Manifest(Record):
     finished: AwareDatetime
     seconds: float
     device: Gpu | None = None
+    simulator: Simulator | None = None
     build: Build | None = None
     within: tuple[str, ...] = ("*",)  # the kernels of the build that the suite answers for
     size_base: SizeBase | None = None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
 from kernelgate.evidence.cases import Case, Launches
-from kernelgate.evidence.cell import Level, Problem, Status
+from kernelgate.evidence.cell import Level, Problem, Simulator, Status
 from kernelgate.evidence.doubts import Doubt
 from kernelgate.evidence.manifest import Against, Build, ByCompiler, Counts, Evidence, Gpu, Outputs, SizeBase
 from kernelgate.evidence.rows import Row
@@ -44,6 +44,7 @@ class Outcome:
     reused: Evidence | None = None  # the earlier build whose binaries it kept
     # Of a stage that runs cases.
     gpu: Gpu | None = None
+    simulator: Simulator | None = None
     cases: list[Case] = field(default_factory=list)
     is_cut_short: bool = False  # by a problem, or by --fail-fast
     lacks_full_size: bool = False  # cases that need a GPU were left out

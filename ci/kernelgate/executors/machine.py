@@ -18,7 +18,7 @@ from kernelgate import processes
 from kernelgate.config.archs import ARCHS, Arch, Vendor
 from kernelgate.config.project import Variant
 from kernelgate.errors import KernelgateError, MachineFault
-from kernelgate.evidence.cell import Level, Stage
+from kernelgate.evidence.cell import Level, Simulator, Stage
 from kernelgate.evidence.manifest import Gpu
 from kernelgate.executors import VENDORS
 from kernelgate.executors.base import Card, Survey
@@ -35,6 +35,7 @@ class Executor:
     level: Level
     gpus: tuple[Gpu, ...] = ()
     lack: str = ""  # why there is no GPU of the arch
+    simulator: Simulator | None = None
 
     @property
     def gpu(self) -> Gpu | None:
@@ -66,7 +67,10 @@ class Machine:
             raise self._best
         best, wanted = self._best, variant.entry.gpus
         if best.level is not Level.HARDWARE:
-            return best if variant.can_simulate(stage) else Executor(Level.BUILT, lack=best.lack)
+            simulator = variant.simulator(stage)
+            if simulator is Simulator.SOURCE and best.level is Level.STAND_IN:  # only our toolchains build for one
+                return best
+            return Executor(Level.SIMULATED if simulator else Level.BUILT, lack=best.lack, simulator=simulator)
         if 0 < len(best.gpus) < wanted:
             raise MachineFault(f"the suite needs {wanted} {self._arch.name} GPUs, and there are {len(best.gpus)}.")
         return replace(best, gpus=best.gpus[:wanted])

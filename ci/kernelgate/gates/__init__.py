@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kernelgate.config.archs import KIB
 from kernelgate.config.stages import TimedStage
 from kernelgate.evidence.cases import count, count_routes
-from kernelgate.evidence.cell import Level, Problem, Stage
+from kernelgate.evidence.cell import Level, Problem, Simulator, Stage
 from kernelgate.evidence.doubts import Doubt
 from kernelgate.evidence.outcome import Findings, Outcome
 from kernelgate.gates.build import judge_build, judge_log
@@ -14,6 +14,11 @@ from kernelgate.gates.rows import judge_peers, judge_rows, unmeasured_in_rows
 from kernelgate.plan import Task
 
 _DOUBTS_AS_PROBLEMS = 200  # the manifest has them all
+_SIMULATED_BY = {
+    Simulator.SOURCE: "the simulator ran its source",
+    Simulator.PTX: "the simulator ran its PTX",
+    Simulator.TRITON: "Triton's interpreter ran its source",
+}
 
 
 def judge(task: Task, outcome: Outcome) -> None:
@@ -59,7 +64,7 @@ def _judge_run(task: Task, outcome: Outcome) -> Findings:
             yield from judge_rows(outcome.rows, section, device)
 
     if outcome.level is Level.SIMULATED:
-        yield "the machine code: the simulator ran its source on the CPU"
+        yield f"the machine code: {_SIMULATED_BY[outcome.simulator or Simulator.SOURCE]} on the CPU"
     if outcome.level is Level.STAND_IN:
         yield f"the machine code: its PTX ran on {device}"
     if outcome.level is not Level.HARDWARE and not arch.is_known:

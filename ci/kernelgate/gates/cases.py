@@ -48,6 +48,8 @@ def judge_cases(cases: Sequence[Case], section: CaseStage, arch: str, selection:
                 yield Doubt(code=Kind.FLAKY, message="it failed, and then passed.", case=case.full_name)
         elif reasons := case.values(Property.KNOWN_FAILURE):
             declared[f"a known failure: {reasons[0]}"].append(case.name)
+        elif reasons := case.values(Property.NOT_MEASURED):
+            declared[f"beyond the simulator: {reasons[0]}"].append(case.name)
         elif skip := next((skip for skip in section.skips if skip.covers(case, arch)), None):
             declared[f"a declared skip: {skip.reason or skip.because}"].append(case.name)
         else:
@@ -55,7 +57,10 @@ def judge_cases(cases: Sequence[Case], section: CaseStage, arch: str, selection:
             yield Problem(code="undeclared-skip", message=message)
     for excuse, names in declared.items():
         yield f"{names[0]}{f' and {len(names) - 1:,} more, each' if len(names) > 1 else ','} {excuse}"
-    if all(case.result is Result.SKIPPED for case in cases):
+    if any(case.is_unmeasured for case in cases) and all(case.result is Result.SKIPPED for case in cases):
+        reason = next(case.values(Property.NOT_MEASURED)[0] for case in cases if case.is_unmeasured)
+        yield Problem(code="no-cases", message=f"no case was measured. The first was beyond the simulator: {reason}.")
+    elif all(case.result is Result.SKIPPED for case in cases):
         filtered = f' The filter "-k {selection}" selected nothing. Check it, or name its suite with --suite.'
         yield Problem(code="no-cases", message=f"no case ran.{filtered if selection and not cases else ''}")
 
@@ -85,7 +90,8 @@ def judge_counts(counts: Counts, cases: Sequence[Case], level: Level) -> Iterato
     small = [case for case in cases if not case.is_full_size]
     if counts.cases is not None and len(small) != counts.cases:
         yield Problem(code="case-count", message=f"expected {counts.cases} cases, found {len(small)}.")
-    if counts.passed and (passed := count(cases).passed) < counts.passed:
+    unmeasured = sum(case.is_unmeasured for case in cases)  # the same counts must serve on a GPU, where these run
+    if counts.passed and (passed := count(cases).passed) + unmeasured < counts.passed:
         yield Problem(code="case-count", message=f"expected at least {counts.passed} cases to pass, and {passed} did.")
     for file in _files_without_cases(counts.test_files, cases):
         message = f'{file} lies in "test_folders", but gave no case, and no other stage or suite names it.'
@@ -100,8 +106,10 @@ def _judge_route_counts(cases: Sequence[Case], declared: Mapping[str, int] | Non
     if declared is None:
         return
     ran = count_routes(case for case in cases if case.result is Result.PASSED)
+    unmeasured = sum(case.is_unmeasured for case in cases)
     for route in sorted(ran.keys() | declared.keys()):
-        if ran[route] != declared.get(route, 0):
+        # Cases that were not measured may make up the number, but only for a route that some case did take.
+        if not ran[route] <= declared.get(route, 0) <= ran[route] + unmeasured * bool(ran[route]):
             message = f"expected {declared.get(route, 0)} {noun} on route {route}, ran {ran[route]}."
             yield Problem(code="route-count", message=message)
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from pydantic import Field
 
-from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Record, Shard, Side
+from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Record, Shard, Side, Simulator
 from kernelgate.evidence.manifest import Build, Gpu
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.rows import Row, Timing, Turn
@@ -21,6 +21,7 @@ class Job(Record):
     arch: str
     variant: str = DEFAULT_VARIANT
     level: Level
+    simulator: Simulator | None = None
     gpus: tuple[Gpu, ...] = ()
     build: Build
     build_folder: Path

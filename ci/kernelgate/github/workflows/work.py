@@ -64,7 +64,7 @@ class SuiteStages:
     @property
     def needs_a_gpu(self) -> bool:
         tests = (task for task in self.tasks if task.stage in task.proving_stages)
-        return self.arch.vendor is not Vendor.CPU and not all(task.variant.can_simulate(task.stage) for task in tests)
+        return self.arch.vendor is not Vendor.CPU and not all(task.variant.simulator(task.stage) for task in tests)
 
     def only(self, *stages: Stage) -> "SuiteStages":
         return replace(self, tasks=tuple(task for task in self.tasks if task.stage in stages))
@@ -200,4 +200,4 @@ def _row(work: Sequence[SuiteStages], labels: Sequence[str], extras: Iterable[st
 
 def _build_extras(work: SuiteStages) -> Sequence[str]:
     extras = EXTRAS[work.arch.vendor]
-    return (*(extras.to_compile if work.entry.build.can_simulate else ()), *extras.to_list_kernels)
+    return (*(extras.to_compile if work.entry.build.is_ours else ()), *extras.to_list_kernels)
