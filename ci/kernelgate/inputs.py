@@ -132,6 +132,7 @@ class Inputs:
             is_seen = task.section.is_in_process
             own = [".", *task.section.named_paths] if is_seen else []
             files = self.files.named(variant.folder, [*own, *entry.inputs, *entry.test_folders]) - self._no_sources
+            files |= {file for file in [variant.lock_file] if task.compiles and file and file.is_file()}
             more = self.test_files(task), is_seen or self.files.tracked_digest(self._no_sources)
         return digest(task.key, self.recipe(variant), files_digest(variant.folder, files), more)
 

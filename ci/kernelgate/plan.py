@@ -102,6 +102,11 @@ class Task:
         return self.variant.entry.case_stages[self.stage]
 
     @property
+    def compiles(self) -> bool:
+        """Whether its cases compile the suite's kernels, so that the build's gates on binaries come here."""
+        return self.stage is Stage.CORRECTNESS and bool(self.variant.triton_limits)
+
+    @property
     def proving_stages(self) -> tuple[Stage, ...]:
         """The stages whose launches count for `must_launch`. Throughput does not run everywhere."""
         return tuple(stage for stage in self.variant.stages if stage in (Stage.CORRECTNESS, Stage.EQUIVALENCE))
@@ -115,13 +120,14 @@ class Task:
         else:
             shared = entry.model_dump(include={"routes", "env", "gpus", "inputs", "test_folders"})
             own = [self.section.model_dump(), shared, entry.build.must_launch, self.proving_stages]
+            own += [entry.build.model_dump(), limits.model_dump()] if (limits := self.variant.triton_limits) else []
         return digest(recipe_key(self.variant), self.variant.arch.name, self.stage, own, self.is_strict)
 
 
 def recipe_key(variant: Variant) -> str:
     """A digest of the configuration that decides a variant's binaries."""
     archs, entry = [arch.name for arch in variant.built_archs], variant.entry
-    ways = variant.arch_entry.toolchain, variant.is_traced, variant.runs_as_ptx
+    ways = variant.arch_entry.toolchain, variant.is_traced, variant.runs_as_ptx, bool(variant.triton_limits)
     return digest(archs, variant.name, entry.build.recipe, entry.env, *ways)
 
 

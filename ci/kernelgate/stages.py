@@ -20,10 +20,11 @@ from kernelgate.config.section import expand
 from kernelgate.config.stages import TimedStage
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Level, Problem, Stage, Status
-from kernelgate.evidence.manifest import Build, SizeBase
+from kernelgate.evidence.manifest import Build, ByCompiler, SizeBase
 from kernelgate.evidence.outcome import Expectations, Outcome
 from kernelgate.evidence.rows import Timing
 from kernelgate.executors.machine import Executor, Machine
+from kernelgate.executors.triton import sources as triton_sources
 from kernelgate.files import files_under
 from kernelgate.formats import lock_file, stage_folder
 from kernelgate.gates.against import BASE_FAILED, at_commit, compare_with_base, obstacles
@@ -93,7 +94,9 @@ def _build(task: Task, outcome: Outcome, store: Store, progress: Progress) -> No
         isolate = partial(isolated, tops=task.base.tops if task.base and task.checkout.ref else None)
         build = builder.build(BuildJob(folder, outcome, progress, shared, isolate, task.is_shared))
         tracer = [build_tracer(folder)] if task.variant.is_traced and task.variant.arch.vendor is Vendor.NVIDIA else []
-        outcome.build = build.model_copy(update={"binaries": (*build.binaries, *tracer)})
+        sources = store.inputs(task).files.named(task.variant.folder, task.variant.source_patterns)
+        functions = triton_sources.kernel_names(sorted(sources)) if task.variant.triton_limits else ()
+        outcome.build = build.model_copy(update={"binaries": (*build.binaries, *tracer), "functions": functions})
     if task.is_gated:
         outcome.expectations = _expectations(task.variant, outcome)
         outcome.size_base = _size_base(task, store)
@@ -106,16 +109,19 @@ def _log_in(folder: Path) -> str:
 
 def _expectations(variant: Variant, outcome: Outcome) -> Expectations:
     """Read the files that the build's gates need. One that cannot be read hides no other gate."""
-    expected = Expectations(variant.declared_kernels)
-    if file := variant.lock_file:
-        with outcome.catching():
-            locked = lock_file.read(file) if file.exists() else {}
-            expected = replace(expected, locked=locked.get(variant.arch.name, {}).get(variant.name, {}))
+    expected = Expectations(variant.declared_kernels, _locked(variant, outcome))
     if generated := variant.entry.build.generated:
         with outcome.catching():
             committed, regenerated = regenerate(variant.folder, generated, variant.seconds(Stage.BUILD))
             expected = replace(expected, committed=committed, regenerated=regenerated)
     return expected
+
+
+def _locked(variant: Variant, outcome: Outcome) -> ByCompiler | None:
+    if file := variant.lock_file:
+        with outcome.catching():
+            return (lock_file.read(file) if file.exists() else {}).get(variant.arch.name, {}).get(variant.name, {})
+    return None
 
 
 def _size_base(task: Task, store: Store) -> SizeBase | None:
@@ -166,6 +172,11 @@ def _run_cases(task: Task, request: Request, machine: Machine, store: Store, pro
     outcome.add(store.inputs(task).judge_reads(task, outcome.read))
     outcome.read.update(file for path in expand(variant.folder, variant.entry.inputs) for file in files_under(path))
     outcome.counts = task.section.counts.model_copy(update={"test_files": store.inputs(task).test_files(task)})
+    outcome.counts = outcome.counts.without(job(task).unseen_routes)
+    if task.compiles:
+        outcome.expectations = Expectations(locked=_locked(variant, outcome))
+    else:
+        outcome.compiled = {}
     return outcome
 
 
@@ -218,6 +229,7 @@ def job_for(
         variant=variant.name,
         level=executor.level,
         simulator=executor.simulator,
+        triton=None if task.stage is Stage.THROUGHPUT else variant.triton_limits,
         gpus=executor.gpus,
         build=build,
         build_folder=build_folder,

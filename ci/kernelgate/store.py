@@ -156,6 +156,7 @@ class Store:
             device=outcome.gpu,
             simulator=outcome.simulator,
             build=outcome.build,
+            compiled=outcome.compiled_build,
             within=tuple(task.variant.entry.build.within),
             size_base=outcome.size_base,
             against=outcome.against,
@@ -174,7 +175,7 @@ class Store:
         if not outcome.reused:
             (folder / stage_folder.MANIFEST).unlink(missing_ok=True)
             write_text(folder / stage_folder.LOCAL, _local_inputs(task, local_files).model_dump_json())
-        stage_folder.write(folder, evidence, outcome.log)
+        stage_folder.write(folder, evidence, outcome.log, outcome.compiled)
         self._evidence[task] = replace(evidence, outputs=outcome.outputs) if task.checkout.ref else evidence
 
 

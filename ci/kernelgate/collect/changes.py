@@ -24,7 +24,7 @@ class Changes:
         entries: list[dict[str, Any]] = []
         for suite, change in self.kernels:
             before, after = (kernel and kernel.model_dump(exclude={"name"}) for kernel in (change.before, change.after))
-            named = {"kind": "kernel", "suite": suite, "name": change.kernel.name, "change": change.verb}
+            named = {"kind": "kernel", "suite": suite, "name": change.kernel.title, "change": change.verb}
             entries.append(named | {"before": before, "after": after})
         for suite, case in self.cases:
             named = {"kind": "case", "suite": suite, "name": case.case, "change": case.verb}
@@ -37,7 +37,8 @@ class Changes:
 
 def find_changes(evidence: Sequence[Evidence]) -> Changes:
     found = Changes([(stage, stage.manifest.against) for stage in evidence if stage.manifest.against])
-    by_build = {stage.prefix: against for stage, against in found.bases if against.build}  # every stage has its kernels
+    # Every stage has the changes of a build's kernels. Those of Triton's are in the stage that compiled them.
+    by_build = {s.prefix: against for s, against in found.bases if against.kernels or against.unchanged_kernels}
     for suite, against in by_build.items():
         found.kernels += [(suite, change) for change in against.kernels]
         found.unchanged_kernels += against.unchanged_kernels

@@ -212,9 +212,7 @@ def unlaunched(evidence: Sequence[Evidence]) -> Iterator[Unlaunched]:
         if build and _is_complete(coverages, {member.cell.stage for member in manifests}):
             launched = {name for coverage in coverages for name in coverage.launched}
             gated = [*manifests[0].within, *coverages[0].must_launch]
-            if idle := sorted(
-                name for name in {kernel.name for kernel in build.kernels} - launched if matches(name, gated)
-            ):
+            if idle := sorted(name for name in set(build.kernel_names) - launched if matches(name, gated)):
                 required = [name for name in idle if matches(name, coverages[0].must_launch)]
                 yield Unlaunched(f"{arch} / {subject}", level, idle, required)
 

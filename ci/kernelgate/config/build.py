@@ -77,6 +77,11 @@ class BuildStage(Section):
     def is_fat(self) -> bool:
         return False
 
+    @property
+    def is_tritons(self) -> bool:
+        """Whether nothing is built ahead, and Triton compiles the kernels as they run."""
+        return not self.hidden_reader and any("triton" in name.lower() for name in getattr(self, "packages", ()))
+
 
 class Sources(BuildStage):
     is_ours = True

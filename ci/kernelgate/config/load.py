@@ -14,7 +14,7 @@ from kernelgate.config.archs import ARCHS, TOOLCHAINS, is_arch, unknown_arch
 from kernelgate.config.project import FILE_NAME, FIXED_KEYS, Project, Variant
 from kernelgate.config.schema import CompiledEntry, ConfigFile, SuiteEntry
 from kernelgate.config.section import NAME, Place, expand, matches
-from kernelgate.config.stages import ArmsCommands, ArmSection, CaseStage, TestCommand, Tests
+from kernelgate.config.stages import ArmsCommands, ArmSection, CaseStage, OwnPytest, TestCommand, Tests
 from kernelgate.config.waivers import Waiver
 from kernelgate.errors import UsageError, did_you_mean, unknown_name
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
@@ -132,8 +132,9 @@ def _stage(suite: SuiteEntry, stage: Stage, declared: CaseStage, folder: Path) -
     for key, counts in (("routes", declared.routes), ("full_routes", declared.full_routes)):
         for route in counts:
             yield from _one_of((stage.value, key, route), "route", route, suite.routes)
-    if isinstance(declared, TestCommand):
+    if isinstance(declared, TestCommand | OwnPytest):
         yield from _arm((stage.value,), declared, suite)
+    if isinstance(declared, TestCommand):
         yield from _all_exist((stage.value, "each"), folder, declared.test_paths)
         if declared.each and declared.results:
             yield (stage.value, "results"), 'with "each", every file is one case. Write results to $KERNELGATE_RESULTS.'
@@ -149,7 +150,7 @@ def _stage(suite: SuiteEntry, stage: Stage, declared: CaseStage, folder: Path) -
                 yield from _one_of((stage.value, key, index, "archs"), "arch", arch, suite.archs)
 
 
-def _arm(place: Place, arm: ArmSection, suite: SuiteEntry) -> Mistakes:
+def _arm(place: Place, arm: ArmSection | OwnPytest, suite: SuiteEntry) -> Mistakes:
     named = [(place, arm.route)]
     named += [((*place, "launches", index), expected.route) for index, expected in enumerate(arm.launches)]
     for within, route in named:

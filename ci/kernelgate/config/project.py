@@ -9,6 +9,7 @@ from typing import Any
 from kernelgate.config.archs import ARCHS, Arch, Vendor, is_arch
 from kernelgate.config.schema import ArchEntry, ConfigFile, SuiteEntry, WrappedEntry
 from kernelgate.config.section import Place, expand, matches
+from kernelgate.config.stages import InterpreterLimits, OwnPytest
 from kernelgate.errors import UsageError, did_you_mean, unknown_name
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Simulator, Stage
 
@@ -110,7 +111,15 @@ class Variant:
             return self.simulator(entry.stages[1]) if entry.stages[1] is not stage else None
         if entry.build.is_ours:
             return Simulator.SOURCE if entry.case_stages[stage].is_in_process else None
+        if self.triton_limits:
+            return Simulator.TRITON if entry.case_stages[stage].is_in_process else None
         return Simulator.PTX if self.runs_as_ptx else None
+
+    @property
+    def triton_limits(self) -> InterpreterLimits | None:
+        """Set for a Triton suite: one whose own pytest run compiles its kernels, and can run them with no GPU."""
+        section, is_tritons = self.entry.correctness, self.entry.build.is_tritons and self.arch.vendor is not Vendor.CPU
+        return section.interpreter if isinstance(section, OwnPytest) and is_tritons else None
 
     @property
     def runs_as_ptx(self) -> bool:

@@ -17,6 +17,7 @@ from kernelgate.config.stages import (
     CaseStage,
     CommandStage,
     ComparedCommands,
+    OwnPytest,
     TestCommand,
     Tests,
     TimedCommands,
@@ -111,8 +112,16 @@ def _harness(section: object) -> str:
     return "<command>" if has_command else "<pytest>"
 
 
+def _correctness_harness(section: object) -> str:
+    is_own = isinstance(section, OwnPytest) or (isinstance(section, dict) and "pytest" in section)
+    return "<own pytest>" if is_own else _harness(section)
+
+
 _PYTEST, _COMMAND, _EITHER = Tag("<pytest>"), Tag("<command>"), Discriminator(_harness)
-_Correctness = Annotated[Annotated[Tests, _PYTEST] | Annotated[TestCommand, _COMMAND], _EITHER]
+_Correctness = Annotated[
+    Annotated[Tests, _PYTEST] | Annotated[TestCommand, _COMMAND] | Annotated[OwnPytest, Tag("<own pytest>")],
+    Discriminator(_correctness_harness),
+]
 _Equivalence = Annotated[Annotated[Tests, _PYTEST] | Annotated[ComparedCommands, _COMMAND], _EITHER]
 _Throughput = Annotated[Annotated[TimedTests, _PYTEST] | Annotated[TimedCommands, _COMMAND], _EITHER]
 

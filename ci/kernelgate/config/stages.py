@@ -1,6 +1,7 @@
 """The sections of the three stages that run cases. docs/configuration.md and docs/wrapping.md describe each key."""
 
 import re
+import shlex
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
@@ -187,6 +188,40 @@ class ArmSection(Section):
 def paths_in(*commands: str) -> list[str]:
     """The words of shell commands that may be relative paths."""
     return re.findall(r"(?<![\w/$])[\w.][\w./*-]*", " ".join(commands))
+
+
+class InterpreterLimits(Section):
+    """With no GPU, a case of Triton kernels that goes past one of these is not measured."""
+
+    elements: Annotated[int, Field(gt=0)] = 1 << 22  # of one tensor
+    steps: Annotated[int, Field(gt=0)] = 100_000  # statements that its kernels execute
+
+
+def _words(given: object) -> object:
+    try:
+        return shlex.split(given) if isinstance(given, str) else [] if given is None else given
+    except ValueError as error:
+        raise PydanticCustomError("words", "{text}", {"text": str(error).lower()}) from None
+
+
+class OwnPytest(CaseStage):
+    """The project's own pytest run."""
+
+    is_in_process = True
+    pytest: Annotated[list[Value], BeforeValidator(_words, json_schema_input_type=list[Value] | str | None)]
+    env: Env = {}
+    route: Name | None = None
+    launches: list[Expected] = []
+    interpreter: InterpreterLimits = Field(default_factory=InterpreterLimits)
+
+    @property
+    def named_paths(self) -> list[str]:
+        return paths_in(*(word.partition("::")[0] for word in self.pytest if not word.startswith("-")))
+
+    @property
+    def counts(self) -> Counts:
+        """Its cases are counted by route only where that is asked for."""
+        return Counts(cases=self.cases, passed=self.passed, routes=self.routes or None, full_routes=None)
 
 
 class CommandStage(CaseStage):

@@ -30,6 +30,11 @@ class Kernel(Record):
     code_bytes: int = 0
     code_sha256: str = ""
 
+    @property
+    def title(self) -> str:
+        """Triton's specializations of a function share its name. Their symbols say how they differ."""
+        return self.symbol if self.symbol.startswith(f"{self.name}(") else self.name
+
 
 class Resources(Record):
     """A kernel's entry in a lock file. None: the binary does not record that figure."""
@@ -80,6 +85,7 @@ class Build(Record):
     compiler: Compiler | None  # None: the suite's own command chose it, and its binaries do not tell
     binaries: tuple[Binary, ...]
     packages: tuple[str, ...] = ()  # as NAME==VERSION: those that compile its kernels as they run
+    functions: tuple[str, ...] = ()  # the kernels in its sources that Triton compiles as they run
     no_simulator: Problem | None = None  # why it has no binaries for the simulator
 
     @property
@@ -91,6 +97,10 @@ class Build(Record):
     def kernels(self) -> list[Kernel]:
         """Includes duplicates."""
         return [kernel for binary in self.shipped for kernel in binary.kernels]
+
+    @property
+    def kernel_names(self) -> list[str]:
+        return list(dict.fromkeys([*(kernel.name for kernel in self.kernels), *self.functions]))
 
     @property
     def is_loadable(self) -> bool:
@@ -187,6 +197,10 @@ class Counts(Record):
     passed: int | None = None  # at least
     test_files: tuple[str, ...] = ()  # each must have a case
 
+    def without(self, routes: Sequence[str]) -> "Counts":
+        kept = self.routes and {route: number for route, number in self.routes.items() if route not in routes}
+        return self.model_copy(update={"routes": kept})
+
 
 class Snapshot:
     """A project's files at one moment: the digest of each, by its path from kernelgate.yml."""
@@ -256,6 +270,7 @@ class Manifest(Record):
     device: Gpu | None = None
     simulator: Simulator | None = None
     build: Build | None = None
+    compiled: Build | None = None  # what Triton compiled for its cases. The files are in this stage's folder
     within: tuple[str, ...] = ("*",)  # the kernels of the build that the suite answers for
     size_base: SizeBase | None = None
     against: Against | None = None

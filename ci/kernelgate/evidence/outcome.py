@@ -9,7 +9,18 @@ from kernelgate.errors import MACHINE_FAULT, GateError, MachineFault
 from kernelgate.evidence.cases import Case, Launches
 from kernelgate.evidence.cell import Level, Problem, Simulator, Status
 from kernelgate.evidence.doubts import Doubt
-from kernelgate.evidence.manifest import Against, Build, ByCompiler, Counts, Evidence, Gpu, Outputs, SizeBase
+from kernelgate.evidence.manifest import (
+    Against,
+    Binary,
+    Build,
+    ByCompiler,
+    Compiler,
+    Counts,
+    Evidence,
+    Gpu,
+    Outputs,
+    SizeBase,
+)
 from kernelgate.evidence.rows import Row
 
 Finding = Problem | Doubt | str  # a text names something that was not measured
@@ -48,6 +59,7 @@ class Outcome:
     cases: list[Case] = field(default_factory=list)
     is_cut_short: bool = False  # by a problem, or by --fail-fast
     lacks_full_size: bool = False  # cases that need a GPU were left out
+    compiled: dict[Binary, bytes] = field(default_factory=dict)  # by Triton, as the cases ran
     outputs: dict[str, Outputs] = field(default_factory=dict)  # of the candidate, by case
     counts: Counts | None = None
     rows: list[Row] = field(default_factory=list)
@@ -72,6 +84,14 @@ class Outcome:
             yield
         except (GateError, MachineFault) as error:
             self.problems.append(Problem.of(error))
+
+    @property
+    def compiled_build(self) -> Build | None:
+        if not (self.compiled and self.build):
+            return None
+        version = next(package for package in self.build.packages if "triton" in package.lower()).partition("==")[2]
+        binaries = tuple(sorted(self.compiled, key=lambda binary: binary.file))
+        return Build(compiler=Compiler(name="triton", version=version), binaries=binaries)
 
     @property
     def has_red_case(self) -> bool:

@@ -1,7 +1,8 @@
 """A stage's evidence as files. docs/evidence.md describes them."""
 
 import hashlib
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,13 +10,14 @@ from pydantic import ValidationError
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import CaseGroup
 from kernelgate.evidence.cell import Cell
-from kernelgate.evidence.manifest import Evidence, Manifest
+from kernelgate.evidence.manifest import Binary, Evidence, Manifest
 from kernelgate.files import file_digest, write_text
 from kernelgate.formats import first_mistake, junit, read_results, unknown_format, unreadable
 from kernelgate.formats.benchmarks import SamplesFile
 from kernelgate.formats.text import decode, read_limited
 
 MANIFEST, JUNIT, SAMPLES, LOG = "manifest.json", "junit.xml", "samples.json", "log.txt"
+COMPILED = "compiled-kernels"  # a folder, for what Triton compiled
 LOCAL = ".local.json"  # inputs that only the machine which ran the stage can check
 
 
@@ -25,10 +27,14 @@ def name_of(cell: Cell, *, has_result: bool = True) -> str:
     return f"{cell.arch}/{cell.subject}/{cell.stage}-{cell.level if has_result else 'not-run'}{shard}"
 
 
-def write(folder: Path, evidence: Evidence, log: str) -> None:
+def write(folder: Path, evidence: Evidence, log: str, compiled: Mapping[Binary, bytes] | None = None) -> None:
     """The manifest is removed first and written last, so that a folder which has one is whole."""
     for name in (MANIFEST, SAMPLES, LOG):
         (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / COMPILED, ignore_errors=True)
+    for binary, content in (compiled or {}).items():
+        (folder / COMPILED).mkdir(parents=True, exist_ok=True)
+        (folder / binary.file).write_bytes(content)
     title = str(evidence.manifest.cell)
     write_text(folder / JUNIT, junit.render(title, [CaseGroup(title, evidence.cases)]))
     if evidence.rows:

@@ -10,6 +10,7 @@ from kernelgate.evidence.doubts import Doubt
 from kernelgate.evidence.outcome import Findings, Outcome
 from kernelgate.gates.build import judge_build, judge_log
 from kernelgate.gates.cases import judge_cases, judge_counts, judge_patterns
+from kernelgate.gates.compiled import judge_compiled
 from kernelgate.gates.rows import judge_peers, judge_rows, unmeasured_in_rows
 from kernelgate.plan import Task
 
@@ -31,6 +32,8 @@ def judge(task: Task, outcome: Outcome) -> None:
             outcome.add(judge_log(outcome.log))
     elif outcome.level is not Level.BUILT:  # its cases ran
         outcome.add(_judge_run(task, outcome))
+        if task.compiles and (compiled := outcome.compiled_build):
+            outcome.add(judge_compiled(task.variant, compiled, outcome, is_whole=task.is_whole))
     outcome.doubts = list(dict.fromkeys(_with_reason(doubt, task) for doubt in outcome.doubts))
     if task.is_strict:
         outcome.problems += _as_problems(outcome.doubts)

@@ -12,7 +12,7 @@ from kernelgate.config.stages import ComparedCommands
 from kernelgate.errors import MACHINE_FAULT, GateError
 from kernelgate.evidence.cases import Case, Property, Result
 from kernelgate.evidence.cell import Problem, Stage
-from kernelgate.evidence.manifest import Against, Build, CaseChange, Evidence, KernelChange
+from kernelgate.evidence.manifest import Against, Build, CaseChange, Evidence, KernelChange, SizeBase
 from kernelgate.evidence.outcome import Finding, Outcome
 from kernelgate.gates.outputs import agreement
 from kernelgate.plan import Task
@@ -43,6 +43,9 @@ def compare_with_base(task: Task, outcome: Outcome, build: Build | None, at_base
     if build and outcome.build:
         comparison.compare_kernels(build, outcome.build)
     if at_base and not outcome.is_cut_short:
+        if (before := at_base.manifest.compiled) and (after := outcome.compiled_build) and not task.shard:
+            comparison.compare_kernels(before, after)
+            outcome.size_base = SizeBase(name=task.base.ref, size_bytes=before.size_bytes)
         comparison.compare_cases(at_base)
     outcome.add(comparison.findings)
     outcome.against = Against(
@@ -81,7 +84,7 @@ class _Comparison:
         self.kernels += [KernelChange(before=None, after=kernel) for kernel in found.added]
         self.kernels += [KernelChange(before=kernel, after=None) for kernel in found.removed]
         self.kernels += [KernelChange(before=old, after=new) for old, new in found.changed]
-        self.unchanged_kernels = found.unchanged
+        self.unchanged_kernels += found.unchanged
 
     def compare_cases(self, at_base: Evidence) -> None:
         if problems := obstacles(at_base):

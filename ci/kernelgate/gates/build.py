@@ -20,11 +20,14 @@ from kernelgate.evidence.outcome import Expectations, Findings
 
 def judge_build(variant: Variant, build: Build, expected: Expectations, base: SizeBase | None) -> Findings:
     gates = variant.entry.build
-    yield from judge_kernels(build.kernels, gates, expected.kernels)
-    yield from _judge_patterns(build.kernels, variant)
-    if build.kernels and expected.kernels is None and not gates.lock:
+    has_binaries = not variant.triton_limits  # gates/compiled.py judges what Triton compiles later
+    yield from (
+        judge_kernels(build, gates, expected.kernels) if has_binaries else _judge_names(build, gates, expected.kernels)
+    )
+    yield from _judge_patterns(build.kernel_names, variant)
+    if build.kernel_names and expected.kernels is None and not gates.lock:
         yield 'whether it has the right kernels: it declares neither "kernels" nor "lock"'
-    if variant.lock_file and expected.locked is not None:
+    if has_binaries and variant.lock_file and expected.locked is not None:
         yield from _judge_resources(variant, variant.lock_file.name, build, expected.locked)
     if gates.generated and expected.regenerated is not None:
         yield from judge_generated(gates.generated, expected.committed, expected.regenerated)
@@ -32,13 +35,13 @@ def judge_build(variant: Variant, build: Build, expected: Expectations, base: Si
         is_declared = stage in variant.entry.stages
         why = "because the arch is correctness-only" if is_declared else "which the suite does not declare"
         yield f"{stage}, {why}"
-    if gates.size:
-        yield from _judge_size(build.size_bytes, gates.size, base, is_base=gates.size.base == variant.name)
+    if has_binaries and gates.size:
+        yield from judge_size(build.size_bytes, gates.size, base, is_base=gates.size.base == variant.name)
 
 
-def _judge_patterns(kernels: Sequence[Kernel], variant: Variant) -> Iterator[Problem]:
+def _judge_patterns(names: Sequence[str], variant: Variant) -> Iterator[Problem]:
     """A pattern that matches no kernel would gate nothing."""
-    gates, names = variant.entry.build, dict.fromkeys(kernel.name for kernel in kernels)
+    gates = variant.entry.build
     for key, patterns in (("within", gates.within), ("must_launch", gates.must_launch)):
         for pattern in patterns:
             if pattern != "*" and not any(matches(name, [pattern]) for name in names):
@@ -56,10 +59,14 @@ def judge_log(log: str) -> Iterator[Doubt]:
         yield Doubt(code=Kind.SERIALISED_WGMMA, message=message)
 
 
+def no_lock(variant: Variant, file_name: str) -> Problem:
+    message = f"{file_name} has no entry for this build. Run `kernelgate lock {variant.arch.name}`."
+    return Problem(code="no-lock", message=message)
+
+
 def _judge_resources(variant: Variant, file_name: str, build: Build, locked: ByCompiler) -> Findings:
     if not locked:
-        message = f"{file_name} has no entry for this build. Run `kernelgate lock {variant.arch.name}`."
-        yield Problem(code="no-lock", message=message)
+        yield no_lock(variant, file_name)
         return
     gates, compiler = variant.entry.build, compiler_key(build)
     found = resources_of(build.kernels, gates.within)
@@ -93,7 +100,7 @@ def judge_generated(
         yield Problem(code="not-reproduced", message=message)
 
 
-def _judge_size(size: int, budget: Size, base: SizeBase | None, *, is_base: bool) -> Findings:
+def judge_size(size: int, budget: Size, base: SizeBase | None, *, is_base: bool) -> Findings:
     if budget.bytes and size > budget.bytes:
         message = f"its binaries have {size:,} bytes, and the budget is {budget.bytes:,}."
         yield Problem(code="size-budget", message=message)
@@ -105,30 +112,38 @@ def _judge_size(size: int, budget: Size, base: SizeBase | None, *, is_base: bool
         yield f"its size against {budget.base or 'a commit, which needs --against'}"
 
 
-def judge_kernels(kernels: Sequence[Kernel], gates: BuildStage, declared: Sequence[str] | None) -> Iterator[Problem]:
+def judge_kernels(build: Build, gates: BuildStage, declared: Sequence[str] | None) -> Iterator[Problem]:
+    yield from _judge_names(build, gates, declared)
+    yield from judge_kernel_counts(build.kernels, gates)
     # One arch can have several code objects, such as gfx90a:xnack+ and gfx90a:xnack-, each with every kernel.
-    copies = Counter((kernel.name, signature(kernel.symbol), kernel.arch) for kernel in kernels)
-    names = dict.fromkeys(name for name, _, _ in copies)
-    for name in (name for name in names if matches(name, gates.forbidden)):
-        yield Problem(code="forbidden-kernel", message=f'{name} is in a binary, and "forbidden" rules it out.')
+    copies = Counter((kernel.name, signature(kernel.symbol), kernel.arch) for kernel in build.kernels)
+    repeated = {name: times for (name, _, _), times in copies.items() if times > 1 and matches(name, gates.within)}
+    for name, times in repeated.items() if declared is not None else ():
+        yield Problem(code="duplicate-kernel", message=f"{name} is in the binaries {times} times. Keep one.")
+
+
+def judge_kernel_counts(kernels: Sequence[Kernel], gates: BuildStage) -> Iterator[Problem]:
     for pattern, expected in gates.counts.items():
-        found = len({whole for name, whole, _ in copies if matches(name, [pattern])})
+        found = len({signature(kernel.symbol) for kernel in kernels if matches(kernel.name, [pattern])})
         if found != expected:
             yield Problem(code="kernel-count", message=f'expected {expected} kernels like "{pattern}", found {found}.')
+
+
+def _judge_names(build: Build, gates: BuildStage, declared: Sequence[str] | None) -> Iterator[Problem]:
+    names, place = dict.fromkeys(build.kernel_names), "source file" if build.functions else "binary"
+    for name in (name for name in names if matches(name, gates.forbidden)):
+        yield Problem(code="forbidden-kernel", message=f'{name} is in a {place}, and "forbidden" rules it out.')
     if declared is None:
         return
     gated = [name for name in names if matches(name, gates.within) and not matches(name, gates.forbidden)]
     wanted = set(declared)
     unexpected = [name for name in gated if name not in wanted]
     for name in (name for name in declared if name not in names):
-        message = f"{name} is declared, but is in no binary.{did_you_mean(name, unexpected)}"
+        message = f"{name} is declared, but is in no {place}.{did_you_mean(name, unexpected)}"
         yield Problem(code="missing-kernel", message=message)
     for name in unexpected:
-        message = f'{name} is in a binary, but is not declared. Remove it, or add it to "kernels".'
+        message = f'{name} is in a {place}, but is not declared. Remove it, or add it to "kernels".'
         yield Problem(code="unexpected-kernel", message=message)
-    repeated = {name: times for (name, _, _), times in copies.items() if times > 1 and matches(name, gates.within)}
-    for name, times in repeated.items():
-        yield Problem(code="duplicate-kernel", message=f"{name} is in the binaries {times} times. Keep one.")
 
 
 UPDATE = "If that is meant, run `kernelgate lock`."
@@ -144,13 +159,13 @@ def resources_of(kernels: Sequence[Kernel], within: Sequence[str]) -> ByKernel:
     for kernel in (kernel for kernel in kernels if matches(kernel.name, within)):
         by_name[kernel.name][signature(kernel.symbol)].append(kernel)
     return {
-        name if len(overloads) == 1 else whole: _most(copies)
+        copies[0].title if len(overloads) == 1 else whole: most_of(copies)
         for name, overloads in by_name.items()
         for whole, copies in overloads.items()
     }
 
 
-def _most(copies: Sequence[Kernel]) -> Resources:
+def most_of(copies: Sequence[Kernel | Resources]) -> Resources:
     known = {
         field: [n for copy in copies if (n := getattr(copy, field)) is not None] for field in Resources.model_fields
     }

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from kernelgate.config.section import matches
 from kernelgate.config.stages import Expected
 from kernelgate.evidence.cases import Launches
+from kernelgate.evidence.cell import Problem
+from kernelgate.evidence.outcome import Outcome
 
 Routes = Mapping[str, Sequence[str]]  # each route's kernels, as patterns
 
+_MISSES_SHOWN = 5
 NO_SOURCE = ' Nothing reported a launch: set "trace: true", or write to $KERNELGATE_COUNTERS.'
 
 
@@ -16,15 +20,19 @@ def routes_of(kernel: str, routes: Routes) -> list[str]:
     return [route for route, patterns in routes.items() if matches(kernel, patterns)]
 
 
-def wrong_route(expected: Mapping[str, int | None], launches: Counter[str], routes: Routes) -> str | None:
+def wrong_route(
+    expected: Mapping[str, int | None], launches: Counter[str], routes: Routes, unseen: Sequence[str] = ()
+) -> str | None:
     """Say why the launches do not prove the expected routes. A count of None means at least once.
 
     A kernel that belongs to no route may run beside them. A kernel that belongs only to other routes may not.
+    Launches of the `unseen` routes cannot be observed, so they are not asked for.
     """
     taken = {kernel: routes_of(kernel, routes) for kernel in launches}
     has_stray = any(own and expected.keys().isdisjoint(own) for own in taken.values())
     counts = {route: sum(n for kernel, n in launches.items() if route in taken[kernel]) for route in expected}
-    if not has_stray and all(counts[route] > 0 if n is None else counts[route] == n for route, n in expected.items()):
+    seen = {route: n for route, n in expected.items() if route not in unseen}
+    if not has_stray and all(counts[route] > 0 if n is None else counts[route] == n for route, n in seen.items()):
         return None
     wanted = " and ".join(route if n is None else f"{route} × {n}" for route, n in expected.items())
     found = ", ".join(
@@ -32,6 +40,32 @@ def wrong_route(expected: Mapping[str, int | None], launches: Counter[str], rout
         for kernel, n in launches.items()
     )
     return f"expected route {wanted}, but launched {found or 'nothing'}."
+
+
+def beyond_triton(routes: Routes, functions: Sequence[str]) -> list[str]:
+    """The routes of other kernels, such as PyTorch's own. A plain name that matches nothing is taken for a mistake."""
+    return [
+        route
+        for route, patterns in routes.items()
+        if all("*" in text or "::" in text for text in patterns) and not any(matches(f, patterns) for f in functions)
+    ]
+
+
+def prove_launches(outcome: Outcome, declared: Sequence[Expected], arm: str, routes: Routes, *, is_whole: bool) -> None:
+    """Check an arm's `launches`. A red case has its own problem, and its counts mean nothing."""
+    if outcome.has_red_case or outcome.problems:
+        return
+    own, lead = [seen for seen in outcome.launches if seen.arm == arm], f"the {arm} arm: " if arm else ""
+    is_whole &= not any(case.is_unmeasured for case in outcome.cases)
+    for expected in declared:
+        named = [case for case in outcome.cases if expected.case and matches(case.name, [expected.case])]
+        cases = [case.name for case in named if not case.is_unmeasured]
+        if not (is_whole or cases):
+            outcome.not_measured.append(f"{lead}{statement(expected)}, because only some cases ran")
+        elif misses := list(islice(judge_launches(expected, own, cases, routes), _MISSES_SHOWN)):
+            outcome.problems += [Problem(code="launch-count", message=f"{lead}{miss}") for miss in misses]
+        else:
+            outcome.proofs.append(f"{lead}{statement(expected)}")
 
 
 def judge_launches(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelgate.config.archs import ARCHS, Vendor
-from kernelgate.config.stages import ArmsCommands, CaseStage, TestCommand, Tests
+from kernelgate.config.stages import ArmsCommands, CaseStage, OwnPytest, TestCommand, Tests
 from kernelgate.evidence.cases import Property
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.harnesses.base import Harness, Job
@@ -19,6 +19,7 @@ from kernelgate.processes import Progress
 _SANITIZER_SLOWDOWN = 10
 _HARNESSES: dict[type, Callable[[Any, Path, Job], Harness]] = {
     Tests: PytestHarness,
+    OwnPytest: PytestHarness,
     TestCommand: TestsHarness,
     ArmsCommands: ArmsHarness,
 }

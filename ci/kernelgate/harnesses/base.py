@@ -7,10 +7,12 @@ from typing import Protocol
 
 from pydantic import Field
 
+from kernelgate.config.stages import InterpreterLimits
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Record, Shard, Side, Simulator
 from kernelgate.evidence.manifest import Build, Gpu
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.rows import Row, Timing, Turn
+from kernelgate.gates.routes import beyond_triton
 from kernelgate.harnesses.sanitizer import Sanitizer
 from kernelgate.processes import Progress
 
@@ -22,6 +24,7 @@ class Job(Record):
     variant: str = DEFAULT_VARIANT
     level: Level
     simulator: Simulator | None = None
+    triton: InterpreterLimits | None = None  # set where the launches of a Triton suite are to be noted
     gpus: tuple[Gpu, ...] = ()
     build: Build
     build_folder: Path
@@ -40,6 +43,11 @@ class Job(Record):
     @property
     def gpu(self) -> Gpu | None:
         return self.gpus[0] if self.gpus else None
+
+    @property
+    def unseen_routes(self) -> list[str]:
+        """With no GPU, PyTorch's operators run on the CPU, and only Triton's kernels are launched."""
+        return beyond_triton(self.routes, self.build.functions) if self.simulator is Simulator.TRITON else []
 
 
 class PeerTerms(Record):

@@ -9,7 +9,7 @@ from typing import IO, Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from kernelgate.evidence.cases import Case
+from kernelgate.evidence.cases import Case, Launches
 from kernelgate.evidence.cell import Problem, Record, Side
 from kernelgate.evidence.doubts import Doubt
 from kernelgate.evidence.rows import Row, Turn
@@ -22,6 +22,7 @@ class Assignment(Record):
     """What one pytest process is to do."""
 
     job: Job
+    is_own_run: bool = False  # the project's own pytest run, whose tests assert no route themselves
     done: frozenset[str] = frozenset()  # the cases that an earlier process has dealt with
     # In throughput, a process either lists the rows, or times one side of those whose arm has its environment.
     lists_rows: bool = False
@@ -46,6 +47,8 @@ class Collected(Record):
     ids: list[str]
     too_large: int  # full-size cases that the simulator leaves out
     files: list[Path]  # those that gave a case, before any was left out
+    named: list[Path] = Field(default_factory=list)  # where pytest looked, by its arguments or its `testpaths`
+    ignored: list[Path] = Field(default_factory=list)  # by pytest's configuration
     doubts: list[Doubt]
 
 
@@ -61,6 +64,18 @@ class Ended(Record):
     case: Case
     timed: list[Timed] = Field(default_factory=list)
     doubts: list[Doubt] = Field(default_factory=list)
+    launches: list[Launches] = Field(default_factory=list)  # of a project's own test
+    not_measured: list[str] = Field(default_factory=list)
+
+
+class Compiled(Record):
+    """A specialization of a Triton kernel, at its first launch."""
+
+    event: Literal["compiled"] = "compiled"
+    function: str
+    symbol: str
+    shared_bytes: int
+    file: Path  # beside the journal
 
 
 class Doubted(Record):
@@ -77,7 +92,7 @@ class Refused(Record):
     problem: Problem
 
 
-Event = Collected | Started | Ended | Doubted | Refused
+Event = Collected | Started | Ended | Compiled | Doubted | Refused
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
 
 
@@ -86,8 +101,9 @@ def journal_path(assignment: Path) -> Path:
 
 
 def append(journal: Path, event: Event) -> None:
-    with journal.open("a", encoding="utf-8") as file:
-        file.write(event.model_dump_json() + "\n")
+    """In one write, since xdist's workers share the file."""
+    with journal.open("ab", buffering=0) as file:
+        file.write(event.model_dump_json().encode() + b"\n")
 
 
 def new_events(journal: IO[bytes]) -> Iterator[Event]:

@@ -9,12 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
+from kernelgate.config.stages import OwnPytest
 from kernelgate.errors import GateError
-from kernelgate.evidence.cases import Case, Result
-from kernelgate.evidence.cell import Side
+from kernelgate.evidence.cases import Case, Property, Result, by_kernel, count
+from kernelgate.evidence.cell import Problem, Side, Simulator
+from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.rows import Mode, Row, Turn
 from kernelgate.gates.cases import with_known_failures
+from kernelgate.gates.routes import prove_launches, wrong_route
 from kernelgate.harnesses import journal
 from kernelgate.harnesses.base import PeerTerms, Timer
 from kernelgate.harnesses.pytest_process import PytestStage, Ran, Supervisor
@@ -38,8 +41,33 @@ class PytestHarness(PytestStage):
                 }
                 ran.outcome.add([*again.outcome.problems, *again.outcome.doubts])
                 ran.outcome.log += again.outcome.log
+                ran.outcome.launches += again.outcome.launches
+                ran.outcome.compiled |= again.outcome.compiled
         ran.outcome.cases = with_known_failures(list(ran.cases.values()), self.section, self.job.arch)
+        if not (self.job.sanitizer or ran.outcome.is_cut_short):
+            self._prove(ran.outcome)
         return ran.outcome
+
+    def _prove(self, outcome: Outcome) -> None:
+        job, section, unseen = self.job, self.section, self.job.unseen_routes
+        outcome.add(f"route {route}, whose kernels are not Triton's" for route in unseen)
+        for route in (route for route in unseen if not any("::" in pattern for pattern in job.routes[route])):
+            outcome.add([Doubt(code=Kind.UNUSED_PATTERN, message=f"route {route} matches no Triton kernel.")])
+        if outcome.has_red_case or outcome.problems or not count(outcome.cases).passed:
+            return
+        is_whole = not (job.selection or job.shard)
+        if job.simulator is Simulator.TRITON and not any(case.values(Property.LAUNCHES) for case in outcome.cases):
+            message = "no case that passed has launched a Triton kernel. Did the tests fall back to PyTorch?"
+            outcome.add([(Problem if is_whole else Doubt)(code=Kind.NO_LAUNCH, message=message)])
+        if isinstance(section, OwnPytest):
+            if section.route and (
+                wrong := wrong_route({section.route: None}, by_kernel(outcome.launches), job.routes, unseen)
+            ):
+                outcome.add([Problem(code="wrong-route", message=wrong)])
+            elif section.route and section.route not in unseen:
+                outcome.proofs.append(f"route {section.route}, and no other")
+            declared = [expected for expected in section.launches if expected.route not in unseen]
+            prove_launches(outcome, declared, "", job.routes, is_whole=is_whole)
 
     def timer(self) -> Timer:
         self.deadline = time.monotonic() + self.section.stage_seconds

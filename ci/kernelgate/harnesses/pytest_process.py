@@ -1,7 +1,5 @@
 """Starts and watches pytest. A hang or a crash costs one case: the rest go on in a fresh process."""
 
-import os
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -9,44 +7,33 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate import processes
-from kernelgate.config.section import expand
-from kernelgate.config.stages import Tests
+from kernelgate.binaries import read_kernels
+from kernelgate.config.stages import OwnPytest, Tests
 from kernelgate.evidence.cases import FULL_SIZE, Case, Property, Result
 from kernelgate.evidence.cell import Problem
-from kernelgate.evidence.doubts import Doubt, Kind
+from kernelgate.evidence.manifest import Binary, Role
 from kernelgate.evidence.outcome import Outcome
-from kernelgate.files import files_under
+from kernelgate.files import file_digest
+from kernelgate.formats import stage_folder
 from kernelgate.gates.cases import NO_ASSERTIONS, forbidden_output, is_unexpected
 from kernelgate.gates.conduct import still_running
 from kernelgate.harnesses import journal
 from kernelgate.harnesses.base import Job
 from kernelgate.harnesses.observer import Observer, isolated
+from kernelgate.harnesses.pytest_arguments import judge_files, pytest_command, pytest_variables
 from kernelgate.processes import Changes, Progress
 
 _POLL_SECONDS = 0.02
 _START_SECONDS = 120  # the least time allowed outside a case: for imports, collection and opening the GPU
 _LOG_TAIL = 4000
 _TESTS_FAILED, _INTERRUPTED, _NO_TESTS = 1, 2, 5  # pytest's exit statuses
-# `python -m pytest`, with our imports hidden from the garbage collector. Going through them, above all at the exit,
-# would take a quarter of a short process, and a timed stage starts dozens.
-_LAUNCHER = """import gc, runpy
-gc.disable()
-import pytest, kernelgate.testing.session
-gc.freeze()
-gc.enable()
-runpy.run_module("pytest", run_name="__main__", alter_sys=True)"""
-# Only the suite's own folder decides what runs. No ini file, installed plugin or variable can drop or repeat a case.
-_PYTEST = ["-P", "-c", _LAUNCHER, "-p", "kernelgate.testing.plugin", "-p", "no:cacheprovider", "-c", os.devnull]
-_PYTEST += ["-p", "no:unraisableexception"]  # whose garbage collections would add a tenth to each timed process
-_OPTIONS = ["--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors", "--capture=sys", "--tb=short", "-q"]
-_ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": None, "PYTEST_PLUGINS": None}
 
 
 @dataclass
 class PytestStage:
     """What all the pytest processes of one stage share."""
 
-    section: Tests
+    section: Tests | OwnPytest
     folder: Path
     job: Job
     deadline: float = 0
@@ -75,7 +62,7 @@ class Supervisor:
     progress: Progress = lambda _: None
     ran: Ran = field(default_factory=Ran)
     collected: list[str] | None = None
-    running: journal.Started | None = None
+    running: dict[str, tuple[journal.Started, float]] = field(default_factory=dict)  # several under xdist; since when
     last_event: float = 0
 
     def run(self) -> Ran:
@@ -99,8 +86,7 @@ class Supervisor:
         outcome.log += log
         if outcome.is_cut_short:
             return False
-        if self.running:
-            self._blame(self.running, status, log)
+        self._blame(status, log)
         if status is None and time.monotonic() >= self.stage.deadline:
             limit = f"the stage's {self.stage.section.stage_seconds:g} s are over"
             outcome.add([Problem(code="stage-timeout", message=f"{limit}, and {self._remaining} cases did not run.")])
@@ -125,36 +111,16 @@ class Supervisor:
             message = f"pytest {ending} after its last case:\n{log[-_LOG_TAIL:].strip()}"
             yield Problem(code="exit-status", message=message)
 
-    def _judge_files(self, with_cases: Sequence[Path]) -> Iterator[Problem | Doubt]:
-        folder = self.stage.folder
-        fruitful = {place for file in with_cases for place in (file.resolve(), *file.resolve().parents)}
-        for pattern in self.stage.section.tests:
-            paths = expand(folder, [pattern])
-            if fruitful.isdisjoint(path.resolve() for path in paths):
-                yield Problem(code="no-cases", message=f'"tests" names {pattern}, which gave no case.')
-                continue
-            for file in (file for path in paths for file in files_under(path) if file.match("test_*.py")):
-                if file.resolve() not in fruitful:
-                    yield Doubt(code=Kind.UNCOLLECTED_TEST, message=f"{os.path.relpath(file, folder)} gave no case.")
-
     def _watch_process(self) -> tuple[int | None, str]:
         """Return the process's exit status, or None if it ran out of time, and its output."""
-        job, folder = self.assignment.job, self.stage.folder
+        job, folder, section = self.assignment.job, self.stage.folder, self.stage.section
         with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
             file, observer = Path(scratch, "assignment.json"), Observer(Path(scratch, "reads"))
-            file.write_text(self.assignment.model_copy(update={"done": self._done}).model_dump_json(), encoding="utf-8")
-            command = [
-                *(job.sanitizer.prefix if job.sanitizer else ()),
-                sys.executable,
-                *_PYTEST,
-                *_OPTIONS,
-                f"--kernelgate-assignment={file}",
-            ]
-            command += [f"-k={job.selection}"] if job.selection else []
-            # Relative, because pytest takes a [ anywhere in a path for the start of a case's parameters.
-            command += [f"./{os.path.relpath(path, folder)}" for path in expand(folder, self.stage.section.tests)]
-            env = {**job.env, **self.assignment.env, **_ENVIRONMENT, **self.stage.bytecode}
-            env = isolated(env | processes.package_on_path(env), job.tops)
+            now = {"done": self._done, "is_own_run": isinstance(section, OwnPytest)}
+            file.write_text(self.assignment.model_copy(update=now).model_dump_json(), encoding="utf-8")
+            command = [*(job.sanitizer.prefix if job.sanitizer else ()), *pytest_command(section, folder, file)]
+            env = {**job.env, **self.assignment.env, **self.stage.bytecode}
+            env = isolated(pytest_variables(section, folder, file, env), job.tops)
             env |= job.sanitizer.variables if job.sanitizer else {}
             if not self.assignment.side:  # nothing may slow a timed process
                 env = observer.added_to(job.witness | env)
@@ -181,43 +147,50 @@ class Supervisor:
 
     def _is_overdue(self) -> bool:
         case_seconds = self.stage.section.case_seconds
-        allowed = case_seconds if self.running else max(case_seconds, _START_SECONDS)
-        return time.monotonic() >= min(self.last_event + allowed, self.stage.deadline)
+        limits = [since + case_seconds for _, since in self.running.values()]
+        limits = limits or [self.last_event + max(case_seconds, _START_SECONDS)]
+        return time.monotonic() >= min(*limits, self.stage.deadline)
 
     def _handle(self, event: journal.Event) -> None:
         self.last_event = time.monotonic()
         match event:
             case journal.Collected() if self.collected is None:
                 self.collected = event.ids
-                self.ran.outcome.add([*event.doubts, *self._judge_files(event.files)])
+                self.ran.outcome.add([*event.doubts, *judge_files(self.stage.section, self.stage.folder, event)])
                 if event.too_large:
                     self.ran.outcome.lacks_full_size = True
                     self.ran.outcome.not_measured.append(f"{event.too_large} full-size cases, which need a GPU")
             case journal.Started():
-                self.running = event
+                self.running[event.id] = event, self.last_event
                 name, _ = journal.case_names(event.id)
                 self.progress(f"{len(self.ran.cases) + 1}/{len(self.collected or ())} {name}")
             case journal.Ended() if event.id not in self.ran.cases and event.id not in self.assignment.done:
                 self._finish(event.id, event.case)
                 self.ran.outcome.doubts += event.doubts
+                self.ran.outcome.launches += event.launches
+                self.ran.outcome.add(note for note in event.not_measured if note not in self.ran.outcome.not_measured)
                 self.ran.rows += [(event.id, row) for row in event.timed]
+            case journal.Compiled():
+                self.ran.outcome.compiled[_describe(event)] = event.file.read_bytes()
             case journal.Doubted():
                 self.ran.outcome.doubts.append(event.doubt)
             case journal.Refused():
                 self.ran.outcome.problems.append(event.problem)
-                self.running = None
+                self.running.clear()
 
-    def _blame(self, running: journal.Started, status: int | None, log: str) -> None:
-        """The process ended in the middle of this case."""
-        seconds = time.monotonic() - self.last_event
-        if status is None:
-            limit = min(seconds, self.stage.section.case_seconds)
-            cause, message = "hang", f"no result within {limit:.3g} s: it was killed."
-        else:
-            cause, message = "crash", f"its process {processes.describe_status(status)}."
-        properties = ((Property.CAUSE, cause), *([(Property.SIZE, FULL_SIZE)] if running.full_size else []))
-        case = Case(*journal.case_names(running.id), Result.ERROR, seconds, message, log[-_LOG_TAIL:], "", properties)
-        self._finish(running.id, case)
+    def _blame(self, status: int | None, log: str) -> None:
+        """The process may have ended in the middle of cases. Of a hang, the case that has run longest is the cause."""
+        running, self.running = sorted(self.running.values(), key=lambda pair: pair[1]), {}
+        for started, since in running[:1] if status is None else running:
+            seconds = time.monotonic() - since
+            if status is None:
+                limit = min(seconds, self.stage.section.case_seconds)
+                cause, message = "hang", f"no result within {limit:.3g} s: it was killed."
+            else:
+                cause, message = "crash", f"its process {processes.describe_status(status)}."
+            properties = ((Property.CAUSE, cause), *([(Property.SIZE, FULL_SIZE)] if started.full_size else []))
+            names = journal.case_names(started.id)
+            self._finish(started.id, Case(*names, Result.ERROR, seconds, message, log[-_LOG_TAIL:], "", properties))
 
     def _finish(self, case_id: str, case: Case) -> None:
         if case.result is Result.PASSED and (problem := forbidden_output(case.output, self.stage.section)):
@@ -226,4 +199,12 @@ class Supervisor:
         self.ran.outcome.cases.append(case)
         if self.assignment.job.fails_fast and not self.stage.section.retries and self.stage.is_unexpected(case):
             self.ran.outcome.is_cut_short = True
-        self.running = None
+        self.running.pop(case_id, None)
+
+
+def _describe(compiled: journal.Compiled) -> Binary:
+    own = {"name": compiled.function, "symbol": compiled.symbol, "shared_bytes": compiled.shared_bytes}
+    kernels = [kernel.model_copy(update=own) for kernel in read_kernels(compiled.file)]
+    file, size = f"{stage_folder.COMPILED}/{compiled.file.name}", compiled.file.stat().st_size
+    sha256 = file_digest(compiled.file)
+    return Binary(file=file, role=Role.MACHINE_CODE, sha256=sha256, size_bytes=size, kernels=tuple(kernels))

@@ -24,10 +24,13 @@ def section(collection: Collection) -> Iterator[Block]:
             stage.manifest.cell.stage is Stage.BUILD or (stage.prefix, build) not in builds
         ):
             builds[stage.prefix, build] = stage.manifest.size_base
+        if stage.manifest.compiled:
+            builds[stage.prefix, stage.manifest.compiled] = stage.manifest.size_base
     if builds:
         sizes = [_size_row(name, build, base) for (name, build), base in builds.items()]
         yield Table(["build", "built with", "kernels", "bytes", "against its base"], sizes)
         files = [[name, b.file, f"{b.size_bytes:,}", b.sha256] for name, build in builds for b in build.shipped]
+        files = files[:_KERNELS_SHOWN]
         yield from [Table(["build", "binary", "bytes", "SHA-256"], files)] if files else []
     for name, build in (key for key in builds if key[1].kernels):
         kernels = [kernel for kernel in build.kernels if matches(kernel.name, within[name])]
@@ -35,8 +38,8 @@ def section(collection: Collection) -> Iterator[Block]:
         which = f"The {len(largest)} largest of " if len(largest) < len(kernels) else ""
         among = f" within {', '.join(within[name])}" if len(kernels) < len(build.kernels) else ""
         yield Paragraph(f"{which}{plural(len(kernels), 'kernel')}{among}. Sizes are in bytes.", lead=name)
-        largest.sort(key=lambda kernel: kernel.name)
-        yield kernel_table([kernel.model_copy(update={"name": short_name(kernel.name)}) for kernel in largest])
+        largest.sort(key=lambda kernel: kernel.title)
+        yield kernel_table([kernel.model_copy(update={"name": short_name(kernel.title)}) for kernel in largest])
 
 
 def unlaunched(collection: Collection) -> Iterator[Block]:

@@ -55,7 +55,7 @@ def _kernels(changes: Sequence[tuple[str, KernelChange]]) -> Iterator[tuple[str,
     for (suite, template, verb), instances in by_template.items():
         groups = [instances] if len(instances) > _INSTANCES_NAMED else [[instance] for instance in instances]
         for group in groups:
-            name = f"{short_name(template)}<…> × {len(group)}" if len(group) > 1 else short_name(group[0].kernel.name)
+            name = f"{short_name(template)}<…> × {len(group)}" if len(group) > 1 else short_name(group[0].kernel.title)
             before, after = [c.before for c in group if c.before], [c.after for c in group if c.after]
             figures = zip(*(_figures(kernels) for kernels in (before, after) if kernels), strict=True)
             yield suite, [name, verb, *(" → ".join(dict.fromkeys(sides)) for sides in figures)]

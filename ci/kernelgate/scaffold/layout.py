@@ -158,6 +158,12 @@ class Layout:
         return sorted({file.parts[0] for file in code} - {"LICENSE", "noxfile.py", "kernelgate.yml"})
 
     @property
+    def python_sources(self) -> list[str]:
+        """Without the tests, unless they are all that there is."""
+        only_tests = [name for name in self.test_folders if re.search("(?i)test", name)]
+        return [name for name in self.top_level if name not in only_tests] or self.top_level
+
+    @property
     def kernels(self) -> list[str]:
         return [name for file in self.gpu_sources for name in kernels_in(self._text(file))]
 

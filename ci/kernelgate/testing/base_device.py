@@ -94,10 +94,11 @@ class BaseDevice(ABC):
             raise GateError("unknown-route", unknown_name("route", name, self._routes))
         with self._counting() as launched:
             yield
-        if message := wrong_route(expected, launched, self._routes):
+        unseen = self._assignment.job.unseen_routes
+        if message := wrong_route(expected, launched, self._routes, unseen):
             raise CheckFailed("wrong-route", message)
         proven = record.current().conduct.routes
-        for name, count in expected.items():
+        for name, count in (pair for pair in expected.items() if pair[0] not in unseen):
             proven[name] = proven.get(name, 0) if count == 0 else count
             if count is not None:
                 record.current().note(Property.ROUTE_LAUNCHES, f"{name}={count}")

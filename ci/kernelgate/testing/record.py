@@ -8,7 +8,7 @@ from typing import Any
 from weakref import ref
 
 from kernelgate.errors import GateError
-from kernelgate.evidence.cases import Property
+from kernelgate.evidence.cases import Launches, Property
 from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.gates.conduct import Conduct
 from kernelgate.harnesses.journal import Timed
@@ -30,6 +30,7 @@ class CaseRecord:
     may_be_empty: bool = False  # it is marked `empty`
     timed: list[Timed] = field(default_factory=list)
     conduct: Conduct = field(default_factory=Conduct)
+    launches: list[Launches] = field(default_factory=list)  # of a project's own test
     doubts: list[Doubt] = field(default_factory=list)
     failures: list[BaseException] = field(default_factory=list)  # all that were raised, caught or not
     _copies: dict[int, tuple[ref[Any], object]] = field(default_factory=dict)
@@ -62,6 +63,13 @@ _running: list[CaseRecord] = []
 def current() -> CaseRecord:
     """Outside a case, a record that nobody reads."""
     return _running[-1] if _running else CaseRecord()
+
+
+def restart(properties: list[tuple[str, object]]) -> None:
+    """For a further try of the running case. `properties` are those that it had before the first."""
+    case = current()
+    case.properties[:] = properties
+    _running[-1] = CaseRecord(case.properties, case.file, case.sources, case.may_be_empty)
 
 
 @contextmanager

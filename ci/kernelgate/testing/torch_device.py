@@ -1,22 +1,16 @@
-"""The `device` fixture of a JIT suite. Its work is any callable, and PyTorch's profiler tells what that launched."""
+"""The `device` fixture of a JIT suite. Its work is any callable, whose launches are watched."""
 
-import ctypes
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-import torch
-from torch.profiler import ProfilerActivity, profile
-
-from kernelgate.binaries.names import kernel_name
-from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Arm
 from kernelgate.evidence.rows import Mode, Row, Turn, Work
 from kernelgate.harnesses.journal import Assignment
 from kernelgate.testing import record
 from kernelgate.testing.base_device import BaseDevice, applied
+from kernelgate.testing.launches import LaunchWatch
 from kernelgate.timing import Pair, Workload, on_gpu, on_host
 from kernelgate.timing.sampling import Policy
 from kernelgate.timing.stopwatch import current_device, host_sample, peak_bytes_of, samples, time_on_gpu
@@ -25,34 +19,15 @@ T = TypeVar("T")
 
 
 class TorchDevice(BaseDevice):
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(self, assignment: Assignment, watch: LaunchWatch) -> None:
         super().__init__(assignment)
-        self._gpu, self._launched = assignment.job.gpu, Counter[str]()
-        self._is_profiling = False
-        if self._gpu and not torch.cuda.is_available():
-            raise MachineFault(f"PyTorch {torch.__version__} cannot use the {self._gpu.name}. Install one that can.")
-        if self._gpu:
-            torch.cuda.set_device(self._gpu.index)
+        self._gpu, self._watch, self._launched = assignment.job.gpu, watch, Counter[str]()
+        watch.select_gpu()
 
     @contextmanager
     def _counting(self) -> Iterator[Counter[str]]:
-        """On the `cpu` arch, operators such as aten::mm stand for kernels."""
-        injected, is_witness = os.environ.get("CUDA_INJECTION64_PATH"), "KERNELGATE_WITNESS" in os.environ
-        if self._is_profiling or (injected and not is_witness):
-            raise GateError("usage", "one profiler can run at a time: route() and arm() cannot be nested, or traced.")
-        launched, activity = Counter[str](), ProfilerActivity.CUDA if self._gpu else ProfilerActivity.CPU
-        self._synchronize()
-        if injected:  # the profiler needs its place, and sees the launches in its stead
-            ctypes.CDLL(injected).kernelgate_stop_watching()
-        self._is_profiling = True
-        try:
-            with profile(activities=[activity], acc_events=True) as profiler:
-                yield launched
-                self._synchronize()
-        finally:
-            self._is_profiling = False
-        events = (event for event in profiler.events() or () if event.device_type.name == activity.name)
-        launched.update(kernel_name(event.name) for event in events if not event.name.startswith(("Memcpy", "Memset")))
+        with self._watch.counting() as launched:
+            yield launched
         self._launched += launched
 
     def _inputs_digest(self) -> str:
@@ -90,12 +65,8 @@ class TorchDevice(BaseDevice):
         return on_gpu(*current_device(), pair, policy) if self._gpu else on_host(pair, policy)
 
     def _conclude(self) -> None:
-        self._synchronize()
+        self._watch.synchronize()
         record.current().conduct.launches.update(self._launched)
 
     def _close(self) -> None:
         """PyTorch frees its own tensors."""
-
-    def _synchronize(self) -> None:
-        if self._gpu:
-            torch.cuda.synchronize()
