@@ -5,6 +5,7 @@ Only this file and `sources.py` can be imported without PyTorch and Triton, whic
     launches.py     notes each launch and each compiled specialization, on a GPU too
     driver.py       takes the place of Triton's GPU driver, and so gets every launch
     evaluator.py    runs a kernel's statements, on the values of builder.py and libdevice.py
+    replay.py       spares a statement the front end after its first run
     memory.py       checks each access against the tensor that its pointer came from
     torch_cuda.py   answers the calls of torch.cuda; tensors.py keeps "cuda" tensors in host memory
 """

@@ -29,7 +29,7 @@ _NARROW = {
 }
 _PLAIN = {"int1": np.bool_, "fp16": np.float16, "fp32": np.float32, "fp64": np.float64}
 _INTEGERS = {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-_NUMPY_TYPES: dict[str, np.dtype[Any]] = {name: np.dtype(kind) for name, kind in (_NARROW | _PLAIN | _INTEGERS).items()}  # type: ignore[operator]
+_NUMPY_TYPES: dict[str, np.dtype[Any]] = {name: np.dtype(kind) for name, kind in (_NARROW | _PLAIN | _INTEGERS).items()}
 _TF32_BITS = np.uint32(0xFFFFE000)
 
 
@@ -41,7 +41,7 @@ def numpy_type(kind: Any) -> np.dtype[Any]:
 def install() -> None:
     """The compiler runs in the same process, and must still get its own types."""
     to_ir = tl.dtype.to_ir
-    tl.dtype.to_ir = lambda kind, builder: kind if isinstance(builder, Builder) else to_ir(kind, builder)
+    tl.dtype.to_ir = lambda kind, builder: to_ir(kind, builder) if isinstance(builder, ir.builder) else kind
     interpreter._get_np_dtype = numpy_type
 
 
@@ -56,7 +56,7 @@ def converted(values: Array, kind: Any) -> Array:
         inside = np.clip(np.nan_to_num(wide.astype(np.float64)), limits.min, np.nextafter(limits.max + 1.0, 0))
         return np.where(wide >= limits.max + 1.0, target.type(limits.max), inside.astype(target))
     if target.itemsize == 1 and target.kind != "b":
-        largest = float(ml_dtypes.finfo(target).max)
+        largest = float(ml_dtypes.finfo(target).max)  # type: ignore[no-untyped-call]
         wide = np.clip(wide, -largest, largest)
     return wide.astype(target)
 
@@ -191,6 +191,27 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
 
     create_scan_ret = create_reduce_ret
 
+    # Reductions and scans are trees, as on a GPU. The combining function gets a whole level of the tree at once.
+
+    def reduce(self, inputs: list[Any], axis: int | None, combine: "_Combine") -> tuple[Any, ...]:
+        level = [value.data.reshape(-1) if axis is None else np.moveaxis(value.data, axis, 0) for value in inputs]
+        while len(level[0]) > 1:
+            level = combine([values[0::2] for values in level], [values[1::2] for values in level])
+        return _like(inputs, [values[0] if values.ndim > 1 else values for values in level])
+
+    def scan(self, inputs: list[Any], axis: int, combine: "_Combine", reverse: bool) -> tuple[Any, ...]:
+        order, distance = slice(None, None, -1 if reverse else 1), 1
+        level = [np.moveaxis(value.data, axis, 0)[order] for value in inputs]
+        while distance < len(level[0]):
+            combined = combine([values[:-distance] for values in level], [values[distance:] for values in level])
+            level = [np.concatenate([old[:distance], new]) for old, new in zip(level, combined, strict=True)]
+            distance *= 2
+        return _like(inputs, [np.moveaxis(values[order], 0, axis) for values in level])
+
+
+def _like(handles: Sequence[Any], arrays: Sequence[Array]) -> tuple[Any, ...]:
+    return tuple(TensorHandle(array, handle.dtype) for handle, array in zip(handles, arrays, strict=True))
+
 
 class NotScalar(Exception):
     """A combining function branches on its arguments, so it must be given one element at a time."""
@@ -209,29 +230,22 @@ _STANDARD_COMBINES = {"_sum_combine": np.add, "_elementwise_max": np.fmax, "_ele
 
 
 class Semantic(TritonSemantic):  # type: ignore[misc]
-    """Reductions and scans are trees, as on a GPU. The combining function gets a whole level of the tree at once."""
+    """The compiler calls a combining function once, to fill a region. We call it for each level of a tree."""
 
     def reduction(self, inputs: Sequence[Any], axis: int | None, fill_region: Any) -> tuple[Any, ...]:
-        level = [v.handle.data.reshape(-1) if axis is None else np.moveaxis(v.handle.data, axis, 0) for v in inputs]
-        combine, shape = self._combining(inputs, fill_region), level[0].shape[1:]
-        while len(level[0]) > 1:
-            level = combine([values[0::2] for values in level], [values[1::2] for values in level])
-        return self._tensors(inputs, [values[0] if shape else values for values in level], shape)
+        handles = self.builder.reduce([value.handle for value in inputs], axis, self._combining(inputs, fill_region))
+        shape = [size for index, size in enumerate(inputs[0].type.shape) if axis not in (index, None)]
+        return tuple(self.wrap_tensor(handle, v.dtype, shape) for handle, v in zip(handles, inputs, strict=True))
 
     def associative_scan(self, inputs: Sequence[Any], axis: int, fill_region: Any, reverse: bool) -> tuple[Any, ...]:
-        order = slice(None, None, -1 if reverse else 1)
-        level = [np.moveaxis(value.handle.data, axis, 0)[order].copy() for value in inputs]
-        combine, distance = self._combining(inputs, fill_region), 1
-        while distance < len(level[0]):
-            combined = combine([values[:-distance] for values in level], [values[distance:] for values in level])
-            level = [np.concatenate([old[:distance], new]) for old, new in zip(level, combined, strict=True)]
-            distance *= 2
-        scanned = [np.moveaxis(values[order], 0, axis) for values in level]
-        return self._tensors(inputs, scanned, scanned[0].shape)
+        combine = self._combining(inputs, fill_region)
+        handles = self.builder.scan([value.handle for value in inputs], axis, combine, reverse)
+        return tuple(tl.tensor(handle, value.type) for handle, value in zip(handles, inputs, strict=True))
 
-    def _tensors(self, inputs: Sequence[Any], arrays: Sequence[Array], shape: Sequence[int]) -> tuple[Any, ...]:
-        handles = [TensorHandle(array, value.dtype) for value, array in zip(inputs, arrays, strict=True)]
-        return tuple(self.wrap_tensor(handle, handle.dtype, list(shape)) for handle in handles)
+    def _without_hint(self, value: Any, hint: Any) -> Any:
+        return value
+
+    multiple_of = max_contiguous = max_constancy = _without_hint
 
     def _combining(self, inputs: Sequence[Any], fill_region: Any) -> _Combine:
         function = fill_region.__closure__[fill_region.__code__.co_freevars.index("combine_fn")].cell_contents

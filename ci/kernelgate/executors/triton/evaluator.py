@@ -5,10 +5,11 @@ control flow is replaced: a branch or a loop is taken, where the front end would
 """
 
 import ast
+import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial, reduce
 from itertools import product
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,15 +20,18 @@ import triton.language as tl
 from triton._C.libtriton import ir
 from triton.compiler.code_generator import CodeGenerator
 from triton.compiler.compiler import make_backend
+from triton.compiler.errors import CompilationError
 from triton.runtime.interpreter import TensorHandle
 
 from kernelgate.errors import GateError
 from kernelgate.executors.triton import current
-from kernelgate.executors.triton.builder import Builder, NotScalar, Semantic, converted
+from kernelgate.executors.triton.builder import Builder, NotScalar, Semantic, converted, numpy_type
 from kernelgate.executors.triton.memory import Memory
+from kernelgate.executors.triton.replay import Recording, RecordingBuilder, handles_of, type_key, with_handles
 
 _TRITON = str(Path(triton.__file__).parent)
 _PROGRAMS_TO_JUDGE_BY = 8  # then a launch is given up if, at this rate, it would take twice the steps that are left
+_CONTROL_FLOW = ast.If, ast.For, ast.While, ast.Return, ast.With
 _RETURNS_CONSTANTS = hasattr(CodeGenerator, "decide_return_type")  # older versions turn them into tensors
 
 
@@ -40,7 +44,9 @@ class Kernel:
         self.builder = Builder()
         self.builder.options, self.builder.module_map = self.options, self._backend.get_module_map()
         self.builder.codegen_fns = self._backend.get_codegen_implementation(self.options)
-        self.semantic = Semantic(self.builder)
+        self.recorder = RecordingBuilder(self.builder, self.line)
+        self.semantic = Semantic(self.recorder)
+        self._failed_line = ""
         self._functions: dict[int, _Function] = {}
         self.calls: list[_Function] = []  # outermost first
 
@@ -48,7 +54,7 @@ class Kernel:
         function, run = self._source.fn, current()
         if function.is_gluon():
             run.give_up(f"{function.__name__} is a Gluon kernel, which Triton cannot interpret")
-        self.builder.memory, self.calls = Memory(), []
+        self.builder.memory, self._failed_line, self.recorder.recording = Memory(), "", None
         values = [
             self._argument(name, self._source.signature[name], arguments[index])
             for index, name in enumerate(function.arg_names)
@@ -68,10 +74,10 @@ class Kernel:
         try:
             self.function(self._source.fn).call(values)
         except GateError as error:
-            current().fail(error.code, f"{self._line()}: {error} ({name}, program {self.builder.grid_idx}).")
+            current().fail(error.code, f"{self._failed_line}: {error} ({name}, program {self.builder.grid_idx}).")
         except Exception as error:  # it has compiled, so the interpreter is what fails
             cause = str(error) if isinstance(error, NotImplementedError) else f"{type(error).__name__}: {error}"
-            current().give_up(f"Triton's interpreter cannot run {self._line()}: {cause.splitlines()[0]}")
+            current().give_up(f"Triton's interpreter cannot run {self._failed_line}: {cause.splitlines()[0]}")
 
     def run_out_of_steps(self) -> NoReturn:
         limits = current().limits
@@ -82,10 +88,13 @@ class Kernel:
             self._functions[id(jit_function)] = _Function(self, jit_function)
         return self._functions[id(jit_function)]
 
-    def _line(self) -> str:
+    def note_failure(self, error: Exception, line: str) -> None:
+        self._failed_line = self._failed_line or ("" if isinstance(error, NotScalar) else line)
+
+    def line(self) -> str:
         """The innermost line that is not Triton's own."""
         own = [call for call in self.calls if not call.file_name.startswith(_TRITON)] or self.calls
-        return f"{Path(own[-1].file_name).name}:{own[-1].begin_line + own[-1].line}" if own else "its start"
+        return f"{Path(own[-1].file_name).name}:{own[-1].begin_line + own[-1].line}"
 
     def _argument(self, name: str, kind: Any, value: Any) -> Any:
         """`kind` is Triton's name of the type that it compiled for."""
@@ -125,14 +134,10 @@ class _Return(BaseException):
 
 
 @cache
-def _hidden_parameters(function: Callable[..., Any]) -> tuple[str, ...]:
-    return tuple(name for name in ("_semantic", "_generator") if name in inspect.signature(function).parameters)
-
-
-@cache
-def _context() -> Any:
-    ir.load_dialects(context := ir.context())
-    return context
+def _names_in(node: ast.AST) -> tuple[list[str], list[str]]:
+    """All of them, and those that it assigns to."""
+    names = [name for name in ast.walk(node) if isinstance(name, ast.Name)]
+    return sorted({name.id for name in names}), sorted({name.id for name in names if isinstance(name.ctx, ast.Store)})
 
 
 class _Function(CodeGenerator):  # type: ignore[misc]
@@ -142,7 +147,7 @@ class _Function(CodeGenerator):  # type: ignore[misc]
         lines, first_line = inspect.getsourcelines(function.fn)
         decorators = next(index for index, line in enumerate(lines) if line.lstrip().startswith("def "))
         super().__init__(
-            _context(),
+            ir.context(),
             None,
             function.get_capture_scope(),
             function.__name__,
@@ -154,8 +159,9 @@ class _Function(CodeGenerator):  # type: ignore[misc]
             file_name=function.fn.__code__.co_filename,
             begin_line=first_line + decorators,
         )
-        self._kernel, self.builder, self.semantic = kernel, kernel.builder, kernel.semantic
-        self._hidden = {"_semantic": self.semantic, "_generator": self}
+        self._kernel, self.builder, self.semantic = kernel, kernel.recorder, kernel.semantic
+        self.module = self.context = None  # or the bindings report them as leaked at the exit
+        self._recordings: dict[object, Recording | None] = {}  # None: it branches or loops on a value
         self._globals = self.builtin_namespace | self.gscope
         self.dereference_name = lambda name: self.lscope[name] if name in self.lscope else self._globals[name]
         # The compiler has checked and printed these already.
@@ -165,16 +171,17 @@ class _Function(CodeGenerator):  # type: ignore[misc]
 
     def call(self, values: Sequence[Any]) -> Any:
         outer, self.lscope = self.lscope, dict(zip(self.jit_fn.arg_names, values, strict=True))
-        self._kernel.calls.append(self)  # and an error leaves it there
+        self._kernel.calls.append(self)
         try:
             self.visit_compound_statement(self._body)
-            result = None
         except _Return as returned:
-            result = returned.value
+            return returned.value
+        except Exception as error:
+            self._kernel.note_failure(error, self._kernel.line())
+            raise
         finally:
             self.lscope = outer
-        self._kernel.calls.pop()
-        return result
+            self._kernel.calls.pop()
 
     def call_JitFunction(self, function: Any, args: Any, kwargs: Any, caller_context: Any = None) -> Any:
         bound = function.signature.bind(*args, **kwargs)
@@ -182,14 +189,11 @@ class _Function(CodeGenerator):  # type: ignore[misc]
         return self._kernel.function(function).call([_as_triton_value(value) for value in bound.arguments.values()])
 
     def call_Function(self, node: Any, function: Any, args: Any, kwargs: Any) -> Any:
-        """As the front end does, but each signature is read only once."""
-        is_method = inspect.ismethod(function) and isinstance(function.__self__, tl.core.base_value)
-        if not (is_method or (inspect.isfunction(function) and tl.core.is_builtin(function))):
-            return super().call_Function(node, function, args, kwargs)
         self.line = getattr(node, "lineno", self.line)
-        hidden = _hidden_parameters(function.__func__ if is_method else function)
-        result = function(*args, **{name: self._hidden[name] for name in hidden}, **kwargs)
-        return tl.tuple(result) if isinstance(result, tuple) else result
+        try:
+            return super().call_Function(node, function, args, kwargs)
+        except CompilationError as error:
+            raise error.__cause__ or error from None
 
     def visit(self, node: ast.AST | None) -> Any:
         return node and getattr(self, f"visit_{type(node).__name__}")(node)
@@ -201,14 +205,64 @@ class _Function(CodeGenerator):  # type: ignore[misc]
             run.steps += 1
             if run.limits and run.steps > run.limits.steps:
                 self._kernel.run_out_of_steps()
-            self.visit(statement)
+            if isinstance(statement, _CONTROL_FLOW):
+                self.visit(statement)
+            else:
+                self._evaluate(statement)
 
-    def visit_AugAssign(self, node: Any) -> None:
-        value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
-        self.visit_Assign(ast.Assign([node.target], value, lineno=node.lineno))
+    def _evaluate(self, node: ast.AST, compute: Callable[[], Any] | None = None) -> Any:
+        """Visit the node or call `compute`, or else replay what that did for variables of the same types."""
+        recorder, run, compute = self._kernel.recorder, current(), compute or partial(self.visit, node)
+        if recorder.recording:  # of a statement that calls this function
+            return compute()
+        names, assigned = _names_in(node)
+        inputs = [self.lscope.get(name) for name in names]
+        key = node, *map(type_key, inputs)
+        if key not in self._recordings:
+            # Each input gets a handle of its own, since two that are the same now need not be next time.
+            copies = [copy.copy(handle) for handle in handles_of(inputs)]
+            renewed = zip(names, with_handles(inputs, copies), strict=True)
+            self.lscope.update((name, value) for name, value in renewed if name in self.lscope)
+            recording, steps = Recording(copies), run.steps
+            self._recordings[key], recorder.recording = None, recording
+            try:
+                value = compute()
+            except BaseException:
+                del self._recordings[key]
+                raise
+            if recorder.recording is recording:
+                recording.finish([value, *map(self.lscope.get, assigned)])
+                self._recordings[key], recording.steps, recorder.recording = recording, run.steps - steps, None
+            return value
+        if not (recording := self._recordings[key]):
+            return compute()
+        try:
+            value, *values = recording.replay(handles_of(inputs))
+        except Exception as error:
+            self._kernel.note_failure(error, recording.line)
+            raise
+        self.lscope.update(zip(assigned, values, strict=True))
+        run.steps += recording.steps
+        return value
+
+    def _is_true(self, condition: Any) -> bool:
+        return bool(self._value_of(condition) if isinstance(condition, tl.tensor) else condition)
+
+    def _value_of(self, scalar: Any) -> Any:
+        self._kernel.recorder.recording = None  # what follows depends on it
+        if scalar.handle.data.size > 1:
+            raise NotScalar
+        return scalar.handle.data.item()
+
+    def _test(self, node: ast.If | ast.While) -> bool:
+        def condition() -> Any:
+            value = self.visit(node.test)
+            return value.condition if isinstance(value, tl.condition) else value
+
+        return self._is_true(self._evaluate(node.test, condition))
 
     def visit_Return(self, node: ast.Return) -> NoReturn:
-        value = self.visit(node.value)
+        value = node.value and self._evaluate(node.value)
         raise _Return(value if value is None or _RETURNS_CONSTANTS else self._as_tensors(value))
 
     def _as_tensors(self, value: Any) -> Any:
@@ -218,36 +272,38 @@ class _Function(CodeGenerator):  # type: ignore[misc]
         return self.semantic.to_tensor(value) if isinstance(value, tl.constexpr | int | float) else value
 
     def visit_If(self, node: ast.If) -> None:
-        self.visit_compound_statement(node.body if _is_true(self.visit(node.test)) else node.orelse)
+        self.visit_compound_statement(node.body if self._test(node) else node.orelse)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         condition = self.visit(node.test)
-        value = self.visit(node.body if _is_true(condition) else node.orelse)
+        value = self.visit(node.body if self._is_true(condition) else node.orelse)
         return self.semantic.to_tensor(value) if isinstance(condition, tl.tensor) else value
 
     def visit_While(self, node: ast.While) -> None:
-        for _ in self._in_loop_scope(iter(lambda: _is_true(self.visit(node.test)), False)):
+        for _ in self._in_loop_scope(iter(partial(self._test, node), False)):
             self.visit_compound_statement(node.body)
 
     def visit_For(self, node: Any) -> None:
-        kind, arguments = self.visit(node.iter.func), [self.visit(argument) for argument in node.iter.args]
-        loop = (tl.range if kind is range else kind)(*arguments, **dict(map(self.visit, node.iter.keywords)))
-        bounds = loop.start, loop.end, loop.step
-        if kind is tl.static_range:
-            indices: Iterable[Any] = (tl.constexpr(index) for index in range(*(bound.value for bound in bounds)))
+        bounds = self._evaluate(node.iter, partial(self._bounds, node.iter)).values
+        if isinstance(bounds[0], tl.constexpr):
+            indices: Iterable[Any] = map(tl.constexpr, range(*(bound.value for bound in bounds)))
         else:
-            indices = self._in_loop_scope(self._indices(bounds))
+            kind, numbers = bounds[0].dtype, range(*map(self._value_of, bounds))
+            handles = (TensorHandle(np.array([number], numpy_type(kind)), kind) for number in numbers)
+            indices = self._in_loop_scope(with_handles(bounds[:1], [handle])[0] for handle in handles)
         for index in indices:
             self.lscope[node.target.id] = index
             self.visit_compound_statement(node.body)
 
-    def _indices(self, bounds: Sequence[Any]) -> Iterator[Any]:
-        start, end, step = map(self.semantic.to_tensor, bounds)
-        kind = self.semantic.integer_promote_impl(
-            self.semantic.integer_promote_impl(start.dtype, end.dtype), step.dtype
-        )
-        for index in range(*(bound.handle.data.item() for bound in (start, end, step))):
-            yield tl.tensor(TensorHandle(converted(np.array([index]), kind), kind), kind)
+    def _bounds(self, call: ast.Call) -> Any:
+        """The start, end and step: constants for a static range, and otherwise tensors of the index's type."""
+        kind, arguments = self.visit(call.func), [self.visit(argument) for argument in call.args]
+        loop = (tl.range if kind is range else kind)(*arguments, **dict(map(self.visit, call.keywords)))
+        if kind is tl.static_range:
+            return tl.tuple([loop.start, loop.end, loop.step])
+        bounds = [self.semantic.to_tensor(bound) for bound in (loop.start, loop.end, loop.step)]
+        index_type = reduce(self.semantic.integer_promote_impl, (bound.dtype for bound in bounds))
+        return tl.tuple([self.semantic.cast(bound, index_type) for bound in bounds])
 
     def _in_loop_scope(self, turns: Iterable[Any]) -> Iterator[Any]:
         """What a loop's body defines is gone at the end of each turn."""
@@ -255,12 +311,3 @@ class _Function(CodeGenerator):  # type: ignore[misc]
         for turn in turns:
             yield turn
             self.lscope = {name: value for name, value in self.lscope.items() if name in outer}
-
-
-def _is_true(condition: Any) -> bool:
-    condition = condition.condition if isinstance(condition, tl.condition) else condition
-    if not isinstance(condition, tl.tensor):
-        return bool(condition)
-    if condition.handle.data.size > 1:
-        raise NotScalar
-    return bool(condition.handle.data.item())

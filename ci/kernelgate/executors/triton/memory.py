@@ -42,7 +42,7 @@ class Memory:
 
     def checked(self, pointers: Addresses, mask: NDArray[np.bool_], item_bytes: int, access: str) -> Addresses:
         """The real addresses. Raises GateError unless each one that the mask selects is in bounds and aligned."""
-        remaining = pointers[mask]
+        remaining = pointers.reshape(-1) if mask.all() else pointers[mask]
         if remaining.size and int(np.bitwise_or.reduce(remaining)) % item_bytes:
             raise GateError("misaligned", f"{access} of {item_bytes} bytes is misaligned")
         while remaining.size:  # once, unless the lanes point into several tensors
@@ -53,7 +53,8 @@ class Memory:
             if not 0 <= (offset := lowest - region.start) <= region.size - item_bytes:
                 where = f"byte {offset:,} of {region.name}, which has {region.size:,} bytes"
                 raise GateError("out-of-bounds", f"{access} is out of bounds: it reaches {where}")
-            remaining = remaining[remaining > region.start + region.size - item_bytes]
+            last = region.start + region.size - item_bytes
+            remaining = remaining[remaining > last] if int(remaining.max()) > last else remaining[:0]
         return untagged(pointers)
 
     def _region_of(self, pointer: int) -> _Region | None:

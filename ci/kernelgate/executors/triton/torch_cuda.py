@@ -85,7 +85,7 @@ def install(arch: Arch) -> None:
         "mem_get_info": (_MEMORY_BYTES, _MEMORY_BYTES),
         "stream": nullcontext(),
     }
-    replacements = {
+    replacements: dict[str, Any] = {
         **{name: _constant(answer) for name, answer in answers.items()},
         **dict.fromkeys(_MEASURE_MEMORY.split(), _not_measured("it measures the GPU's memory")),
         **dict.fromkeys(

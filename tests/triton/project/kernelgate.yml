@@ -1,0 +1,14 @@
+archs: {gfx942: , sm_90: }
+suites:
+  language:
+    kind: jit
+    path: .
+    archs: [gfx942, sm_90]
+    build: {sources: [test_language.py], packages: [torch, triton], must_launch: ["*"]}
+    correctness: {pytest: [test_language.py]}
+  faults:
+    kind: jit
+    path: .
+    archs: [gfx942, sm_90]
+    build: {sources: [test_faults.py], packages: [torch, triton]}
+    correctness: {pytest: [test_faults.py], interpreter: {steps: 2000}}
