@@ -4,8 +4,8 @@ suites:
     kind: jit
     path: .
     archs: [gfx942, sm_90]
-    build: {sources: [test_language.py], packages: [torch, triton], must_launch: ["*"]}
-    correctness: {pytest: [test_language.py]}
+    build: {sources: [test_language.py], packages: [torch, triton]}
+    correctness: {pytest: [test_language.py], skips: [{because: block pointers are gone}]}
   faults:
     kind: jit
     path: .

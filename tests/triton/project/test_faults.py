@@ -78,12 +78,13 @@ def test_the_last_configuration_is_wrong():
 
 @triton.jit
 def hungry_kernel(a, out):
-    at = tl.arange(0, 16)[:, None] * 4096 + tl.arange(0, 4096)[None, :]
-    tl.store(out + at, tl.gather(tl.load(a + at), (at * 7) % 4096, 1))
+    tile = tl.load(a + tl.arange(0, 16)[:, None] * 2048 + tl.arange(0, 2048)[None, :])
+    other = tl.load(a + tl.arange(0, 2048)[:, None] * 16 + tl.arange(0, 16)[None, :])
+    tl.store(out, tl.sum(tl.dot(tile, other, input_precision="tf32")))
 
 
 def test_too_much_shared_memory():
-    hungry_kernel[(1,)](ones(65536), ones(65536), num_warps=16)
+    hungry_kernel[(1,)](ones(32768), ones(1), num_warps=8)
 
 
 @triton.jit
@@ -98,6 +99,10 @@ def test_too_many_steps():
 
 def test_too_many_programs():
     endless_kernel[(1 << 30,)](ones(1) - 1)
+
+
+def test_too_high_a_grid():
+    endless_kernel[(1, 1 << 16)](ones(1) - 1)
 
 
 def test_too_large_a_tensor():

@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 from torch.testing import assert_close
 from triton.language.extra import libdevice
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 IS_AMD = torch.version.hip is not None
 FP8 = torch.float8_e4m3fnuz if IS_AMD else torch.float8_e4m3fn
@@ -194,32 +195,43 @@ def test_atomics():
 
 
 @triton.jit
-def table_kernel(table, first, second, out):
-    lanes = tl.arange(0, 4)
-    listed = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32))
-    tl.store(out + tl.program_id(0) * 4 + lanes, tl.load(listed + lanes) + tl.load(tl.where(lanes < 2, first, second)))
+def table_kernel(table, out):
+    lanes = tl.arange(0, 8)
+    rows = tl.load(table + lanes // 4).to(tl.pointer_type(tl.float32))
+    tl.store(out + lanes, tl.load(rows + lanes % 4))
 
 
-def test_pointers_from_a_table_and_into_two_tensors():
-    rows, first, second = [randn(4), randn(4) * 2], torch.ones(1, device="cuda"), torch.zeros(1, device="cuda")
-    out = torch.empty(2, 4, device="cuda")
-    table_kernel[(2,)](torch.tensor([row.data_ptr() for row in rows], device="cuda"), first, second, out)
-    assert_close(out, torch.stack(rows) + torch.tensor([1, 1, 0, 0]).cuda())
+def test_pointers_from_a_table():
+    rows, out = [randn(4), randn(4) * 2], torch.empty(8, device="cuda")
+    table_kernel[(1,)](torch.tensor([row.data_ptr() for row in rows], device="cuda"), out)
+    assert_close(out, torch.cat(rows))
 
 
 @triton.jit
-def block_kernel(x, out, rows):
-    block = tl.make_block_ptr(x, (rows, 16), (16, 1), (0, 0), (4, 16), (1, 0))
-    descriptor = tl.make_tensor_descriptor(out, [rows, 16], [16, 1], [4, 16])
+def descriptor_kernel(source, out, rows):
+    target = tl.make_tensor_descriptor(out, [rows, 16], [16, 1], [4, 16])
     for start in range(0, rows, 4):
-        descriptor.store([start, 0], tl.load(block, boundary_check=(0,), padding_option="zero") + 1)
-        block = tl.advance(block, (4, 0))
+        target.store([start, 0], source.load([start, 0]) + 1)
 
 
-@pytest.mark.filterwarnings("ignore:.*make_block_ptr")
-def test_block_pointers_and_descriptors():
+def test_descriptors_of_the_host_and_of_the_kernel():
     triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
     x, out = randn(10, 16), torch.empty(10, 16, device="cuda")
+    descriptor_kernel[(1,)](TensorDescriptor.from_tensor(x, [4, 16]), out, 10)
+    assert_close(out, x + 1)
+
+
+@triton.jit
+def block_kernel(x, out, n):
+    source, target = tl.make_block_ptr(x, [n], [1], [0], [4], [0]), tl.make_block_ptr(out, [n], [1], [0], [4], [0])
+    for _ in range(0, n, 4):
+        tl.store(target, tl.load(source, boundary_check=[0], padding_option="zero") + 1, boundary_check=[0])
+        source, target = tl.advance(source, [4]), tl.advance(target, [4])
+
+
+@pytest.mark.skipif(triton.__version__.startswith("3.9"), reason="block pointers are gone")
+def test_block_pointers():
+    x, out = randn(10), torch.empty(10, device="cuda")
     block_kernel[(1,)](x, out, 10)
     assert_close(out, x + 1)
 

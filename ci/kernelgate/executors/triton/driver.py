@@ -15,7 +15,7 @@ from kernelgate.config.archs import Arch, Vendor
 from kernelgate.executors.triton import builder, current, tensors, torch_cuda
 from kernelgate.executors.triton.evaluator import Kernel
 
-_MOST_THREADS = 1024
+_MOST_THREADS, _MOST_IN_Y_AND_Z = 1024, 65535
 
 
 def install(arch: Arch) -> None:
@@ -36,6 +36,8 @@ class _Launcher:
         arguments = rest[5:]  # after the function, two kinds of metadata and two hooks
         if scratch_bytes := getattr(self._metadata, "global_scratch_size", 0):  # fails if no allocator was set
             _allocation._allocator.get()(scratch_bytes, self._metadata.global_scratch_align, stream)
+        if self._metadata.target.backend == "cuda" and max(y, z) > _MOST_IN_Y_AND_Z:
+            current().fail("launch", f"the grid is {x, y, z}, and CUDA allows {_MOST_IN_Y_AND_Z:,} in y and z.")
         tracer = sys.gettrace()
         sys.settrace(None)  # it would double the time, and sees nothing of a kernel
         try:

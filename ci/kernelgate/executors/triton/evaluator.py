@@ -10,7 +10,6 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial, reduce
-from itertools import product
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -62,8 +61,9 @@ class Kernel:
         self.builder.set_grid_dim(*grid)
         first_step = run.steps
         with np.errstate(all="ignore"):
-            for done, (z, y, x) in enumerate(product(*map(range, reversed(grid))), 1):
-                self.builder.set_grid_idx(x, y, z)
+            places = ((x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0]))
+            for done, place in enumerate(places, 1):
+                self.builder.set_grid_idx(*place)
                 self._run_program(values)
                 projected = (run.steps - first_step) * math.prod(grid) / done
                 if done >= _PROGRAMS_TO_JUDGE_BY and run.limits and projected > 2 * (run.limits.steps - first_step):

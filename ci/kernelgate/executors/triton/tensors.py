@@ -110,6 +110,13 @@ def _to(tensor: Any, *arguments: Any, copy: bool = False, **named: Any) -> Any:
     return _moved(tensor, place, dtype=dtype, copy=copy, memory_format=layout or torch.preserve_format)
 
 
+def _grad(tensor: Any) -> Any:
+    """A gradient is where its tensor is, although no copy may have brought it there."""
+    for gradient in _tensors_in(tensor.grad):
+        setattr(gradient.untyped_storage(), _MARK, _place(tensor))
+    return tensor.grad
+
+
 def _data_ptr(tensor: Any) -> Any:
     if _is_on_gpu(tensor):
         memory.exposed[id(tensor.untyped_storage())] = tensor.untyped_storage()
@@ -129,6 +136,7 @@ _OWN: dict[str, Callable[..., Any]] = {
     "is_cpu": lambda tensor: not _is_on_gpu(tensor),
     "get_device": lambda tensor: 0 if _is_on_gpu(tensor) else -1,
     "record_stream": lambda tensor, stream: None,
+    "grad": _grad,
     "data_ptr": _data_ptr,
 }
 
