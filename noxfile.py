@@ -48,9 +48,10 @@ def faults(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def scenarios(session: nox.Session) -> None:
-    """The tutorial outside the checkout, and the real PyTorch and llama.cpp. Needs llama-server on PATH."""
+    """The tutorial outside the checkout, and the real PyTorch, Triton and llama.cpp. Needs llama-server on PATH."""
     install(session, "scenarios")
-    session.run("python", "-m", "pytest", "-n", "auto", "--dist", "worksteal", "tests/scenarios", *session.posargs)
+    folders = ["tests/scenarios", "tests/triton"]
+    session.run("python", "-m", "pytest", "-n", "auto", "--dist", "worksteal", *folders, *session.posargs)
 
 
 @nox.session(default=False)

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 from tests.projects import REPOSITORY, Folder, Wrapped
 
-collect_ignore = ["tiny"]
+collect_ignore = ["tiny", "triton/project"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

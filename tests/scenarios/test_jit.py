@@ -92,5 +92,5 @@ def test_tensors_callables_and_peers_go_through_every_stage(project):
 
 
 def test_a_silent_fallback_is_red(project):
-    project.edit("sums.py", 'get("FAST")', 'get("FASTER")')
+    project.edit("sums.py", 'get("FAST") else x.sum', 'get("FASTER") else x.sum')
     assert project.run("cpu").codes == ["wrong-route"] * 2
