@@ -81,14 +81,14 @@ def on_the_host(x): both[(1,)](x)
     (file := tmp_path / "ops.py").write_text(source)
     assert kernel_names([file]) == ("both", "outer")
     file.write_text(source + "def (")
-    with pytest.raises(GateError, match="ops.py is not valid Python"):
+    with pytest.raises(GateError, match=r"ops\.py is not valid Python"):
         kernel_names([file])
 
 
 @pytest.mark.parametrize("version", ["3.5.1", "3.10.0", "4.6.0"])
 def test_an_untested_triton_is_refused(version):
     require_supported("3.6.0+git1234")
-    with pytest.raises(MachineFault, match="works with 3.6 to 3.9"):
+    with pytest.raises(MachineFault, match=r"works with 3\.6 to 3\.9"):
         require_supported(version)
 
 

@@ -108,6 +108,7 @@ def install(arch: Arch) -> None:
     cuda, hip = torch.version.cuda or "12.8", torch.version.hip or "7.0.0"
     torch.version.cuda, torch.version.hip = (None, hip) if is_amd else (cuda, None)
     torch.compile = _compile
+    torch.multiprocessing.spawn = _not_measured("it starts processes, which would have no GPU")
     _refuse_autocast()
 
 
