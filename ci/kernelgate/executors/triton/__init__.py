@@ -44,6 +44,7 @@ class CaseRun:
     limits: InterpreterLimits | None = None  # None: no case is running
     configuration: int = 0  # which of an autotuner's configurations to use
     configurations: int = 1  # the most that an autotuner has offered
+    only_compiles: bool = False  # a launch then runs nothing
     steps: int = 0
     finding: GateError | None = None
     unmeasured: str | None = None

@@ -33,6 +33,8 @@ class _Launcher:
         self._kernel, self._metadata = Kernel(source, metadata), metadata
 
     def __call__(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
+        if current().only_compiles:
+            return
         arguments = rest[5:]  # after the function, two kinds of metadata and two hooks
         if scratch_bytes := getattr(self._metadata, "global_scratch_size", 0):  # fails if no allocator was set
             _allocation._allocator.get()(scratch_bytes, self._metadata.global_scratch_align, stream)
@@ -100,8 +102,16 @@ class _Driver:
 
 
 def _launch_once(launch: Callable[[], object], **options: Any) -> list[float]:
-    """On a GPU, tuning launches the kernel too. That shows if it adds to its output and nothing resets that."""
-    launch()
+    """On a GPU, tuning launches the kernel too. That shows if it adds to its output and nothing resets that.
+
+    Once is enough for that. A further configuration is only compiled, to see whether it fits.
+    """
+    run = current()
+    run.only_compiles = run.configuration > 0
+    try:
+        launch()
+    finally:
+        run.only_compiles = False
     return [0.0, 0.0, 0.0]
 
 
