@@ -5,6 +5,7 @@ import torch
 import triton
 import triton.language as tl
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 from triton.language.extra import libdevice
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -258,7 +259,8 @@ def test_tensors_know_their_place():
     host, layer = torch.ones(2), torch.nn.Linear(2, 2).to("cuda")
     moved = host.cuda().add_(1)
     assert (host.device.type, moved.device, host.sum().item()) == ("cpu", torch.device("cuda:0"), 2)
-    assert layer(moved).is_cuda
+    checkpoint(layer, moved, use_reentrant=False).sum().backward()
+    assert layer.weight.grad.is_cuda
     assert moved.cpu().numpy().tolist() == [2, 2]
     assert torch.randn(2, generator=torch.Generator("cuda"), device=moved.device).is_cuda
     with torch.device("cuda"), torch.cuda.device(moved.device), torch.cuda.stream(torch.cuda.Stream()):

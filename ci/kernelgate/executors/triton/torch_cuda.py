@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
+from torch.utils import checkpoint
 
 from kernelgate.config.archs import Arch, Vendor
 from kernelgate.executors.triton import current
@@ -110,6 +111,8 @@ def install(arch: Arch) -> None:
     torch.compile = _compile
     torch.multiprocessing.spawn = _not_measured("it starts processes, which would have no GPU")
     _refuse_autocast()
+    # It compares devices too, and reads one of them where our tensors do not say that they are on the GPU.
+    checkpoint._allowed_determinism_checks_to_fns["default"] = lambda tensor: (tensor.shape, tensor.dtype)
 
 
 def _compile(model: Any = None, *, disable: bool = False, **options: Any) -> Any:
