@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from kernelgate.config.schema import GPU_EVENTS
+from kernelgate.config.github import GPU_EVENTS
 from kernelgate.errors import UsageError
 from kernelgate.github.audit.dry_run import NO_RUNNER, UNRESOLVED, DryRun, JobStart, Placement, Trust
 from kernelgate.github.audit.expressions import Possible

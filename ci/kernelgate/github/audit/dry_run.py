@@ -9,7 +9,7 @@ from operator import attrgetter
 from pathlib import PurePosixPath
 from typing import Any
 
-from kernelgate.config.schema import is_hosted
+from kernelgate.config.github import is_hosted
 from kernelgate.config.section import matches
 from kernelgate.github.audit.expressions import (
     Context,

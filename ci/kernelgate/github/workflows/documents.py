@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from kernelgate.config.github import GitHub
 from kernelgate.config.project import FILE_NAME
-from kernelgate.config.schema import GitHub
 from kernelgate.evidence.cell import Stage
 from kernelgate.github.workflows import work
 from kernelgate.github.workflows.site import Site

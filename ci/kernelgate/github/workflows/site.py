@@ -6,8 +6,8 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernelgate.config.github import GitHub
 from kernelgate.config.project import Project
-from kernelgate.config.schema import GitHub
 from kernelgate.errors import UsageError
 from kernelgate.git import git
 

@@ -11,8 +11,9 @@ from enum import StrEnum
 from itertools import groupby
 
 from kernelgate.config.archs import EXTRAS, Arch, Vendor
+from kernelgate.config.github import is_hosted
 from kernelgate.config.project import Project
-from kernelgate.config.schema import SuiteEntry, is_hosted
+from kernelgate.config.schema import SuiteEntry
 from kernelgate.errors import UsageError, unknown_name
 from kernelgate.evidence.cell import Level, Stage
 from kernelgate.evidence.manifest import Plan

@@ -1,0 +1,73 @@
+"""The `github` section of kernelgate.yml. docs/github.md describes each key."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+from pydantic_core import PydanticCustomError
+
+from kernelgate.config.section import Section, Text, wrong_name
+
+GPU_EVENTS = ("push", "workflow_dispatch")  # only someone with write access can cause these
+
+_HOSTED = re.compile(
+    r"ubuntu-(latest|slim|\d\d\.04(-arm)?)"
+    r"|windows-(latest|(20\d\d|11-arm)(-vs20\d\d)?)"
+    r"|macos-(latest|\d\d(\.\d+)?)(-(intel|large|xlarge|xl))?",
+    re.IGNORECASE,
+)
+
+
+def is_hosted(label: str) -> bool:
+    """Whether `label` is one of GitHub's own. The owner names a larger runner, so it looks like any other."""
+    return bool(_HOSTED.fullmatch(label))
+
+
+def _refuse(text: str) -> PydanticCustomError:
+    return PydanticCustomError("github", "{text}", {"text": text})
+
+
+def _branch(name: str) -> str:
+    if name.startswith("refs/") or not re.fullmatch(r"[^\s~^:]+", name):
+        raise _refuse('expected the name of a branch, such as "main" or "ci/**"')
+    return name
+
+
+def _some_branch(names: list[str]) -> list[str]:
+    if all(name.startswith("!") for name in names):
+        raise _refuse("this list is empty or only excludes. Expected a branch that may use a GPU")
+    return names
+
+
+def _gpu_event(name: str) -> str:
+    if name.startswith("pull_request") or name in ("issue_comment", "workflow_run"):
+        raise _refuse(
+            "a fork could then start jobs on your own runners. To test a fork's commit, review it and push it to one "
+            'of "branches". Expected push or workflow_dispatch'
+        )
+    if name not in GPU_EVENTS:
+        raise wrong_name("event", name, GPU_EVENTS, key="")
+    return name
+
+
+def _hosted_linux(label: str) -> str:
+    if not (is_hosted(label) and label.startswith("ubuntu-")):
+        raise _refuse("pull requests from forks run here, so expected one of GitHub's own labels, such as ubuntu-24.04")
+    return label
+
+
+def _source(place: str) -> str:
+    if not re.fullmatch(r"(git\+\w+|https|file)://\S+|\.\.?(/.*)?|[^:@\s]+\.whl", place):
+        raise _refuse('expected a git+https:// URL, the URL or path of a wheel, or a folder that starts with "."')
+    return place
+
+
+class GitHub(Section):
+    # A push to one of these may use a GPU.
+    branches: Annotated[list[Annotated[str, AfterValidator(_branch)]], AfterValidator(_some_branch)] = ["main"]
+    gpu_events: Annotated[list[Annotated[str, AfterValidator(_gpu_event)]], Field(min_length=1)] = list(GPU_EVENTS)
+    runner: Annotated[str, AfterValidator(_hosted_linux)] = "ubuntu-24.04"
+    source: Annotated[str, AfterValidator(_source)] | None = None  # of kernelgate itself
+    requirements: list[Text] = []
+    submodules: bool = False
+    tests: Text | None = None
