@@ -67,6 +67,8 @@ def _overlay(place: Place, overlay: object, archs: Sequence[str]) -> Mistakes:
         yield place, "a variant's name has letters, digits, - and _ only."
     if isinstance(overlay, dict):
         yield from (((*place, key), "it cannot differ by arch or variant.") for key in FIXED_KEYS if key in overlay)
+        if "builder" in overlay and "variants" in place[2::2]:
+            yield (*place, "builder"), "it cannot differ by variant, because one job builds all variants of an arch."
         stages = overlay.get("stages", [])
         for stage in stages if isinstance(stages, list) else [f"{stages}, in no list"]:
             yield from _one_of((*place, "stages"), "stage", str(stage), list(Stage))
@@ -221,18 +223,21 @@ def load(file: Path | None = None) -> Project:
 
 
 def _values(data: bytes) -> Any:
-    """The file's content, with each value under `env` as it was typed. YAML would make `ON` true and `010` eight."""
+    """The file's content, with values under `env` and `with` as typed. YAML would make `ON` true and `010` eight."""
     loader = yaml.SafeLoader(data)
     tree = loader.get_single_node()
     sections, seen = [("", tree)], set()
     while sections:
         name, node = sections.pop()
-        if not isinstance(node, yaml.MappingNode) or (name, node) in seen:
+        if not isinstance(node, yaml.CollectionNode) or (name, node) in seen:
             continue
         seen.add((name, node))
+        if not isinstance(node, yaml.MappingNode):
+            sections += [("", item) for item in node.value]
+            continue
         loader.flatten_mapping(node)
         for index, (key, value) in enumerate(node.value):
-            if name == "env" and isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null"):
+            if name in ("env", "with") and isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null"):
                 node.value[index] = key, yaml.ScalarNode("tag:yaml.org,2002:str", value.value)
             sections.append(("" if name in ("suites", "variants") else str(key.value), value))
     return tree and loader.construct_document(tree)

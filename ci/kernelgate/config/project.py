@@ -12,7 +12,7 @@ from kernelgate.config.section import Place, expand, matches
 from kernelgate.errors import UsageError, did_you_mean, unknown_name
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Stage
 
-FIXED_KEYS = ("kind", "path", "archs", "builder", "shards")  # they say which suite it is, and where CI runs it
+FIXED_KEYS = ("kind", "path", "archs", "shards")  # they say which suite it is, and how CI divides it
 
 
 @dataclass(frozen=True)
