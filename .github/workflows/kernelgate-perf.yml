@@ -94,11 +94,36 @@ jobs:
           # pip takes the runner's own kernelgate for this one if their version numbers agree.
           [ -x "$venv/bin/kernelgate" ] || "$venv/bin/pip" install --quiet --ignore-installed --no-deps --editable "$SOURCE${EXTRAS:+[$EXTRAS]}"
           echo "$venv/bin" >> "$GITHUB_PATH"
+      - name: Restore the build cache
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: |
+            ~/.cache/kernelgate
+            ~/.cache/ccache
+          key: kernelgate-${{ matrix.arch }}.${{ matrix.suite }}.f71e7265153b.perf.${{ github.sha }}
+          restore-keys: kernelgate-${{ matrix.arch }}.${{ matrix.suite }}.f71e7265153b.
+      - name: Limit the cache, and let CMake use ccache if it is installed
+        run: |
+          {
+            echo "KERNELGATE_CACHE_GB=${KERNELGATE_CACHE_GB:-2}"
+            if command -v ccache > /dev/null; then
+              echo "CCACHE_MAXSIZE=${CCACHE_MAXSIZE:-2G}"
+              printf 'CMAKE_%s_COMPILER_LAUNCHER=ccache\n' C CXX CUDA HIP
+            fi
+          } >> "$GITHUB_ENV"
       - name: Build
         run: |
           read -ra suites <<< "$JOB_SUITES"
           read -ra stages <<< "$JOB_STAGES"
           kernelgate run "$JOB_ARCH" "${suites[@]/#/--suite=}" "${stages[@]/#/--stage=}" --out evidence
+      - name: Save the build cache
+        if: ${{ !cancelled() }}
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: |
+            ~/.cache/kernelgate
+            ~/.cache/ccache
+          key: kernelgate-${{ matrix.arch }}.${{ matrix.suite }}.f71e7265153b.perf.${{ github.sha }}
       - name: Pack the build, since an artifact loses file modes
         run: |
           mkdir evidence/builds

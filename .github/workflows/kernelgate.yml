@@ -74,6 +74,7 @@ jobs:
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          fetch-depth: 2
       - name: Install kernelgate
         env:
           SOURCE: .
@@ -87,11 +88,42 @@ jobs:
           # pip takes the runner's own kernelgate for this one if their version numbers agree.
           [ -x "$venv/bin/kernelgate" ] || "$venv/bin/pip" install --quiet --ignore-installed --no-deps --editable "$SOURCE${EXTRAS:+[$EXTRAS]}"
           echo "$venv/bin" >> "$GITHUB_PATH"
+      - name: Find the pull request's base
+        if: github.event_name == 'pull_request'
+        run: |
+          git rev-parse --verify --quiet 'HEAD^2' || { echo "::error::This is not the merge commit of the pull request, so its base is unknown."; exit 1; }
+          git update-ref "refs/remotes/origin/$GITHUB_BASE_REF" 'HEAD^1'
+          echo "JOB_AGAINST=origin/$GITHUB_BASE_REF" >> "$GITHUB_ENV"
+      - name: Restore the build cache
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: |
+            ~/.cache/kernelgate
+            ~/.cache/ccache
+          key: kernelgate-${{ matrix.arch }}.${{ matrix.suite }}.f71e7265153b.hosted.${{ github.sha }}
+          restore-keys: kernelgate-${{ matrix.arch }}.${{ matrix.suite }}.f71e7265153b.
+      - name: Limit the cache, and let CMake use ccache if it is installed
+        run: |
+          {
+            echo "KERNELGATE_CACHE_GB=${KERNELGATE_CACHE_GB:-2}"
+            if command -v ccache > /dev/null; then
+              echo "CCACHE_MAXSIZE=${CCACHE_MAXSIZE:-2G}"
+              printf 'CMAKE_%s_COMPILER_LAUNCHER=ccache\n' C CXX CUDA HIP
+            fi
+          } >> "$GITHUB_ENV"
       - name: Build, check the inventory, and test
         run: |
           read -ra suites <<< "$JOB_SUITES"
           read -ra stages <<< "$JOB_STAGES"
-          kernelgate run "$JOB_ARCH" "${suites[@]/#/--suite=}" "${stages[@]/#/--stage=}" --out evidence
+          kernelgate run "$JOB_ARCH" "${suites[@]/#/--suite=}" "${stages[@]/#/--stage=}" --out evidence ${JOB_AGAINST:+--against "$JOB_AGAINST"}
+      - name: Save the build cache
+        if: ${{ !cancelled() }}
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: |
+            ~/.cache/kernelgate
+            ~/.cache/ccache
+          key: kernelgate-${{ matrix.arch }}.${{ matrix.suite }}.f71e7265153b.hosted.${{ github.sha }}
       - name: Upload the evidence
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -6,6 +6,15 @@ from kernelgate.config.load import load
 from tests.projects import Folder
 
 IMAGE = "example.com/cuda@sha256:" + "0" * 64
+SETUP = {"name": "Toolkit", "if": "startsWith(env.JOB_ARCH, 'sm_')", "run": "./install.sh"}
+EVERY_OPTION = {
+    "submodules": True,
+    "tests": "make check",
+    "setup": [SETUP],
+    "paths_ignore": ["docs/**"],
+    "comment": True,
+    "nightly": "17 3 * * *",
+}
 
 
 def fleet(root, change=lambda document: None, **github):

@@ -31,4 +31,6 @@ def _filler(kind):
         return None
     if typing.get_origin(kind) is list:
         return []
+    if typing.get_origin(kind) is typing.Literal:
+        return typing.get_args(kind)[0]
     return _PLAIN[kind] if kind in _PLAIN else _filled(kind, {})

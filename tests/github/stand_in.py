@@ -1,4 +1,4 @@
-"""GitHub on a loopback port: workflow runs, artifacts, runners, and whatever trouble a test orders."""
+"""GitHub on a loopback port: runs, artifacts, runners, pull requests, and whatever trouble a test orders."""
 
 import hashlib
 import io
@@ -18,6 +18,7 @@ from tests.github.schemas import check, shaped
 
 REPOSITORY, TOKEN, COMMIT = "acme/kernels", "ghp_0nly4TheStandIn", "c0ffee" + "0" * 34
 PAGE = 3  # at most, so that every list has several
+COMMENT_CHARACTERS = 65_536
 DROPPED, REPLY_LOST, CUT_SHORT = "dropped", "carried out, and the reply lost", "half of the body"
 
 
@@ -43,10 +44,14 @@ def error(status, message, **headers):
 
 
 def zipped(files):
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in files.items():
             archive.writestr(name, text)
     return data.getvalue()
+
+
+def _repository(schema, owner):
+    return shaped(schema, id=sum(owner.encode()), owner=shaped("SimpleUser", login=owner))
 
 
 class GitHub:
@@ -57,6 +62,8 @@ class GitHub:
         self.ids = itertools.count(101)
         self.is_old = False  # a server that knows no API version of 2026, and answers a dispatch with 204
         self.runs, self.artifacts, self.runners = {}, {}, {}
+        self.pull_requests, self.comments = {}, {}
+        self.author = "github-actions[bot]", "NONE"  # of the token, and how that user relates to the repository
         self.conclusion, self.job_conclusions = "success", {}
         self.routes = {
             r"POST actions/workflows/kernelgate-perf\.yml/dispatches": self._dispatch,
@@ -66,6 +73,10 @@ class GitHub:
             r"GET actions/runs/(\d+)/artifacts": self._list_artifacts,
             r"GET actions/artifacts/(\d+)/zip": self._point_to_zip,
             r"GET /storage/(\d+)": lambda _, number: Reply(200, self.artifacts[number]["data"]),
+            r"GET pulls": self._list_pull_requests,
+            r"GET issues/(\d+)/comments": self._list_comments,
+            r"POST issues/(\d+)/comments": self._create_comment,
+            r"PATCH issues/comments/(\d+)": self._edit_comment,
             r"POST actions/runners/generate-jitconfig": self._register,
             r"GET actions/runners": self._list_runners,
             r"GET actions/runners/(\d+)": lambda _, number: Reply(200, self._runner(number)),
@@ -88,8 +99,24 @@ class GitHub:
         self.runs[number] = {"display_title": title, "polls": 0, "run_started_at": "2026-03-01T10:00:00Z", **fields}
         return number
 
+    def add_run_of_fork(self, commit, **fields):
+        """A finished run of the hosted workflow. As on GitHub, it lists no pull request."""
+        source = {"head_branch": "fix", "head_repository": _repository("MinimalRepository", "fork")}
+        return self.add_run(**{"event": "pull_request", "polls": 3, "head_sha": commit, **source, **fields})
+
+    def open_pull_request(self, number, commit, owner="fork"):
+        head = {"label": f"{owner}:fix", "ref": "fix", "sha": commit, "repo": _repository("Repository", owner)}
+        self.pull_requests[number] = shaped("PullRequestSimplePropHead", **head)
+
+    def add_comment(self, pull_request, body, login, association):
+        user = shaped("SimpleUser", login=login)
+        comment = {"on": pull_request, "body": body, "user": user, "author_association": association}
+        self.comments[number := next(self.ids)] = comment
+        return number
+
     def add_artifact(self, name, files, **fields):
         data = zipped(files)
+        fields = {"size_in_bytes": len(data), **fields}
         listed = {"created_at": "2026-03-01T10:05:00Z", "digest": f"sha256:{hashlib.sha256(data).hexdigest()}"}
         self.artifacts[number := next(self.ids)] = {"data": data, "listed": {"name": name, **listed, **fields}}
         return self.artifacts[number]
@@ -125,7 +152,8 @@ class GitHub:
     def _page(self, request, schema, key, items):
         number = int(request.query.get("page", 1))
         link = f'<{self.url}{request.path}?{urlencode({**request.query, "page": number + 1})}>; rel="next"'
-        body = shaped(schema, total_count=len(items), **{key: items[(number - 1) * PAGE : number * PAGE]})
+        page = items[(number - 1) * PAGE : number * PAGE]
+        body = shaped(schema, total_count=len(items), **{key: page}) if schema else page
         return Reply(200, body, {"Link": link} if number * PAGE < len(items) else {})
 
     def _dispatch(self, request):
@@ -142,8 +170,8 @@ class GitHub:
         status = ["queued", "queued", "in_progress", "completed"][min(fields.pop("polls"), 3)]
         conclusion = self.conclusion if status == "completed" else None
         page = f"{self.url}/{REPOSITORY}/actions/runs/{number}"
-        fields |= {"id": number, "status": status, "conclusion": conclusion, "html_url": page, "head_sha": COMMIT}
-        return shaped("WorkflowRun", **fields)
+        fields |= {"id": number, "status": status, "conclusion": conclusion, "html_url": page}
+        return shaped("WorkflowRun", **{"head_sha": COMMIT, **fields})
 
     def _get_run(self, _, number):
         self.runs[number]["polls"] += 1
@@ -170,6 +198,31 @@ class GitHub:
 
     def _point_to_zip(self, _, number):
         return Reply(302, headers={"Location": f"{self.storage_url}/storage/{number}?signature=s3cret"})
+
+    def _list_pull_requests(self, request):
+        heads = {
+            n: head for n, head in self.pull_requests.items() if request.query.get("head") in (None, head["label"])
+        }
+        return self._page(request, None, None, [shaped("PullRequestSimple", number=n, head=heads[n]) for n in heads])
+
+    def _comment(self, number):
+        fields = {key: value for key, value in self.comments[number].items() if key != "on"}
+        return shaped("IssueComment", id=number, html_url=f"{self.url}/comment/{number}", **fields)
+
+    def _list_comments(self, request, pull_request):
+        listed = [self._comment(number) for number, comment in self.comments.items() if comment["on"] == pull_request]
+        return self._page(request, None, None, listed)
+
+    def _create_comment(self, request, pull_request):
+        check("ReposOwnerRepoIssuesIssueNumberCommentsPostBody", request.body)
+        assert len(request.body["body"]) <= COMMENT_CHARACTERS
+        return Reply(201, self._comment(self.add_comment(pull_request, request.body["body"], *self.author)))
+
+    def _edit_comment(self, request, number):
+        check("ReposOwnerRepoIssuesCommentsCommentIdPatchBody", request.body)
+        assert len(request.body["body"]) <= COMMENT_CHARACTERS
+        self.comments[number]["body"] = request.body["body"]
+        return Reply(200, self._comment(number))
 
     def _runner(self, number):
         runner = self.runners[number]
@@ -216,7 +269,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.end_headers()
                 self.wfile.write(data)
 
-    do_GET = do_POST = do_DELETE = _handle
+    do_GET = do_POST = do_PATCH = do_DELETE = _handle
 
     def log_message(self, *_):
         pass

@@ -40,7 +40,7 @@ def dispatch(github, tiny, monkeypatch, capsys):
     monkeypatch.chdir(tiny.root)
     monkeypatch.setenv("GH_TOKEN", TOKEN)
     monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
-    monkeypatch.setattr(cli.github, "time", SimpleNamespace(sleep=clock.append, monotonic=lambda: sum(clock)))
+    monkeypatch.setattr(cli.dispatch, "time", SimpleNamespace(sleep=clock.append, monotonic=lambda: sum(clock)))
     monkeypatch.setattr(cli.terminal, "time", SimpleNamespace(monotonic=lambda: sum(clock)))
 
     def run(*words):
@@ -208,3 +208,13 @@ def test_a_mistake_costs_no_run(github, dispatch, words, message):
     run = dispatch(*words)
     assert (run.code, github.runs) == (2, {})
     assert message in run.stderr
+
+
+def test_the_timing_goes_into_the_pull_requests_comment_or_the_command_fails(github, dispatch, reports, tiny):
+    github.add_artifact("report-perf.1", reports() | {"changes.md": "changed"})
+    run = dispatch("--comment", "--json")
+    assert (run.code, run.codes, "no open pull request is at c0ffee" in run.messages) == (1, ["no-comment"], True)
+    github.open_pull_request(7, COMMIT)
+    assert dispatch("--comment", "--out", "out").code == 0
+    assert ["kernelgate: timing passed" in comment["body"] for comment in github.comments.values()] == [True]
+    assert tiny.read("out/changes.md") == "changed"

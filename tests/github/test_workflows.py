@@ -261,6 +261,13 @@ def test_users_text_stays_text(tmp_path):
         ({"branches": ["!old"]}, "only excludes"),
         ({"source": "kernelgate"}, "expected a git"),
         ({"source": "../outside.whl"}, "cannot install"),
+        ({"setup": [{"name": "nothing"}]}, r"kernelgate.yml:\d+: github.setup.0: a step has either"),
+        ({"setup": [{"run": "a", "evn": {}}]}, 'Did you mean "env"'),
+        ({"setup": [{"run": ["a"]}]}, '"run" should be text'),
+        ({"nightly": "daily"}, "five fields of cron"),
+        ({"nightly": "0 24 * * *"}, 'its hour is "24"'),
+        ({"paths_ignore": ["**/*"]}, "would match every file"),
+        ({"paths_ignore": ["!src/**"]}, "expected a path from the top"),
         ({"tests": "echo ${{ github.head_ref }}"}, "github.tests: found"),
     ],
 )

@@ -12,10 +12,14 @@ from pathlib import Path
 
 import pytest
 
-from kernelgate.github.workflows.documents import PINS
+from kernelgate.github.workflows.steps import PINS
+from tests.github.stand_in import TOKEN
 from tests.projects import NO_GPUS, REPOSITORY, Folder
 
 ACTIONS = Path(__file__).with_name("actions")
+PAYLOADS = {
+    "pull_request": {"number": 7, "pull_request": {"number": 7, "base": {"ref": "main"}, "head": {"ref": "fix"}}}
+}
 
 
 @dataclass
@@ -73,12 +77,19 @@ def runner_python(tmp_path_factory):
 def act(needs, runner_python, wheel, tmp_path):
     needs(shutil.which("act"), "act")
     artifacts = tmp_path / "artifacts"
-    artifacts.mkdir()
     printed, redirect = tmp_path / "printed.txt", tmp_path / "redirect.sh"
-    printed.touch()
     redirect.write_text(f"unset BASH_ENV; exec >>{shlex.quote(str(printed))} 2>&1\n")
 
-    def run(folder, event, workflow, *words, **variables):
+    def run(folder, event, workflow, *words, payload=None, **variables):
+        """Each run starts as on new machines, and keeps only what it saved in GitHub's cache."""
+        for left in (artifacts, tmp_path / ".cache"):
+            shutil.rmtree(left, ignore_errors=True)
+        artifacts.mkdir()
+        printed.write_text("")
+        if payload := payload or PAYLOADS.get(event):
+            (tmp_path / "event.json").write_text(json.dumps(payload))
+            words = (*words, "--eventpath", tmp_path / "event.json")
+        variables = {"GITHUB_API_URL": "http://127.0.0.1:1"} | variables  # or act names the real one
         variables |= {"STAND_IN_ACTIONS": ACTIONS / "stand_in.py", "STAND_IN_ARTIFACTS": artifacts}
         variables |= {"STAND_IN_ORIGIN": folder.root, "BASH_ENV": redirect, **NO_GPUS}
         command = [shutil.which("act"), event, "-W", f".github/workflows/{workflow}", "--json", *words]
@@ -86,10 +97,11 @@ def act(needs, runner_python, wheel, tmp_path):
         command += ["--action-offline-mode", "--action-cache-path", tmp_path / "act", "--no-cache-server"]
         command += ["--container-daemon-socket", "-"]
         command += ["--artifact-server-addr", "127.0.0.1", "--cache-server-addr", "127.0.0.1"]
-        command += ["--secret", "GITHUB_TOKEN=none"]  # or act asks gh for the developer's
+        command += ["--secret", f"GITHUB_TOKEN={TOKEN}"]  # or act asks gh for the developer's
         command += [f"--env={name}={value}" for name, value in variables.items()]
         for action, (commit, _) in PINS.items():
-            command += ["--local-repository", f"{action}@{commit}={ACTIONS / action.removeprefix('actions/')}"]
+            name = action.split("/")[1]
+            command += ["--local-repository", f"actions/{name}@{commit}={ACTIONS / name}"]
         environment = {
             "PATH": os.pathsep.join([str(runner_python), "/usr/bin", "/bin"]),
             "HOME": str(tmp_path),

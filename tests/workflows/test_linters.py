@@ -10,7 +10,7 @@ import pytest
 
 from kernelgate.config.load import load
 from kernelgate.github.workflows import generate
-from tests.github.fleet import fleet
+from tests.github.fleet import EVERY_OPTION, fleet
 from tests.projects import REPOSITORY, Folder
 
 
@@ -41,10 +41,13 @@ def test_this_repository(lint, tmp_path):
     assert lint([*written(load(REPOSITORY / "kernelgate.yml"), tmp_path), *committed], REPOSITORY / "action.yml") == []
 
 
-@pytest.mark.parametrize("github", [{"source": "git+https://example.com/kernelgate@v1"}, {"requirements": ["a>1"]}])
+@pytest.mark.parametrize(
+    "github",
+    [{"source": "git+https://example.com/kernelgate@v1"}, {"source": "."}, {"requirements": ["a>1"], "against": False}],
+)
 def test_every_kind_of_job(lint, tmp_path, github):
-    files = written(fleet(tmp_path, **github, submodules=True, tests="make check"), tmp_path)
-    assert (len(files), lint(files)) == (3, [])
+    files = written(fleet(tmp_path, **github, **EVERY_OPTION), tmp_path)
+    assert (len(files), lint(files)) == (5, [])
 
 
 def test_the_linters_can_fail(lint, tmp_path):

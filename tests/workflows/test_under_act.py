@@ -1,12 +1,15 @@
 """The generated workflows' real steps on examples/crc32, from the checkout to the collector."""
 
+import json
 import shutil
 import subprocess
 
 import pytest
 
 from kernelgate import __version__
+from tests.github.stand_in import GitHub, listening
 from tests.projects import CRC32_WITH_A_CLOCK, Folder
+from tests.workflows.pull_request import comment_on, merge
 
 
 @pytest.fixture
@@ -38,7 +41,7 @@ PROVEN = {
 def test_a_pull_request_is_green_with_kernelgate_from_a_git_url(project, act, wheel, source):
     project.edit("kernelgate.yml", wheel.name, f"git+file://localhost{source}")
     assert project.kernelgate("workflows").code == 0
-    project.commit()
+    merge(project)
     run = act(project, "pull_request", "kernelgate.yml")
     assert run.code == 0, run.log
     assert run.jobs["kernelgate"] == "success"
@@ -46,8 +49,51 @@ def test_a_pull_request_is_green_with_kernelgate_from_a_git_url(project, act, wh
     assert "gfx1201 / crc32 but its build" in run.report("report-hosted.1")
 
 
+def test_a_forks_pull_request_is_compared_with_its_base_and_gets_one_comment(project, act, tmp_path):
+    """A new push loses a case, which only the base shows. The base is built once, since it is cached."""
+    project.edit("kernelgate.yml", "[cpu, gfx1201]", "[cpu]")
+    project.edit("kernelgate.yml", "    per_arch: {gfx1201: {build: {counts: {'*': 0}}}}\n", "")
+    project.edit("kernelgate.yml", "  tests: kernelgate audit --strict\n", "  comment: true\n")
+    project.edit("kernelgate.yml", "command: cc ", "command: tally; cc ")
+    tool = f'printf \'#!/bin/sh\\necho >> {tmp_path}/builds\' > "$RUNNER_TEMP/tally"; chmod +x "$RUNNER_TEMP/tally"'
+    setup = json.dumps([{"run": f'{tool}; echo "$RUNNER_TEMP" >> "$GITHUB_PATH"'}])
+    project.edit("kernelgate.yml", "  comment: true\n", f"  comment: true\n  setup: {setup}\n")
+    assert project.kernelgate("workflows").code == 0
+    base = project.commit()
+    with listening(GitHub()) as github:
+        project.write("NEWS", "harmless")
+        head = merge(project)
+        run = act(project, "pull_request", "kernelgate.yml")
+        assert run.code == 0, run.log
+        assert (told := comment_on(act, project, github, run, head)).code == 0, told.log
+        [first] = (comment["body"] for comment in github.comments.values())
+        assert "kernelgate: passed" in first
+        assert f"Against origin/main, commit {base[:12]}" in first
+
+        subprocess.run(["git", "-C", project.root, "checkout", "-q", base], check=True)
+        project.edit("test_crc32.py", "def test_", "def test_renamed_")
+        head = merge(project)
+        run = act(project, "pull_request", "kernelgate.yml")
+        assert {problem["code"] for problem in run.summary("report-hosted.1")["problems"]} == {"missing-case"}, run.log
+        assert (told := comment_on(act, project, github, run, head)).code == 0, told.log
+        [second] = (comment["body"] for comment in github.comments.values())
+        assert ("kernelgate: failed" in second, "is now gone" in second) == (True, True)
+    assert (tmp_path / "builds").read_text() == "\n" * 3
+
+
+def test_a_pull_request_of_ignored_paths_passes_and_says_that_nothing_ran(project, act):
+    project.edit("kernelgate.yml", "  tests: kernelgate audit --strict\n", "  paths_ignore: [docs/**]\n")
+    assert project.kernelgate("workflows").code == 0
+    project.commit()
+    project.write("docs/guide.txt", "words")
+    merge(project)
+    run = act(project, "pull_request", "kernelgate.yml")
+    assert (run.code, run.jobs["kernelgate"], list(run.artifacts.iterdir())) == (0, "success", []), run.log
+    assert "No suite ran" in run.printed
+
+
 def test_a_missing_artifact_of_one_arch_is_red(project, act):
-    run = act(project, "pull_request", "kernelgate.yml", STAND_IN_LOSES="evidence-gfx1201.*")
+    run = act(project, "push", "kernelgate.yml", STAND_IN_LOSES="evidence-gfx1201.*")
     assert [job for job, result in run.jobs.items() if result != "success"] == ["kernelgate"], run.log
     [problem] = run.summary("report-hosted.1")["problems"]
     assert (run.code, problem["code"]) == (1, "missing-evidence")

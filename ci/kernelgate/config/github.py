@@ -1,7 +1,7 @@
 """The `github` section of kernelgate.yml. docs/github.md describes each key."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 from pydantic_core import PydanticCustomError
@@ -62,6 +62,44 @@ def _source(place: str) -> str:
     return place
 
 
+_STEP_KEYS = ("name", "id", "if", "uses", "with", "run", "shell", "env", "working-directory")
+_STEP_KEYS_OF_ANY_TYPE = ("if", "continue-on-error", "timeout-minutes")
+
+
+def _step(step: dict[str, Any]) -> dict[str, Any]:
+    for key, value in step.items():
+        if key not in (valid := {*_STEP_KEYS, *_STEP_KEYS_OF_ANY_TYPE}):
+            raise wrong_name("key", key, sorted(valid), key=key)
+        if key not in _STEP_KEYS_OF_ANY_TYPE and not isinstance(value, dict if key in ("with", "env") else str):
+            raise _refuse(f'"{key}" should be {"a mapping" if key in ("with", "env") else "text"}')
+    if ("run" in step) == ("uses" in step):
+        raise _refuse('a step has either "run" or "uses"')
+    return step
+
+
+_CRON_RANGES = {"minute": (0, 59), "hour": (0, 23), "day": (1, 31), "month": (1, 12), "weekday": (0, 6)}
+_CRON_NAMES = {"month": "JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC", "weekday": "SUN|MON|TUE|WED|THU|FRI|SAT"}
+
+
+def _cron(schedule: str) -> str:
+    if len(fields := schedule.split()) != len(_CRON_RANGES):
+        raise _refuse('expected the five fields of cron, in UTC, such as "17 3 * * *"')
+    for text, (name, (least, most)) in zip(fields, _CRON_RANGES.items(), strict=True):
+        value = "|".join([*(f"0?{number}" for number in range(least, most + 1)), _CRON_NAMES.get(name, "(?!)")])
+        part = rf"(\*|({value})(-({value}))?)(/[1-9]\d?)?"
+        if not re.fullmatch(f"{part}(,{part})*", text, re.IGNORECASE):
+            raise _refuse(f'its {name} is "{text}". Expected * or numbers from {least} to {most}')
+    return " ".join(fields)
+
+
+def _ignored_path(pattern: str) -> str:
+    if not pattern.strip("*/."):
+        raise _refuse("this would match every file, so that no pull request is tested")
+    if pattern.startswith(("!", "/")) or ".." in pattern.split("/"):
+        raise _refuse('expected a path from the top of the repository, such as "docs/**" or "**/*.md"')
+    return pattern
+
+
 class GitHub(Section):
     # A push to one of these may use a GPU.
     branches: Annotated[list[Annotated[str, AfterValidator(_branch)]], AfterValidator(_some_branch)] = ["main"]
@@ -71,3 +109,9 @@ class GitHub(Section):
     requirements: list[Text] = []
     submodules: bool = False
     tests: Text | None = None
+    setup: list[Annotated[dict[str, Any], AfterValidator(_step)]] = []
+    against: bool = True  # a pull request is compared with its base
+    paths_ignore: list[Annotated[str, AfterValidator(_ignored_path)]] = []
+    cache: bool = True
+    comment: bool = False
+    nightly: Annotated[str, AfterValidator(_cron)] | None = None

@@ -118,11 +118,11 @@ class Api:
     def get(self, path: str, shape: type[Shape]) -> Shape:
         return _parse(self._call("GET", self._url(path)), shape.model_validate)
 
-    def paginate(self, path: str, key: str, shape: type[Shape], **query: str) -> Iterator[Shape]:
-        """The items under `key`, on every page."""
+    def paginate(self, path: str, key: str | None, shape: type[Shape], **query: str) -> Iterator[Shape]:
+        """The items under `key`, on every page. With no key, a page is a plain list."""
         reply = self._call("GET", self._url(path), params={**query, "per_page": "100"})
         while True:
-            yield from _parse(reply, lambda page: [shape.model_validate(item) for item in page[key]])
+            yield from _parse(reply, lambda page: [shape.model_validate(item) for item in (page[key] if key else page)])
             if "next" not in reply.links:
                 return
             reply = self._call("GET", reply.links["next"]["url"])
@@ -131,6 +131,9 @@ class Api:
         """Retry only after a rate limit, when GitHub did nothing. Return None for success with an empty reply."""
         reply = self._call("POST", self._url(path), json=body)
         return None if reply.status_code == 204 else _parse(reply, shape.model_validate)
+
+    def patch(self, path: str, body: Mapping[str, object], shape: type[Shape]) -> Shape:
+        return _parse(self._call("PATCH", self._url(path), json=body), shape.model_validate)
 
     def delete(self, path: str) -> None:
         self._call("DELETE", self._url(path))

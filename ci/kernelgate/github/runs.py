@@ -34,11 +34,23 @@ _REPORT, _EVIDENCE = "report-", "evidence-"
 _REPORT_FILES = (report.JUNIT, report.MARKDOWN, report.HTML, report.SUMMARY)
 
 
+class _Owner(Record):
+    login: str
+
+
+class Repository(Record):
+    id: int
+    owner: _Owner
+
+
 class Run(Record):
     id: int
     display_title: str
     html_url: str
+    event: str
     head_sha: str
+    head_branch: str | None
+    head_repository: Repository | None
     status: str | None
     conclusion: str | None
     run_started_at: AwareDatetime | None = None  # of its last attempt
@@ -126,17 +138,26 @@ def describe(run: Run, jobs: Sequence[JobStatus]) -> str:
 class Artifact(Record):
     id: int
     name: str
+    size_in_bytes: int
     expired: bool
     created_at: AwareDatetime | None
     digest: str | None = None
 
+    def is_older_than(self, run: Run) -> bool:
+        """Whether an earlier attempt of the run made it."""
+        return bool(self.created_at and run.run_started_at and self.created_at < run.run_started_at)
+
+
+def artifacts_of(api: Api, run: Run) -> list[Artifact]:
+    """The oldest first."""
+    return sorted(api.paginate(f"actions/runs/{run.id}/artifacts", "artifacts", Artifact), key=attrgetter("id"))
+
 
 def fetch(api: Api, run: Run, folder: Path, progress: Callable[[str], None]) -> tuple[bool, list[Problem]]:
     """Download the report and the evidence zips to `folder`. Return whether there is a report, and the problems."""
-    artifacts = sorted(api.paginate(f"actions/runs/{run.id}/artifacts", "artifacts", Artifact), key=attrgetter("id"))
-    problems, has_report = [], False
+    artifacts, problems, has_report = artifacts_of(api, run), [], False
     try:
-        with _downloaded(api, _last_report(run, artifacts), folder, progress) as archive:
+        with downloaded(api, _last_report(run, artifacts), folder, progress) as archive:
             _unpack_report(archive, folder)
         has_report = True
     except GateError as error:
@@ -145,7 +166,7 @@ def fetch(api: Api, run: Run, folder: Path, progress: Callable[[str], None]) -> 
     for name, artifact in {artifact.name: artifact for artifact in artifacts}.items():
         if name.startswith(_EVIDENCE):
             try:
-                with _downloaded(api, artifact, folder / "evidence", progress) as archive:
+                with downloaded(api, artifact, folder / "evidence", progress) as archive:
                     archive.replace(folder / "evidence" / archive.name)
             except GateError as error:
                 problems.append(Problem.of(error))
@@ -156,7 +177,7 @@ def _last_report(run: Run, artifacts: Sequence[Artifact]) -> Artifact:
     newest = next((artifact for artifact in reversed(artifacts) if artifact.name.startswith(_REPORT)), None)
     if newest is None:
         raise GateError("missing-artifact", f"the run has no artifact named {_REPORT}*. See {run.html_url}")
-    if newest.created_at and run.run_started_at and newest.created_at < run.run_started_at:
+    if newest.is_older_than(run):
         raise GateError(
             "stale-report", f"{newest.name} is of an earlier attempt; the last left none. See {run.html_url}"
         )
@@ -164,7 +185,7 @@ def _last_report(run: Run, artifacts: Sequence[Artifact]) -> Artifact:
 
 
 @contextmanager
-def _downloaded(api: Api, artifact: Artifact, folder: Path, progress: Callable[[str], None]) -> Iterator[Path]:
+def downloaded(api: Api, artifact: Artifact, folder: Path, progress: Callable[[str], None]) -> Iterator[Path]:
     """The whole zip, in a scratch folder on the same file system as `folder`."""
     expired = GateError("expired-artifact", f"{artifact.name} has expired or was deleted. Start a new run.")
     if artifact.expired:
@@ -186,12 +207,14 @@ def _unpack_report(archive: Path, folder: Path) -> None:
     """Extract only the known file names, so that the zip cannot choose where files go."""
     try:
         with zipfile.ZipFile(archive) as packed:
-            for name in _REPORT_FILES:
+            names = [*_REPORT_FILES, *{report.CHANGES}.intersection(packed.namelist())]
+            for name in names:
                 with packed.open(name) as source, archive.with_name(name).open("wb") as copy:
                     shutil.copyfileobj(source, copy)
     except (KeyError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
         raise GateError("damaged-artifact", f"{archive.stem} holds no whole report: {error.args[0]}.") from None
-    for name in _REPORT_FILES:
+    (folder / report.CHANGES).unlink(missing_ok=True)
+    for name in names:
         archive.with_name(name).replace(folder / name)
 
 

@@ -1,4 +1,4 @@
-"""What GitHub's checkout and artifact actions do, with the habits that can break a workflow."""
+"""What GitHub's checkout, artifact and cache actions do, with the habits that can break a workflow."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 STORE = Path(os.environ["STAND_IN_ARTIFACTS"])
+CACHES = STORE.with_name("caches")
 
 
 def checkout(inputs):
@@ -21,7 +22,7 @@ def checkout(inputs):
     if inputs["fetch-depth"] == "0":
         git("fetch", "-q", origin, "HEAD", "+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
     else:
-        git("fetch", "-q", "--no-tags", "--depth=1", origin, "HEAD")
+        git("fetch", "-q", "--no-tags", f"--depth={inputs['fetch-depth']}", origin, "HEAD")
     git("checkout", "-q", "--detach", "FETCH_HEAD")
 
 
@@ -32,16 +33,16 @@ def upload(inputs):
     excluded = {path for pattern in exclusions for path in Path().glob(pattern.removeprefix("!"))}
     files = [
         file
-        for file in Path(root).rglob("*")
+        for file in (Path(root), *Path(root).rglob("*"))
         if file.is_file() and not any(path in excluded or path.name.startswith(".") for path in (file, *file.parents))
     ]
     assert files or inputs["if-no-files-found"] != "error", f"no files in {root}"
     assert not re.search(r'["<>:|*?\\/\r\n]', name), f"{name} is not a legal name"
-    if fnmatch(name, os.environ.get("STAND_IN_LOSES", "")):
+    if not files or fnmatch(name, os.environ.get("STAND_IN_LOSES", "")):
         return
     (STORE / name).mkdir()
     for file in files:
-        copy = STORE / name / file.relative_to(root)
+        copy = STORE / name / (file.name if file == Path(root) else file.relative_to(root))
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
 
@@ -54,6 +55,21 @@ def download(inputs):
         shutil.copytree(artifact, Path(inputs["path"], "" if is_flat else artifact.name), dirs_exist_ok=True)
 
 
+def save(inputs):
+    """An entry is never replaced, and a folder that is absent is left out."""
+    folders = [folder for name in inputs["path"].split() if (folder := Path(name).expanduser()).exists()]
+    if folders and not (archive := CACHES / inputs["key"]).exists():
+        CACHES.mkdir(exist_ok=True)
+        subprocess.run(["tar", "-Pcf", archive, *folders], check=True)
+
+
+def restore(inputs):
+    """The entry with the key, or else the newest with the prefix. No entry is no error."""
+    similar = sorted(CACHES.glob(inputs["restore-keys"] + "*"), key=os.path.getmtime, reverse=True)
+    for archive in [*CACHES.glob(inputs["key"]), *similar][:1]:
+        subprocess.run(["tar", "-Pxf", archive], check=True)
+
+
 if __name__ == "__main__":
-    action = {"checkout": checkout, "upload-artifact": upload, "download-artifact": download}[sys.argv[1]]
-    action(json.loads(os.environ["INPUTS"]))
+    actions = {"checkout": checkout, "upload-artifact": upload, "download-artifact": download}
+    (actions | {"save": save, "restore": restore})[sys.argv[1]](json.loads(os.environ["INPUTS"]))

@@ -14,12 +14,20 @@ from kernelgate.config.project import Project
 from kernelgate.errors import UsageError
 from kernelgate.files import write_text
 from kernelgate.github.workflows import documents
-from kernelgate.github.workflows.documents import PINS
 from kernelgate.github.workflows.site import Site, find_site, refuse_expressions
+from kernelgate.github.workflows.steps import PINS
 from kernelgate.github.workflows.work import Flow
 
 FOLDER = Path(".github/workflows")
+_DOCUMENTS = {
+    Flow.HOSTED.file_name: documents.hosted,
+    Flow.GPU.file_name: documents.gpu,
+    Flow.PERF.file_name: documents.perf,
+    documents.COMMENT_FILE: documents.comment,
+    documents.NIGHTLY_FILE: documents.nightly,
+}
 _NO_WRAPPING = 1 << 20
+_FOLLOWS_FORKS = "zizmor: ignore[dangerous-triggers] it runs no code of the pull request"
 # zizmor cannot see into a computed matrix. It checks the same images where they are written out.
 _COMPUTED_IMAGE = re.compile(r"(?m)^ {6}matrix: \$.*\n {4}runs-on: .*\n {4}container: .*")
 
@@ -28,12 +36,7 @@ def generate(project: Project) -> dict[str, str]:
     """The text of each file of .github/workflows, by name. It writes nothing, and is the same in every clone."""
     site = find_site(project)
     refuse_expressions(site)
-    by_flow = {Flow.HOSTED: documents.hosted(site), Flow.GPU: documents.gpu(site), Flow.PERF: documents.perf(site)}
-    return {flow.file_name: _dump(document, site.config) for flow, document in by_flow.items() if document}
-
-
-class _InlineRow(dict[str, Any]):
-    """A row of a job matrix, written on one line."""
+    return {name: _dump(document, site.config) for name, make in _DOCUMENTS.items() if (document := make(site))}
 
 
 class _WorkflowDumper(yaml.SafeDumper):
@@ -56,9 +59,8 @@ def _list(dumper: _WorkflowDumper, items: list[Any]) -> yaml.Node:
 
 
 def _mapping(dumper: _WorkflowDumper, given: dict[str, Any]) -> yaml.Node:
-    pairs = [(key, [*map(_InlineRow, value)] if key == "include" else value) for key, value in given.items()]
-    kept = [pair for pair in pairs if pair[1] is not None]
-    return dumper.represent_mapping("tag:yaml.org,2002:map", kept, isinstance(given, _InlineRow))
+    kept = [(key, value) for key, value in given.items() if value is not None]
+    return dumper.represent_mapping("tag:yaml.org,2002:map", kept, isinstance(given, documents.OneLine))
 
 
 _WorkflowDumper.add_representer(str, _text)
@@ -75,6 +77,7 @@ def _dump(document: dict[str, Any], config: str) -> str:
     text = yaml.dump(document, Dumper=_WorkflowDumper, width=_NO_WRAPPING, allow_unicode=True)
     head, _, jobs = text.replace("\n'on':\n", "\non:\n", 1).partition("\njobs:\n")
     head = re.sub(r"(?m)^(?=on:|permissions:)", "\n", head)
+    head = head.replace("on:\n  workflow_run:", f"on: # {_FOLLOWS_FORKS}\n  workflow_run:")
     jobs = re.sub(r"\n(?=  \w)", "\n\n", jobs)
     for action, (commit, version) in PINS.items():
         jobs = re.sub(rf"(?m)^ {{8}}uses: {action}@{commit}$", rf"\g<0> # {version}", jobs)
@@ -98,8 +101,8 @@ class Change:
 def changes(site: Site, wanted: Mapping[str, str]) -> list[Change]:
     """A generated file that is no longer wanted is removed too, or its jobs would wait for a runner."""
     pending = []
-    for flow in Flow:
-        file, new = site.top / FOLDER / flow.file_name, wanted.get(flow.file_name)
+    for name in _DOCUMENTS:
+        file, new = site.top / FOLDER / name, wanted.get(name)
         old = file.read_text("utf-8-sig", errors="replace") if file.exists() else None
         if old != new and (new is not None or _heading(site.config) in (old or "")):
             pending.append(Change(file, old, new))

@@ -4,12 +4,14 @@ import os
 import re
 import tomllib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from kernelgate.config.github import GitHub
 from kernelgate.config.project import Project
 from kernelgate.errors import UsageError
 from kernelgate.git import git
+from kernelgate.inputs import ProjectFiles
 
 _SCRIPT_HEADER = re.compile(r"(?m)^# /// script\n((?:#.*\n)+?)# ///$")
 _PINNED = re.compile(r"kernelgate\s*(?:\[.*?\])?\s*@\s*(\S+)", re.IGNORECASE)
@@ -26,6 +28,19 @@ class Site:
     @property
     def github(self) -> GitHub:
         return self.project.config.github
+
+    @property
+    def holds_kernelgate(self) -> bool:
+        return self.source is not None and "://" not in self.source
+
+    @cached_property
+    def has_ignored_inputs(self) -> bool:
+        """Whether `inputs` names a file that no checkout has, such as a model. No plan can be made without it."""
+        named = {(variant.folder, name) for variant in self.project.all_variants for name in variant.entry.inputs}
+        if not (named and self.github.setup):
+            return False
+        files = ProjectFiles(self.project.root, self.project.root / "evidence")
+        return not all(files.named(folder, [name], keep_ignored=False) for folder, name in named)
 
     @property
     def warning(self) -> str | None:
@@ -70,14 +85,14 @@ def own_commit(checkout: Path, ref: str) -> str:
 
 
 def refuse_expressions(site: Site) -> None:
-    """Refuse `${{` in the user's text, because GitHub would evaluate it as an expression."""
+    """Refuse `${{` in the user's text, because GitHub would evaluate it. The steps of `setup` may have it."""
     config = site.project.config
     texts = [("its path", site.config), ("github.source", site.source), ("github.tests", site.github.tests)]
     texts += [("github.requirements", requirement) for requirement in site.github.requirements]
     texts += [(f"archs.{name}.labels", label) for name, arch in config.archs.items() for label in arch.labels]
-    for name, suite in config.suites.items():
-        if suite.builder:
-            texts += [(f"suites.{name}.builder", text) for text in (*(suite.builder.labels or ()), suite.builder.image)]
+    for variant in site.project.all_variants:
+        if builder := variant.entry.builder:
+            texts += [(f"suites.{variant.suite}.builder", text) for text in (*(builder.labels or ()), builder.image)]
     for key, text in texts:
         if text and "${{" in text:
             raise UsageError(

@@ -15,7 +15,7 @@ from kernelgate.config.github import is_hosted
 from kernelgate.config.project import Project
 from kernelgate.config.schema import SuiteEntry
 from kernelgate.errors import UsageError, unknown_name
-from kernelgate.evidence.cell import Level, Stage
+from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Stage
 from kernelgate.evidence.manifest import Plan
 from kernelgate.inputs import expected_evidence
 from kernelgate.plan import Request, Task, plan
@@ -23,7 +23,7 @@ from kernelgate.plan import Request, Task, plan
 MatrixRow = dict[str, str | list[str]]
 
 SETUP_MINUTES = 15  # to check out, install and move artifacts
-_HOSTED_MINUTES = 360  # the longest job that GitHub runs on its own machines
+HOSTED_MINUTES = 360  # the longest job that GitHub runs on its own machines
 _SELF_HOSTED_MINUTES = 5 * 24 * 60
 _MOST_ROWS = 256
 _COMPARED_STAGES = (Stage.EQUIVALENCE, Stage.THROUGHPUT)
@@ -63,9 +63,11 @@ class SuiteStages:
         return len(self.builder) == 1 and is_hosted(self.builder[0])
 
     @property
-    def needs_a_gpu(self) -> bool:
+    def needing_a_gpu(self) -> list[Stage]:
+        """Those of its correctness and equivalence that cannot run without one."""
         tests = (task for task in self.tasks if task.stage in task.proving_stages)
-        return self.arch.vendor is not Vendor.CPU and not all(task.variant.can_simulate(task.stage) for task in tests)
+        stages = {task.stage for task in tests if not task.variant.can_simulate(task.stage)}
+        return [stage for stage in self.stages if stage in stages and self.arch.vendor is not Vendor.CPU]
 
     def only(self, *stages: Stage) -> "SuiteStages":
         return replace(self, tasks=tuple(task for task in self.tasks if task.stage in stages))
@@ -98,7 +100,8 @@ def _all_work(project: Project) -> Iterator[SuiteStages]:
     for task in plan(project, Request()):
         by_suite[task.variant.arch, task.variant.suite] += [task] if task.is_reported else []
     for arch in project.archs:
-        for name, entry in project.suites(arch.name).items():
+        for name in project.suites(arch.name):
+            entry = project.variants(arch.name, name)[DEFAULT_VARIANT].entry
             builder = (entry.builder and entry.builder.labels) or [project.config.github.runner]
             labels = project.config.archs[arch.name].labels
             yield SuiteStages(arch, name, entry, tuple(by_suite[arch, name]), builder, labels)
@@ -111,7 +114,7 @@ def _part_for(whole: SuiteStages, flow: Flow) -> SuiteStages:
         case Flow.HOSTED if not whole.is_built_by_github:
             return nothing  # forks start this workflow
         case Flow.HOSTED:
-            return build if whole.needs_a_gpu else untimed
+            return untimed.only(*(stage for stage in Stage if stage not in whole.needing_a_gpu))
         case Flow.GPU if whole.runner:
             return untimed
         case Flow.GPU:
@@ -126,8 +129,10 @@ def _reasons_not_measured(whole: SuiteStages, flow: Flow, chosen: Sequence[Suite
         yield f"anything on {arch} hardware, because the arch has no runner"
     if flow is Flow.HOSTED and not whole.is_built_by_github:
         yield f"anything of {title}, because a pull request must not reach its builder"
-    elif flow is Flow.HOSTED and whole.needs_a_gpu and len(whole.stages) > 1:
-        yield f"anything of {title} but its build, because its commands need a GPU"
+    elif flow is Flow.HOSTED and whole.needing_a_gpu:
+        is_only_built = _part_for(whole, flow).stages == [Stage.BUILD]
+        left_out = f"anything of {title} but its build" if is_only_built else f"{whole.needing_a_gpu[0]} of {title}"
+        yield f"{left_out}, because its commands need a GPU"
     if flow is not Flow.PERF and Stage.THROUGHPUT in whole.stages:
         yield "throughput, which only the perf workflow measures"
     if flow is Flow.PERF and whole.runner and whole not in chosen:
@@ -156,7 +161,7 @@ def builder_matrix(work: Sequence[SuiteStages]) -> Matrix:
     images = [(part.entry.builder and part.entry.builder.image) or "" for part in work]
     if any(images):
         rows = [row | {"image": image} for row, image in zip(rows, images, strict=True)]
-    most = _HOSTED_MINUTES if all(part.is_built_by_github for part in work) else _SELF_HOSTED_MINUTES
+    most = HOSTED_MINUTES if all(part.is_built_by_github for part in work) else _SELF_HOSTED_MINUTES
     return _matrix(rows, [part.seconds for part in work], most)
 
 

@@ -1,0 +1,12 @@
+name: cache/save
+description: A stand-in, since act cannot download the real one offline.
+inputs:
+  path: {required: true}
+  key: {required: true}
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      env:
+        INPUTS: ${{ toJSON(inputs) }}
+      run: python3 "$STAND_IN_ACTIONS" save
