@@ -66,7 +66,7 @@ class SuiteStages:
     def needing_a_gpu(self) -> list[Stage]:
         """Those of its correctness and equivalence that cannot run without one."""
         tests = (task for task in self.tasks if task.stage in task.proving_stages)
-        stages = {task.stage for task in tests if not task.variant.can_simulate(task.stage)}
+        stages = {task.stage for task in tests if not task.variant.simulator(task.stage)}
         return [stage for stage in self.stages if stage in stages and self.arch.vendor is not Vendor.CPU]
 
     def only(self, *stages: Stage) -> "SuiteStages":
@@ -206,4 +206,4 @@ def _row(work: Sequence[SuiteStages], labels: Sequence[str], extras: Iterable[st
 
 def _build_extras(work: SuiteStages) -> Sequence[str]:
     extras = EXTRAS[work.arch.vendor]
-    return (*(extras.to_compile if work.entry.build.can_simulate else ()), *extras.to_list_kernels)
+    return (*(extras.to_compile if work.entry.build.is_ours else ()), *extras.to_list_kernels)
