@@ -71,7 +71,7 @@ def tiny_on_hip(tiny, _hip_stand_in):
     pytest.importorskip("hip", reason="hip-python has wheels for x86-64 only")
     domain = 0x10000 + zlib.crc32(bytes(tiny.root)) % 64
     tiny.env |= {"ROCM_PATH": str(_hip_stand_in), "LD_LIBRARY_PATH": str(_hip_stand_in / "lib")}
-    tiny.env |= {"HIP_VISIBLE_DEVICES": None, "STAND_IN_PCI_DOMAIN": str(domain)}
+    tiny.env |= {"HIP_VISIBLE_DEVICES": None, "CUDA_VISIBLE_DEVICES": None, "STAND_IN_PCI_DOMAIN": str(domain)}
     return tiny
 
 

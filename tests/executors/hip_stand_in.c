@@ -5,12 +5,15 @@
 //   STAND_IN_FAST_MS      what scale_fast takes (default 1; scale_plain takes 2)
 //   STAND_IN_HOST_IS_LATE every event has happened by the time the host asks
 //   STAND_IN_FAILS=CALL   that call fails
+//   STAND_IN_GPUS         how many there are, before HIP_VISIBLE_DEVICES or else CUDA_VISIBLE_DEVICES chooses
+//   STAND_IN_PARTITIONS   they are partitions of one card, and differ only in the PCI function
+//   STAND_IN_VERSION      of the runtime
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { kSuccess, kInvalidValue, kEcc = 214, kInvalidImage = 200, kNotFound = 500, kNotReady = 600, kIllegalAddress = 700, kUnknown = 999 };
+enum { kSuccess, kInvalidValue, kNoDevice = 100, kEcc = 214, kInvalidImage = 200, kNotFound = 500, kNotReady = 600, kIllegalAddress = 700, kUnknown = 999 };
 
 static struct { char *start; size_t size; } allocations[256];
 static int sticky;
@@ -27,17 +30,41 @@ static int allocated(const void *at, size_t size) {
   return 0;
 }
 
-int hipGetDeviceCount(int *count) { ENTER; *count = atoi(getenv("STAND_IN_GPUS") ?: "1"); return kSuccess; }
-int hipRuntimeGetVersion(int *version) { *version = 60342134; return kSuccess; }
-int hipSetDevice(int index) { ENTER; return index ? kInvalidValue : kSuccess; }
+// The number of the GPU that HIP calls `index`, or -1. A list ends at its first entry that names no GPU.
+static int physical(int index) {
+  const int count = atoi(getenv("STAND_IN_GPUS") ?: "1");
+  char *list = getenv("HIP_VISIBLE_DEVICES") ?: getenv("CUDA_VISIBLE_DEVICES"), *end;
+  if (!list) return index < count ? index : -1;
+  for (;; list = end + (*end == ',')) {
+    const int number = strtol(list, &end, 10);
+    if (end == list || number < 0 || number >= count) return -1;
+    if (!index--) return number;
+  }
+}
+
+static int domain(void) { return atoi(getenv("STAND_IN_PCI_DOMAIN")); }  // so that tests do not share one lock
+static int bus(int index) { return getenv("STAND_IN_PARTITIONS") ? 0 : physical(index); }
+
+int hipGetDeviceCount(int *count) {
+  ENTER;
+  for (*count = 0; physical(*count) >= 0;) ++*count;
+  return *count ? kSuccess : kNoDevice;
+}
+
+int hipDeviceGetPCIBusId(char *text, int size, int index) {
+  return snprintf(text, size, "%04x:%02x:00.%x", domain(), bus(index), physical(index) - bus(index)), kSuccess;
+}
+
+int hipRuntimeGetVersion(int *version) { *version = atoi(getenv("STAND_IN_VERSION") ?: "60342134"); return kSuccess; }
+int hipSetDevice(int index) { ENTER; return physical(index) < 0 ? kInvalidValue : kSuccess; }
 int hipDeviceSynchronize(void) { ENTER; return kSuccess; }
 
 int hipGetDevicePropertiesR0600(char *properties, int index) {
   memset(properties, 0, 1472);
   strcpy(properties, "Stand-in Radeon");
   strcpy(properties + 1160, "gfx1201:xnack-");
-  *(int *)(properties + 592) = atoi(getenv("STAND_IN_PCI_DOMAIN"));  // so that tests do not share one lock
-  *(int *)(properties + 584) = index;                                  // the bus
+  *(int *)(properties + 592) = domain();
+  *(int *)(properties + 584) = bus(index);
   return kSuccess;
 }
 

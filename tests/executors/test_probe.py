@@ -36,7 +36,7 @@ def test_the_arch_itself_is_preferred_and_only_newer_nvidia_gpus_stand_in(wanted
 @pytest.fixture
 def driver_says(monkeypatch, tmp_path):
     monkeypatch.setattr(cuda, "_DEVICE_FILES", tmp_path)
-    monkeypatch.delenv(cuda.HIDING_VARIABLE, raising=False)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
     def answer(status):
         monkeypatch.setattr(cuda, "_driver", lambda: SimpleNamespace(cuInit=lambda _: [SimpleNamespace(name=status)]))

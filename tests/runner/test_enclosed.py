@@ -10,7 +10,7 @@ import pytest
 from kernelgate.config.archs import ARCHS, Vendor
 from kernelgate.config.load import load
 from kernelgate.errors import MachineFault, UsageError
-from kernelgate.executors import machine
+from kernelgate.executors import machine, visibility
 from kernelgate.executors.base import Card
 from kernelgate.plan import Request, plan
 from kernelgate.runner import enclosed
@@ -92,13 +92,15 @@ def test_the_time_limit_removes_the_container(run, python_does, host):
 def test_a_gpu_that_is_passed_must_be_used(run, python_does, monkeypatch, tmp_path, capfd):
     monkeypatch.setattr(enclosed, "find_cards", lambda: [Card(vendor=Vendor.AMD, identity="a", arch="gfx1201")])
     monkeypatch.setattr(machine, "LOCK_FOLDER", tmp_path / "locks")
-    python_does(f'echo "$@"; ls -d {tmp_path}/locks; echo hidden=$HIP_VISIBLE_DEVICES')
-    monkeypatch.delenv("HIP_VISIBLE_DEVICES", raising=False)
+    python_does(f'echo "$@"; ls -d {tmp_path}/locks; echo hidden=$HIP_VISIBLE_DEVICES$ROCR_VISIBLE_DEVICES')
+    for name in visibility.VARIABLES:
+        monkeypatch.delenv(name, raising=False)
     run("gfx1201")
     assert {"--require=hardware", f"{tmp_path}/locks"} <= set(capfd.readouterr().out.split())
-    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "-1")
-    run("gfx1201")
-    assert {"--require=hardware", "hidden=-1"} & set(capfd.readouterr().out.split()) == {"hidden=-1"}
+    for name, value, seen in (("ROCR_VISIBLE_DEVICES", "2", "hidden=2"), ("HIP_VISIBLE_DEVICES", "-1", "hidden=-12")):
+        monkeypatch.setenv(name, value)
+        run("gfx1201")
+        assert {"--require=hardware", seen} & set(capfd.readouterr().out.split()) == {seen}
 
 
 def test_which_cards_go_in():

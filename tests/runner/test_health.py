@@ -75,6 +75,7 @@ def test_a_lost_nvidia_card_does_not_hide_the_others(monkeypatch, tmp_path):
 
 def test_a_kernel_that_computes_nothing_or_another_gpu_is_unfit(tiny_on_hip):
     identity = f"PCI-{int(tiny_on_hip.env['STAND_IN_PCI_DOMAIN']):04x}-00-00"
+    tiny_on_hip.env |= {"STAND_IN_GPUS": "2", "STAND_IN_PARTITIONS": "1"}  # which are one card
     other = tiny_on_hip.python("-m", MODULE, "gfx1201", "PCI-0000-01-00")
     assert (other.code, other.stderr) == (1, f"the container should see PCI-0000-01-00, and sees {identity}.\n")
 

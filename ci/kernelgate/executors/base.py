@@ -18,6 +18,7 @@ from kernelgate.evidence.manifest import Build, Gpu, Kernel, Role
 
 Dim3 = tuple[int, int, int]
 _MAX_GRID = (2**31 - 1, 65535, 65535)
+_MOST_AMD_THREADS = 2**32 - 1  # along x, which AMD's dispatch packet counts in 32 bits
 _MOST_SHARED_BYTES = 1 << 18  # the simulator's own limit
 
 
@@ -144,12 +145,19 @@ def _mistake(launch: Launch, arch: Arch) -> str | None:
         return f"its grid is {launch.grid}, and must lie between (1, 1, 1) and {_MAX_GRID}"
     if min(launch.block) < 1 or math.prod(launch.block) > kernel.max_threads:
         return f"its workgroup is {launch.block}, and must have 1 to {kernel.max_threads} threads"
+    if arch.vendor is Vendor.AMD and (threads := launch.grid[0] * launch.block[0]) > _MOST_AMD_THREADS:
+        return f"it has {threads} threads along x, and HIP allows {_MOST_AMD_THREADS}"
     most = arch.shared_bytes if arch.is_known else _MOST_SHARED_BYTES
     if not 0 <= launch.shared_bytes <= most - kernel.shared_bytes:
         limit = f"{arch.name} has {most}" if arch.is_known else f"kernelgate allows {most} where it knows no limit"
         asked = f"{kernel.shared_bytes} static and {launch.shared_bytes} dynamic bytes"
         return f"it asks for {asked} of shared memory, and {limit}"
     return None
+
+
+def card_of(identity: str) -> str:
+    """The identity of the card that holds a GPU. It differs only for a partition."""
+    return identity.partition(".")[0]
 
 
 class Node(Record):

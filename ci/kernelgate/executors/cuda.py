@@ -1,6 +1,5 @@
 """NVIDIA GPUs. The driver API runs kernels, and the management library tells their clocks, throttling and processes."""
 
-import os
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,9 +11,9 @@ from kernelgate.config.archs import Arch, Vendor
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Gpu, Kernel, Role
 from kernelgate.evidence.rows import Conditions
+from kernelgate.executors import visibility
 from kernelgate.executors.base import BaseBackend, Card, GpuFault, Launch, Survey
 
-HIDING_VARIABLE = "CUDA_VISIBLE_DEVICES"
 _DEVICE_FILES = Path("/dev")
 _DRIVER_VERSION_FILE = Path("/sys/module/nvidia/version")
 # Errors that no kernel can cause.
@@ -59,9 +58,8 @@ def survey(arch: Arch) -> Survey:
 
 
 def _none_found(reason: str) -> Survey:
-    hidden = os.environ.get(HIDING_VARIABLE) in ("", "-1")
-    if not hidden and (present := next(_DEVICE_FILES.glob("nvidia[0-9]*"), None)):
-        raise MachineFault(f"{present} exists, but {reason}. Mend that, or set {HIDING_VARIABLE}=-1 to simulate.")
+    if not visibility.hides_all(Vendor.NVIDIA) and (present := next(_DEVICE_FILES.glob("nvidia[0-9]*"), None)):
+        raise MachineFault(f"{present} exists, but {reason}. {visibility.advice(Vendor.NVIDIA)}")
     return Survey(absence=reason)
 
 
@@ -156,7 +154,10 @@ def conditions(gpu: Gpu) -> Conditions:
         except nvml.NVMLError:  # not every card or container answers every question
             return None
 
-    reasons = ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+    # Drivers before 535 know only the second name, and CUDA 14 only the first.
+    names = "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"
+    answers = (ask(getattr(nvml, name)) for name in names if hasattr(nvml, name))
+    reasons = next((answer for answer in answers if answer is not None), 0)
     processes = ask(nvml.nvmlDeviceGetComputeRunningProcesses)
     return Conditions(
         core_mhz=ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),

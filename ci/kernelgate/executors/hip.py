@@ -5,7 +5,9 @@ This back end has met the real runtime library, but no GPU. Linux does not tell 
 
 import ctypes
 import os
+import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +15,33 @@ from kernelgate.config.archs import Arch, Vendor
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Gpu, Kernel
 from kernelgate.evidence.rows import Conditions
-from kernelgate.executors.base import BaseBackend, Card, GpuFault, Launch, Node, Survey
+from kernelgate.executors import visibility
+from kernelgate.executors.base import BaseBackend, Card, GpuFault, Launch, Node, Survey, card_of
 
-HIDING_VARIABLE = "HIP_VISIBLE_DEVICES"
+_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"  # makes the runtime report another arch than the card's
+_OLDEST_VERSION = 6  # hip-python calls functions that older runtimes lack
 # Errors that no kernel can cause.
 _MACHINE_ERRORS = {"hipErrorECCNotCorrectable", "hipErrorInsufficientDriver", "hipErrorNoDevice"}
 
 
+@cache
 def _runtime() -> Any:
+    """The runtime that this process has loaded, or else ROCm's. PyTorch's wheels bring their own."""
     from hip import hip
+    from rocm.bindings.util import paths
 
+    if loaded := _loaded_runtimes():
+        usual, paths.get_library_path = paths.get_library_path, lambda *_: loaded[0]  # hip-python has no option for it
+        try:
+            hip.has_symbol("hipInit")  # opens the library
+        finally:
+            paths.get_library_path = usual
     return hip
+
+
+def _loaded_runtimes() -> list[bytes]:
+    maps = Path("/proc/self/maps").read_bytes()
+    return list(dict.fromkeys(re.findall(rb"(?m) (/.*/libamdhip64[-.][^/\n]*)$", maps)))
 
 
 def _call(name: str, *arguments: object) -> Any:
@@ -47,28 +65,37 @@ def survey(arch: Arch) -> Survey:
         return _none_found(arch, "the HIP runtime finds no GPU")
     if status != 0:
         raise GpuFault("hipGetDeviceCount", status.name)
-    return Survey(gpus=tuple(_describe(index) for index in range(count)))
+    number = _call("hipRuntimeGetVersion")
+    version = f"{number // 10_000_000}.{number // 100_000 % 100}.{number % 100_000}"
+    if number // 10_000_000 < _OLDEST_VERSION:
+        return _none_found(arch, f"the HIP runtime is version {version}, and {_OLDEST_VERSION}.0 or newer is needed")
+    return Survey(gpus=tuple(_describe(arch, index, f"HIP {version}") for index in range(count)))
 
 
 def _none_found(arch: Arch, reason: str) -> Survey:
     # Many laptops have an AMD GPU and no ROCm. Only a GPU of this very arch makes that a fault.
-    hidden = os.environ.get(HIDING_VARIABLE) == ""
-    if not hidden and arch.name in present_archs():
-        raise MachineFault(
-            f"a {arch.name} is present, but {reason}. Mend that, or set {HIDING_VARIABLE}=-1 to simulate."
-        )
+    if not visibility.hides_all(Vendor.AMD) and arch.name in present_archs():
+        raise MachineFault(f"a {arch.name} is present, but {reason}. {visibility.advice(Vendor.AMD)}")
     return Survey(absence=reason)
 
 
-def _describe(index: int) -> Gpu:
-    properties, version = _call("hipGetDeviceProperties", index), _call("hipRuntimeGetVersion")
-    return Gpu(
-        arch=_field_text(properties.gcnArchName).partition(":")[0],
-        name=_field_text(properties.name),
-        driver=f"HIP {version // 10_000_000}.{version // 100_000 % 100}.{version % 100_000}",
-        index=index,
-        identity=f"PCI-{properties.pciDomainID:04x}-{properties.pciBusID:02x}-{properties.pciDeviceID:02x}",
-    )
+def _describe(wanted: Arch, index: int, driver: str) -> Gpu:
+    """The arch is the one that Linux reports, since the runtime can be told to report another."""
+    properties, identity = _call("hipGetDeviceProperties", index), _identity_of(index)
+    name, claimed = _field_text(properties.name), _field_text(properties.gcnArchName).partition(":")[0]
+    real = next((_arch(node) for _, node in _gpu_nodes() if _identity(node) == identity), None)
+    if real is None and claimed == wanted.name and any(key.startswith(_OVERRIDE) for key in os.environ):
+        raise MachineFault(f"{_OVERRIDE} is set, and Linux does not tell whether {name} is a {claimed}. Unset it.")
+    if real == wanted.name != claimed:
+        raise MachineFault(f"{name} is a {real}, but the HIP runtime takes it for a {claimed}. Unset {_OVERRIDE}.")
+    name += f", posing as {claimed}" if real not in (None, claimed) else ""
+    return Gpu(arch=real or claimed, name=name, driver=driver, index=index, identity=identity)
+
+
+def _identity_of(index: int) -> str:
+    address = _field_text(bytes(_call("hipDeviceGetPCIBusId", 32, index)))
+    domain, bus, slot, function = (int(part, 16) for part in re.split("[:.]", address))
+    return _identity({"domain": domain, "location_id": bus << 8 | slot << 3 | function})
 
 
 def _field_text(field: bytes | str) -> str:
@@ -79,6 +106,9 @@ class Backend(BaseBackend):
     def __init__(self, arch: Arch, gpu: Gpu) -> None:
         super().__init__(arch)
         self._images: list[bytes] = []  # the runtime may read a module's image long after it was loaded
+        if len(loaded := _loaded_runtimes()) > 1:  # neither would know the other's streams, or wait for its work
+            both = " and ".join(map(os.fsdecode, loaded))
+            raise MachineFault(f"this process has two HIP runtimes, {both}. Import torch before anything is timed.")
         try:
             _call("hipSetDevice", gpu.index)
             self.synchronize()
@@ -138,37 +168,37 @@ ROOT = Path("/")
 def present_archs() -> set[str]:
     if not (ROOT / "dev/kfd").exists():
         return set()
-    return {_arch(properties) for _, properties in _nodes()}
+    return {_arch(properties) for _, properties in _gpu_nodes()}
 
 
 def cards() -> list[Card]:
     """By PCI address. The partitions of a card count as one."""
-    found: dict[tuple[int, int], list[tuple[Path, dict[str, int]]]] = {}
-    for node, properties in _nodes():
-        if properties.get("gfx_target_version"):  # a CPU is a node too
-            address = properties.get("domain", 0), properties.get("location_id", 0) >> 3
-            found.setdefault(address, []).append((node, properties))
-    return [_card(domain, place >> 5, place & 31, parts) for (domain, place), parts in sorted(found.items())]
+    found: dict[str, list[tuple[Path, dict[str, int]]]] = {}
+    for node, properties in _gpu_nodes():
+        found.setdefault(card_of(_identity(properties)), []).append((node, properties))
+    return [_card(identity, parts) for identity, parts in sorted(found.items())]
 
 
 def conditions(gpu: Gpu) -> Conditions:
-    domain, bus, slot = (int(part, 16) for part in gpu.identity.split("-")[1:])
-    sensors = _device(domain, bus, slot) / "hwmon"
+    sensors = _device(gpu.identity) / "hwmon"
     core, memory = (next(map(_number, sensors.glob(f"*/freq{n}_input")), 0) // 10**6 or None for n in (1, 2))
-    processes = None
-    for node, properties in _nodes():
-        if (properties.get("domain"), properties.get("location_id")) == (domain, bus << 8 | slot << 3):
-            processes = _processes(node)
-    return Conditions(core_mhz=core, memory_mhz=memory, processes=processes)
+    own = (node for node, properties in _gpu_nodes() if _identity(properties) == gpu.identity)
+    return Conditions(core_mhz=core, memory_mhz=memory, processes=next(map(_processes, own), None))
 
 
-def _card(domain: int, bus: int, slot: int, parts: list[tuple[Path, dict[str, int]]]) -> Card:
-    device, arch = _device(domain, bus, slot), _arch(parts[0][1])
+def _identity(properties: dict[str, int]) -> str:
+    """The PCI address. The partitions of an MI300 differ only in its last part, the function."""
+    domain, place = properties.get("domain", 0), properties.get("location_id", 0)
+    return f"PCI-{domain:04x}-{place >> 8:02x}-{place >> 3 & 31:02x}.{place & 7}".removesuffix(".0")
+
+
+def _card(identity: str, parts: list[tuple[Path, dict[str, int]]]) -> Card:
+    device, arch = _device(identity), _arch(parts[0][1])
     files = ["dev/kfd", *sorted(f"dev/dri/renderD{properties.get('drm_render_minor')}" for _, properties in parts)]
     missing = [file for file in files if not (ROOT / file).exists()]
     return Card(
         vendor=Vendor.AMD,
-        identity=f"PCI-{domain:04x}-{bus:02x}-{slot:02x}",
+        identity=identity,
         arch=arch,
         name=_text(device / "product_name") or arch,
         nodes=() if missing else tuple(Node(path=f"/{file}", group=(ROOT / file).stat().st_gid) for file in files),
@@ -183,8 +213,8 @@ def _arch(properties: dict[str, int]) -> str:
     return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
 
 
-def _device(domain: int, bus: int, slot: int) -> Path:
-    return ROOT / f"sys/bus/pci/devices/{domain:04x}:{bus:02x}:{slot:02x}.0"
+def _device(identity: str) -> Path:
+    return ROOT / "sys/bus/pci/devices" / (card_of(identity).removeprefix("PCI-").replace("-", ":") + ".0")
 
 
 def _processes(node: Path) -> int:
@@ -193,10 +223,12 @@ def _processes(node: Path) -> int:
     return sum(_number(file) > 0 for file in held)
 
 
-def _nodes() -> Iterator[tuple[Path, dict[str, int]]]:
+def _gpu_nodes() -> Iterator[tuple[Path, dict[str, int]]]:
     for node in (ROOT / "sys/class/kfd/kfd/topology/nodes").glob("*"):
         pairs = (line.partition(" ") for line in _text(node / "properties").splitlines())
-        yield node, {key: int(value) for key, _, value in pairs if value.isdecimal()}
+        properties = {key: int(value) for key, _, value in pairs if value.isdecimal()}
+        if properties.get("gfx_target_version"):  # a CPU is a node too
+            yield node, properties
 
 
 def _number(file: Path) -> int:

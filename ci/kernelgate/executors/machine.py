@@ -20,7 +20,7 @@ from kernelgate.config.project import Variant
 from kernelgate.errors import KernelgateError, MachineFault
 from kernelgate.evidence.cell import Level, Simulator, Stage
 from kernelgate.evidence.manifest import Gpu
-from kernelgate.executors import VENDORS
+from kernelgate.executors import VENDORS, visibility
 from kernelgate.executors.base import Card, Survey
 from kernelgate.processes import Progress
 
@@ -87,7 +87,7 @@ def probe(arch: Arch) -> Executor:
     """The best executor for kernels that we build, with all the GPUs that it could use."""
     if arch.vendor is Vendor.CPU:
         return Executor(Level.HARDWARE)
-    hiding = VENDORS[arch.vendor].HIDING_VARIABLE
+    hiding = visibility.CHOOSERS[arch.vendor][0]
     if os.environ.get(hiding) == "-1":
         return Executor(Level.SIMULATED, lack=f"{hiding}=-1 hides every GPU")
     return choose_executor(arch, Survey.model_validate_json(_ask_driver(arch.name)))

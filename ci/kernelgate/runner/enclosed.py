@@ -12,14 +12,14 @@ from kernelgate.builders import cache
 from kernelgate.config.archs import Arch, Vendor
 from kernelgate.errors import MachineFault, UsageError
 from kernelgate.evidence.cell import Level
-from kernelgate.executors import VENDORS
+from kernelgate.executors import visibility
 from kernelgate.executors.base import Card
 from kernelgate.executors.machine import find_cards, lock_folder
 from kernelgate.git import ask
 from kernelgate.plan import Task
 from kernelgate.runner.engine import LIBRARY, OWN_PACKAGE, PACKAGE, ContainerSpec, Engine, Mount
 
-_PASSED_ON = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GITHUB_ACTIONS", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT")
+_PASSED_ON = (*visibility.VARIABLES, "GITHUB_ACTIONS", "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT")
 # A stage may wait for its GPU as long as it may run, and --against repeats both for the base commit.
 _STAGE_LIMIT_FACTOR = 4
 # A missing package must not look like a failed gate. The shell stays as PID 1, to reap orphan processes.
@@ -35,11 +35,10 @@ def run_in_container(tasks: Sequence[Task], words: Sequence[str]) -> int:
     arch, project, out = tasks[0].variant.arch, tasks[0].checkout.project, tasks[0].checkout.out
     if not (image := project.config.archs[arch.name].image):
         raise UsageError(f"--container needs archs.{arch.name}.image in {project.file}.")
-    visible_devices = "" if arch.vendor is Vendor.CPU else os.environ.get(VENDORS[arch.vendor].HIDING_VARIABLE)
-    cards = [] if visible_devices in ("", "-1") else choose_cards(arch, find_cards())
+    cards = [] if arch.vendor is Vendor.CPU or visibility.hides_all(arch.vendor) else choose_cards(arch, find_cards())
     words = ["--enclosed" if word == "--container" else word for word in words]
     words += [f"--config={project.file}", f"--out={out}"]  # of two equal options, the last counts
-    if visible_devices is None and any(card.arch == arch.name for card in cards):
+    if any(card.arch == arch.name for card in cards) and not visibility.is_limited(arch.vendor):
         words += [f"--require={Level.HARDWARE}"]  # do not fall back to the simulator if the engine drops the GPU
     with closing(Engine(os.environ.get("DOCKER_HOST"))) as engine:
         engine.require_image(image)
@@ -65,10 +64,7 @@ def choose_cards(arch: Arch, cards: Sequence[Card]) -> list[Card]:
     if any(card.arch == arch.name or arch.runs_as_ptx_on(card.arch) for card in working):
         return working
     if faulty := next((card for card in same_vendor if card.arch in ("", arch.name)), None):
-        variable = VENDORS[arch.vendor].HIDING_VARIABLE
-        raise MachineFault(
-            f"{faulty.identity} cannot be used: {faulty.fault}. Mend that, or set {variable}=-1 to simulate."
-        )
+        raise MachineFault(f"{faulty.identity} cannot be used: {faulty.fault}. {visibility.advice(arch.vendor)}")
     return []
 
 

@@ -18,7 +18,7 @@ from kernelgate.config.archs import ARCHS, Arch
 from kernelgate.errors import KernelgateError, MachineFault
 from kernelgate.evidence.manifest import Build, Role
 from kernelgate.executors import VENDORS, open_backend
-from kernelgate.executors.base import BaseBackend, Card, Launch
+from kernelgate.executors.base import BaseBackend, Card, Launch, card_of
 
 _MIB = 1 << 20
 _IDLE_BYTES = 1024 * _MIB  # room for a desktop
@@ -31,7 +31,7 @@ def check(arch: Arch, identities: Collection[str]) -> None:
     cards = VENDORS[arch.vendor].cards()
     require_idle(card for card in cards if card.identity in identities)
     survey = VENDORS[arch.vendor].survey(arch)
-    if (seen := {gpu.identity for gpu in survey.gpus}) != set(identities):
+    if (seen := {card_of(gpu.identity) for gpu in survey.gpus}) != set(identities):
         visible = ", ".join(sorted(seen)) or f"none ({survey.absence})"
         raise MachineFault(f"the container should see {', '.join(identities)}, and sees {visible}.")
     with tempfile.TemporaryDirectory() as scratch:
