@@ -1,6 +1,5 @@
 """What the harnesses for a project's own commands share: time limits, an arm's shell, and the proof of its launches."""
 
-import os
 import re
 import tempfile
 import time
@@ -18,7 +17,7 @@ from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Case, Launches, by_kernel
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.outcome import Outcome
-from kernelgate.executors import VENDORS
+from kernelgate.executors import visibility
 from kernelgate.files import locked_folder, stamp
 from kernelgate.gates.cases import NO_ASSERTIONS, forbidden_output
 from kernelgate.gates.conduct import Conduct
@@ -64,9 +63,7 @@ class CommandHarness(Generic[S]):
         job, vendor = self._job, ARCHS[self._job.arch].vendor
         env = {**job.env, "KERNELGATE_SEED": str(job.seed), "KERNELGATE_SHARD": str(job.shard or "1/1")}
         if job.gpus:  # only those that are locked
-            hiding = VENDORS[vendor].HIDING_VARIABLE
-            visible = [card.strip() for card in os.environ.get(hiding, "").split(",") if card]
-            env[hiding] = ",".join(visible[gpu.index] if visible else str(gpu.index) for gpu in job.gpus)
+            env |= visibility.showing_only(vendor, job.gpus)
         shell = Shell(arm.named(name), self._folder, isolated(env | arm.env, job.tops), sanitizer=job.sanitizer)
         if self._section.forbid_output:
             shell.judge_output = partial(forbidden_output, section=self._section)

@@ -106,7 +106,7 @@ def on_gpu(backend: BaseBackend, gpu: Gpu, pair: Pair, policy: Policy, warm_ups:
             watch.require_all_timed(workload, f'arm "{workload.arm.name}"')
         before = read_conditions(backend.arch, gpu, own_processes=1)
         row = _compare(pair, watch.sample, policy, warm_ups)
-        after = read_conditions(backend.arch, gpu, own_processes=1)
+        after = read_conditions(backend.arch, gpu, own_processes=1, is_after_timing=True)
     return row.model_copy(update={"conditions": tuple(dict.fromkeys([before, after]))})
 
 

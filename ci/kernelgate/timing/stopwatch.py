@@ -125,7 +125,8 @@ def time_on_gpu(
     with open_stopwatch(backend, timing.mode) as watch:
         if launches_itself and timing.mode is not Mode.COLD:
             watch.require_all_timed(work, "the work")
-        return samples(lambda: watch.sample(work), timing), read_conditions(backend.arch, gpu, own_processes=1)
+        seconds = samples(lambda: watch.sample(work), timing)
+        return seconds, read_conditions(backend.arch, gpu, own_processes=1, is_after_timing=True)
 
 
 def samples(sample: Callable[[], float], timing: Timing) -> list[float]:
