@@ -103,10 +103,14 @@ hip.Backend(arch, gpu)
 """
 
 
-def test_the_runtime_that_pytorch_has_loaded_is_the_one_that_is_used(tiny_on_hip, tmp_path):
+@pytest.mark.parametrize("is_loaded", [True, False])
+def test_pytorchs_own_runtime_is_the_one_that_is_used(tiny_on_hip, is_loaded):
     of_rocm = Path(tiny_on_hip.env["ROCM_PATH"], "lib/libamdhip64.so")
-    of_pytorch = shutil.copy(of_rocm, tmp_path / "libamdhip64.so.7")
-    run = tiny_on_hip.python("-c", LOADED_FIRST, of_pytorch, of_rocm)
+    package = "elsewhere" if is_loaded else "torch"
+    for name in ("__init__.py", "lib/libamdhip64.so"):
+        tiny_on_hip.write(f"{package}/{name}", "")
+    of_pytorch = shutil.copy(of_rocm, tiny_on_hip.root / package / "lib")
+    run = tiny_on_hip.python("-c", LOADED_FIRST, of_pytorch if is_loaded else "libc.so.6", of_rocm)
     assert run.stdout == f"{of_pytorch}\n"
     assert "this process has two HIP runtimes" in run.stderr
 

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +27,23 @@ _MACHINE_ERRORS = {"hipErrorECCNotCorrectable", "hipErrorInsufficientDriver", "h
 
 @cache
 def _runtime() -> Any:
-    """The runtime that this process has loaded, or else ROCm's. PyTorch's wheels bring their own."""
+    """The runtime that this process has loaded, or else PyTorch's own, which it may still load, or else ROCm's."""
     from hip import hip
     from rocm.bindings.util import paths
 
-    if loaded := _loaded_runtimes():
-        usual, paths.get_library_path = paths.get_library_path, lambda *_: loaded[0]  # hip-python has no option for it
+    if preferred := _loaded_runtimes() or _runtime_of_pytorch():
+        usual = paths.get_library_path
+        paths.get_library_path = lambda *_: preferred[0]  # hip-python has no option for it
         try:
             hip.has_symbol("hipInit")  # opens the library
         finally:
             paths.get_library_path = usual
     return hip
+
+
+def _runtime_of_pytorch() -> list[bytes]:
+    torch = PathFinder.find_spec("torch")
+    return [*map(bytes, Path(torch.origin).parent.glob("lib/libamdhip64.so*"))] if torch and torch.origin else []
 
 
 def _loaded_runtimes() -> list[bytes]:
@@ -108,7 +115,7 @@ class Backend(BaseBackend):
         self._images: list[bytes] = []  # the runtime may read a module's image long after it was loaded
         if len(loaded := _loaded_runtimes()) > 1:  # neither would know the other's streams, or wait for its work
             both = " and ".join(map(os.fsdecode, loaded))
-            raise MachineFault(f"this process has two HIP runtimes, {both}. Import torch before anything is timed.")
+            raise MachineFault(f"this process has two HIP runtimes, {both}.")
         try:
             _call("hipSetDevice", gpu.index)
             self.synchronize()
