@@ -12,7 +12,7 @@ from elftools.elf.sections import Symbol
 
 from kernelgate.builders import cache
 from kernelgate.builders.toolchains.amd import Clang, pip_clang
-from kernelgate.builders.toolchains.base import BARE, INCLUDE, Unit, clang_rule
+from kernelgate.builders.toolchains.base import INCLUDE, Unit, clang_rule
 from kernelgate.config.archs import Arch, Vendor
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.manifest import Kernel
@@ -64,9 +64,9 @@ def build(unit: Unit, kernels: Sequence[Kernel], folder: Path, read: set[Path]) 
 
 
 def _front_end(host: Clang, unit: Unit) -> list[str | Path]:
-    language = ["-DKG_SIMULATED", *_vendor_macros(unit.arch), *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
+    language = ["-DKG_SIMULATED", *_vendor_macros(unit.arch), *unit.preprocessor_flags, *unit.flags]
     sources = ["-include", unit.device_header, "-include", unit.source.name]
-    return [host.zig, "clang", *_HOST, *_INSTRUMENTED, *language, *sources]
+    return [host.zig, "clang", *_HOST, *_INSTRUMENTED, *language, *host.standard_headers, *sources]
 
 
 def _compile(host: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) -> None:

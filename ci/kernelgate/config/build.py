@@ -1,6 +1,6 @@
 """The `build` section of a suite. docs/inventory.md and docs/wrapping.md describe each key."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -83,6 +83,7 @@ class Sources(BuildStage):
     include: list[Text] = []
     defines: dict[str, Value] = {}
     flags: dict[str, list[Text]] = {}
+    standard: Literal["c++17", "c++20"] | None = None  # None: that of `flags`, or else C++20
 
 
 class JitSources(BuildStage):
