@@ -10,7 +10,7 @@ from kernelgate.builders import toolchains
 from kernelgate.builders.toolchains.base import Unit
 from kernelgate.config.archs import ARCHS, Vendor
 from kernelgate.errors import GateError, MachineFault
-from tests.projects import REPOSITORY
+from tests.projects import REPOSITORY, Folder
 
 SCALE = REPOSITORY / "tests/tiny/scale.cu"
 
@@ -76,3 +76,33 @@ def test_every_paged_prefill_kernel_for_gfx1201_holds_wmma(route, tmp_path):
             [symbol] = symbols.get_symbol_by_name(kernel.symbol)
             code = text.data()[symbol["st_value"] - text["sh_addr"] :][: symbol["st_size"]]
             assert sum(word & ~0xFF == wmma_f32_16x16x16_bf16 for [word] in struct.iter_unpack("<I", code)) >= 8
+
+
+def test_what_only_the_compiler_from_pip_builds_is_red_and_says_how_to_choose(tiny, needs):
+    needs(shutil.which("hipcc"), "hipcc")
+    tiny.write("kernelgate.yml", tiny.read("kernelgate.yml").replace("gfx942", "gfx90a"))
+    tiny.append("scale.cu", "#ifndef KG_NO_VENDOR_HEADERS\n#error too old\n#endif")
+    run = tiny.run("gfx90a", "--stage", "build")
+    assert (run.code, run.codes) == (1, ["compile-error"])
+    assert re.search(r'(?s)too old.*That was hipcc .* set "toolchain: clang" under archs\.gfx90a', run.messages)
+
+
+STANDARD_HEADERS = """
+#include <cfloat>
+#include <climits>
+#include <kernelgate/tile_fp8.h>
+#ifndef __CUDACC_RTC__
+#include <stdarg.h>
+#endif
+static_assert(__cplusplus == 201703 && FLT_MAX > 3.4e38f && 1 + FLT_EPSILON > 1 && INT_MIN + 1 == -INT_MAX);
+"""
+
+
+@pytest.mark.parametrize(("arch", "toolchain"), [("gfx1201", "clang"), ("sm_70", "nvrtc")])
+def test_a_suite_can_set_its_standard_and_use_the_freestanding_headers(tmp_path, arch, toolchain):
+    project = Folder(tmp_path)
+    project.write("k.cu", STANDARD_HEADERS + "__global__ void k(int* out) { *out = 1; }")
+    suite = f"{{path: ., archs: [{arch}], build: {{sources: [k.cu], kernels: [k], standard: c++17}}}}"
+    project.write("kernelgate.yml", f"archs: {{{arch}: {{toolchain: {toolchain}}}}}\nsuites: {{s: {suite}}}")
+    run = project.run(arch, "--stage", "build")
+    assert (run.code, project.manifest("build-built")["build"].get("no_simulator")) == (0, None), run.stderr

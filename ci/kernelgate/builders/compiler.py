@@ -1,14 +1,18 @@
 """The builder that compiles a suite's sources with our toolchains: for the GPU, and for the simulator."""
 
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import cast
 
 from kernelgate.binaries import read_kernels
 from kernelgate.builders import cache, simulator, toolchains
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES, INCLUDE, ROLES, Toolchain, Unit
+from kernelgate.config.archs import TOOLCHAINS
 from kernelgate.config.build import Sources
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cell import Problem
@@ -31,7 +35,7 @@ class CompilerBuilder(Builder):
         pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         try:
             job.progress(f"compiling with {toolchain.compiler}")
-            compiled = list(pool.map(partial(_compile, toolchain, job), self._units(toolchain.compiler.name, logs)))
+            compiled = list(pool.map(partial(self._compile_or_advise, job), self._units(toolchain.compiler.name, logs)))
             binaries, no_simulator = [binary for of_unit in compiled for binary in of_unit], None
             job.progress("compiling for the simulator")
             try:
@@ -47,9 +51,30 @@ class CompilerBuilder(Builder):
     def _toolchain(self) -> Toolchain:
         return toolchains.choose(self.variant.arch, self.variant.arch_entry.toolchain)
 
+    def _compile_or_advise(self, job: BuildJob, unit: Unit) -> list[Binary]:
+        try:
+            return _compile(self._toolchain, job, unit)
+        except GateError as error:
+            if error.code == "compile-error" and (advice := self._advice_on_pip(unit.source)):
+                raise GateError(error.code, f"{error}\n{advice}") from None
+            raise
+
+    def _advice_on_pip(self, source: Path) -> str | None:
+        """Where the compiler from pip builds what the installed one cannot, the source may not be at fault."""
+        arch, installed = self.variant.arch, self._toolchain.compiler
+        if (name := TOOLCHAINS[arch.vendor][-1]) == installed.name:
+            return None
+        unit = next(unit for unit in self._units(name, []) if unit.source == source)
+        with suppress(GateError, MachineFault), tempfile.TemporaryDirectory() as scratch:
+            (from_pip := toolchains.choose(arch, name)).compile(unit, Path(scratch))
+            choice = f'To use it, set "toolchain: {name}" under archs.{arch.name} in kernelgate.yml.'
+            return f"That was {installed}. The {from_pip.compiler} from pip compiles this file. {choice}"
+        return None
+
     def _units(self, toolchain: str, logs: list[str]) -> list[Unit]:
         variant, section = self.variant, cast(Sources, self.variant.entry.build)
         include, flags = [variant.folder / name for name in section.include], section.flags.get(toolchain, [])
+        flags = [f"-std={section.standard}", *flags] if section.standard else flags
         shared = include, section.defines, flags, section.stage_seconds, variant.headers or INCLUDE, variant.entry.env
         return [Unit(source, variant.arch, *shared, logs) for source in variant.sources]
 

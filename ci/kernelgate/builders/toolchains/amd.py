@@ -21,6 +21,11 @@ class Clang:
     zig: Path
     compiler: Compiler
 
+    @property
+    def standard_headers(self) -> list[str]:
+        """Ours, and then clang's own, such as <stdarg.h>, which it does not find in the wheel by itself."""
+        return [f"-I{BARE}", f"-idirafter{self.zig.parent / 'lib/include'}"]
+
     def dependencies(self, unit: Unit) -> list[Path]:
         return unit.files_in_rule(lambda rule: [*self._front_end(unit), *clang_rule(rule)])
 
@@ -32,8 +37,8 @@ class Clang:
         unit.run([self.zig, "ld.lld", "-shared", "--no-undefined", unlinked, "-o", unit.output(folder, ".hsaco")])
 
     def _front_end(self, unit: Unit) -> list[str | Path]:
-        language = ["-x", "hip", "-std=c++20", "-O3", "-DKG_NO_VENDOR_HEADERS", "-D__HIP_PLATFORM_AMD__"]
-        language += ["-include", unit.device_header, *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
+        language = ["-x", "hip", *unit.default_standard, "-O3", "-DKG_NO_VENDOR_HEADERS", "-D__HIP_PLATFORM_AMD__"]
+        language += ["-include", unit.device_header, *unit.preprocessor_flags, *unit.flags, *self.standard_headers]
         return [self.zig, "clang", *language, f"--offload-arch={unit.arch.target}", *_DEVICE_ONLY, unit.source.name]
 
 
@@ -65,7 +70,8 @@ class Hipcc:
         unit.run([*self._command(unit), "-c", "-o", unit.output(folder, ".hsaco")], _FOR_AMD)
 
     def _command(self, unit: Unit) -> list[str]:
-        language = ["-x", "hip", "-std=c++20", "-O3", "-include", unit.device_header, *unit.preprocessor_flags]
+        language = ["-x", "hip", *unit.default_standard, "-O3", "-include", unit.device_header]
+        language += unit.preprocessor_flags
         bare_code_object = [f"--offload-arch={unit.arch.target}", "--cuda-device-only", "--no-gpu-bundle-output"]
         return [self.program, *language, *bare_code_object, "-fuse-cuid=none", *unit.flags, unit.source.name]
 

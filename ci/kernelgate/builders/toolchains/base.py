@@ -44,6 +44,11 @@ class Unit:
         return str(self.headers / "kernelgate" / "device.h")
 
     @property
+    def default_standard(self) -> list[str]:
+        """Empty where the flags name a standard, since NVIDIA's compilers object to two."""
+        return [] if any(re.match("--?std(=|$)", flag) for flag in self.flags) else ["-std=c++20"]
+
+    @property
     def preprocessor_flags(self) -> list[str]:
         ours = {"KG_WAVE_SIZE": self.arch.wave_size, "KG_SHARED_BYTES": self.arch.shared_bytes}
         ours |= {} if self.arch.is_known else {"KG_SHARED_LIMIT_IS_UNKNOWN": 1}

@@ -38,7 +38,7 @@ class Nvcc:
         unit.run([self.program, *unit.flags, gencode, "-cubin", ptx, "-o", unit.output(folder, ".cubin")])
 
     def _front_end(self, unit: Unit) -> list[str]:
-        language = ["-x", "cu", "-std=c++20", f"--pre-include={unit.device_header}", *unit.preprocessor_flags]
+        language = ["-x", "cu", *unit.default_standard, f"--pre-include={unit.device_header}", *unit.preprocessor_flags]
         virtual, seed = unit.arch.target.replace("sm_", "compute_"), [f"{_SEED}=1"] * self.has_seed
         return [self.program, *language, *seed, *unit.flags, f"-arch={virtual}", unit.source.name]
 
@@ -71,7 +71,7 @@ class Nvrtc:
         unit.log.append(self._run(unit, unit.output(folder, ".cubin"), unit.output(folder, ".ptx"), "--frandom-seed=1"))
 
     def _run(self, unit: Unit, cubin: Path | str, ptx: Path | str, *more: str) -> str:
-        options = [f"-arch={unit.arch.target}", "-std=c++20", f"--pre-include={unit.device_header}", "-I."]
+        options = [f"-arch={unit.arch.target}", *unit.default_standard, f"--pre-include={unit.device_header}", "-I."]
         options += [*unit.preprocessor_flags, *more, *unit.flags, f"-I{BARE}"]
         try:
             return unit.ask([sys.executable, "-I", "-S", _DRIVER, self.library, unit.source.name, cubin, ptx, *options])

@@ -18,7 +18,8 @@ constexpr int kFp8Depth = 64;
 constexpr int kFp8Padding = 16;
 
 struct Fp8Rows {
-  long __attribute__((ext_vector_type(2))) value;
+  using Vector = long __attribute__((ext_vector_type(2)));
+  Vector value;
 };
 
 KG_INLINE Fp8Rows load_rows(const e4m3* at, int stride, int rows = kTile) {

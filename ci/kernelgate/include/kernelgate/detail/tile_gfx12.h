@@ -4,12 +4,14 @@
 namespace kg {
 
 template <class T> struct Operand {
-  short __attribute__((ext_vector_type(8))) value;
+  using Vector = short __attribute__((ext_vector_type(8)));  // clang 20 and older take this only on an alias
+  Vector value;
 };
 
 struct Sums {
   static constexpr int kRows = 8, kRowLaneBits = 15;
-  float __attribute__((ext_vector_type(8))) value = 0;
+  using Vector = float __attribute__((ext_vector_type(8)));
+  Vector value = 0;
 
   static KG_INLINE constexpr int slot(int i) { return i; }
   static KG_INLINE int slot_row(int slot) { return lane_id() / 16 * 8 + slot; }

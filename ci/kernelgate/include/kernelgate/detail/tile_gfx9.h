@@ -9,7 +9,8 @@ template <class T> struct Operand : Words<2> {};
 
 struct Sums {
   static constexpr int kRows = 1, kRowLaneBits = 48;
-  float __attribute__((ext_vector_type(4))) value = 0;
+  using Vector = float __attribute__((ext_vector_type(4)));  // clang 20 and older take this only on an alias
+  Vector value = 0;
 
   static KG_INLINE constexpr int slot(int) { return 0; }
   static KG_INLINE int slot_row(int) { return lane_id() % 16; }
