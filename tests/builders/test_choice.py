@@ -80,7 +80,7 @@ def test_every_paged_prefill_kernel_for_gfx1201_holds_wmma(route, tmp_path):
 
 def test_what_only_the_compiler_from_pip_builds_is_red_and_says_how_to_choose(tiny, needs):
     needs(shutil.which("hipcc"), "hipcc")
-    tiny.write("kernelgate.yml", tiny.read("kernelgate.yml").replace("gfx942", "gfx90a"))
+    tiny.write("kernelgate.yml", re.sub(r"gfx1201(?!:)|gfx942", "gfx90a", tiny.read("kernelgate.yml")))
     tiny.append("scale.cu", "#ifndef KG_NO_VENDOR_HEADERS\n#error too old\n#endif")
     run = tiny.run("gfx90a", "--stage", "build")
     assert (run.code, run.codes) == (1, ["compile-error"])
