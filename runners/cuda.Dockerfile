@@ -7,7 +7,7 @@ COPY pyproject.toml README.md LICENSE runners/install.sh /usr/src/kernelgate/
 COPY ci /usr/src/kernelgate/ci
 # CUDA 12, because 13 drops sm_70.
 RUN /usr/src/kernelgate/install.sh "/usr/src/kernelgate[nvidia,nvrtc,clang,inventory]" \
-    cuda-bindings==12.9.11 nvidia-cuda-nvrtc-cu12==12.9.86 ziglang==0.17.1
+    cuda-bindings==12.9.11 nvidia-cuda-cupti-cu12==12.9.79 nvidia-cuda-nvrtc-cu12==12.9.86 ziglang==0.17.1
 
 ENV PATH=/opt/venv/bin:$PATH
 USER 1001:1001
