@@ -130,6 +130,12 @@ def test_a_hook_that_merely_fails_would_let_the_always_step_run(bare, github):
     assert job.ran == ["always"]
 
 
+def test_a_job_is_warned_of_an_old_runner(bare, github):
+    """The image's files are of 1970."""
+    job = github.push()
+    assert ("::warning::GitHub's runner in this image is over 30 days old" in bare({})[1], job.status) == (True, 0)
+
+
 def test_a_denial_ends_the_container_even_if_the_runner_stays(bare, github):
     job = github.push(GITHUB_EVENT_NAME="pull_request", LINGERS="1")
     start = guard.files("acme/kernels", ["main"])["start.sh"].replace("{1..50}", "1")  # no need to sit out the 5 s

@@ -110,6 +110,14 @@ def test_a_runner_that_exits_0_without_a_job_is_no_success(serving, github, even
     assert (statuses()[0].jobs, github.runners) == (0, {})
 
 
+def test_a_job_that_ends_before_the_guard_sees_it_is_a_normal_turn(serving, github, eventually):
+    mistyped, later, log = github.push(MISTYPED_ACTION="1"), github.push(), []
+    with serving("none", log=log) as (_, statuses):
+        eventually(lambda: statuses()[0].jobs == 2 and later.status == 0)
+    assert (mistyped.ran, mistyped.status) == ([], 102)
+    assert not [line for line in log if "out-of-service" in line]
+
+
 def test_a_runner_that_hangs_after_its_job_is_removed_and_a_long_job_is_not(serving, github, engine, eventually):
     job = github.push("ask hold")
     with serving("none", intervals={"renewal": 0.05}):

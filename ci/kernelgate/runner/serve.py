@@ -1,5 +1,6 @@
 """`kernelgate runner serve`: keeps one ephemeral runner for each slot of this host, until it is told to stop."""
 
+import re
 import secrets
 import threading
 import time
@@ -22,6 +23,7 @@ from kernelgate.runner.state import HostStatus, Phase, RegisteredRunner, Registr
 
 _OWNER_LABEL, _SLOT_LABEL = "kernelgate.owner", "kernelgate.slot"
 _TAIL_BYTES = 16_000
+_JOB_TAKEN = re.compile(rb"(?m)^[\d :-]+Z: Running job: ")  # what GitHub's runner prints
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,11 @@ class Host:
 class _Output:
     tail: bytes = b""
     decision: str | None = None
+    has_job: bool = False  # a job can end before the guard sees it, as when an action cannot be downloaded
 
     def add(self, stdout: bytes, stderr: bytes) -> None:
         self.tail = self.tail[-_TAIL_BYTES:] + stdout + stderr
+        self.has_job = self.has_job or bool(_JOB_TAKEN.search(self.tail))
         self.decision = self.decision or guard.find_decision(self.tail.decode(errors="replace"))
 
     def last_lines(self, count: int) -> str:
@@ -124,8 +128,11 @@ class SlotWorker:
             with self.host.engine.running(replace(spec, env=env), output.add) as container:
                 self._set_state(Phase.IDLE, spec.name)
                 status = self._watch(container, registration.runner, output)
-        if status is not None and output.decision is None:  # the runner's wrapper turns most failures into status 0
+        if status is None or output.decision:
+            return
+        if not output.has_job:  # the runner's wrapper turns most failures into status 0
             raise MachineFault(f"the runner ended with status {status} and no job: {output.last_lines(4)}")
+        self._set_state(Phase.BUSY, "a job ended before its first step", jobs=self.status.jobs + 1)
 
     def _watch(self, container: Container, runner: RegisteredRunner, output: _Output) -> int | None:
         """Return the container's exit status, or None if the container should be removed while it runs."""

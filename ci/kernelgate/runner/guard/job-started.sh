@@ -57,4 +57,9 @@ require "the ref is not among github.branches" "$ref_is_admitted"
 echo "$job" >"$KERNELGATE_GUARD_VERDICT"
 require "the container's first process is gone" kill -USR1 "$KERNELGATE_GUARD_PID"
 echo "kernelgate's guard admits this job."
+# The runner's files bear the date of its release. Nobody reads a pod's log, so the warning goes to the job.
+if [[ $(find /home/runner/run.sh -mtime +30 2>/dev/null) ]]; then
+  echo "::warning::GitHub's runner in this image is over 30 days old. Build the image with a newer one:" \
+    "30 days after the next release, GitHub may refuse it."
+fi
 trap - EXIT
