@@ -13,12 +13,15 @@ import yaml
 from kernelgate import installation
 from kernelgate.config.archs import ARCHS, Vendor, is_arch, unknown_arch
 from kernelgate.config.load import load
-from kernelgate.config.project import FILE_NAME
+from kernelgate.config.project import FILE_NAME, Project
 from kernelgate.config.schema import json_schema
 from kernelgate.errors import UsageError
 from kernelgate.files import write_text
 from kernelgate.github import workflows
+from kernelgate.github.workflows.documents import NAMES
 from kernelgate.github.workflows.site import find_site
+from kernelgate.github.workflows.work import Flow
+from kernelgate.report.page import plural
 from kernelgate.scaffold.layout import Layout
 
 SCHEMA = ".kernelgate.schema.json"
@@ -37,6 +40,18 @@ def write_first_files(folder: Path, archs: Sequence[str]) -> Iterator[tuple[Path
     yield _write_new(folder / SCHEMA, lambda: json.dumps(json_schema()) + "\n")
     for name, text in workflows.generate(project).items():
         yield _write_new(find_site(project).top / workflows.FOLDER / name, partial(str, text))
+
+
+def advice_on_workflows(project: Project) -> str:
+    """What to do on GitHub, with the workflows that the repository has now."""
+    site, wanted = find_site(project), workflows.generate(project)
+    for change in workflows.changes(site, wanted):
+        is_ours = workflows.is_written_from(change.old or "", site.config)
+        remedy = "Run" if is_ours else "Rename it, and run"
+        return f"{workflows.FOLDER / change.file.name} does not follow from {FILE_NAME}. {remedy}: kernelgate workflows"
+    others = [file for file in (site.top / workflows.FOLDER).glob("*.y*ml") if file.name not in wanted]
+    beside = f"Your {plural(len(others), 'other workflow')} will run as before. " if others else ""
+    return f'{beside}On GitHub, make "{NAMES[Flow.HOSTED]}" a required check, and none of kernelgate\'s other jobs.'
 
 
 def _write_new(file: Path, text: Callable[[], str]) -> tuple[Path, bool]:

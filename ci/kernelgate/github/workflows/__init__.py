@@ -73,6 +73,10 @@ def _heading(config: str) -> str:
     return f"# Written by `kernelgate workflows` from {json.dumps(config)}. Edit that file, and run it again.\n"
 
 
+def is_written_from(text: str, config: str) -> bool:
+    return _heading(config) in text
+
+
 def _dump(document: dict[str, Any], config: str) -> str:
     text = yaml.dump(document, Dumper=_WorkflowDumper, width=_NO_WRAPPING, allow_unicode=True)
     head, _, jobs = text.replace("\n'on':\n", "\non:\n", 1).partition("\njobs:\n")
@@ -104,14 +108,14 @@ def changes(site: Site, wanted: Mapping[str, str]) -> list[Change]:
     for name in _DOCUMENTS:
         file, new = site.top / FOLDER / name, wanted.get(name)
         old = file.read_text("utf-8-sig", errors="replace") if file.exists() else None
-        if old != new and (new is not None or _heading(site.config) in (old or "")):
+        if old != new and (new is not None or is_written_from(old or "", site.config)):
             pending.append(Change(file, old, new))
     return pending
 
 
 def apply(pending: list[Change], config: str) -> None:
     for change in pending:
-        if change.old and _heading(config) not in change.old:
+        if change.old and not is_written_from(change.old, config):
             raise UsageError(f"{change.file} was not written from {config}, so it is kept. Rename or delete it.")
     for change in pending:
         if change.new is None:
