@@ -17,7 +17,7 @@ from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Build, Gpu
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.executors import VENDORS
-from kernelgate.harnesses.tracing import find_cupti
+from kernelgate.harnesses.cupti import find_cupti
 from kernelgate.plan import Task
 
 _POLL_SECONDS = 0.25
@@ -40,7 +40,7 @@ def watching(task: Task, build: Build, gpu: Gpu | None) -> Iterator[Witness]:
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "letters")  # witness.c explains them
         try:
-            witness.variables = _variables(task, log)
+            witness.variables = _variables(task, build, log)
         except MachineFault as fault:
             witness.blindness = str(fault).removesuffix(".")
         # Asking the driver could disturb a timed run.
@@ -56,12 +56,12 @@ def watching(task: Task, build: Build, gpu: Gpu | None) -> Iterator[Witness]:
         witness.blindness = witness.blindness or "nothing may watch a timed run"
 
 
-def _variables(task: Task, log: Path) -> dict[str, str]:
+def _variables(task: Task, build: Build, log: Path) -> dict[str, str]:
     if task.variant.arch.vendor is not Vendor.NVIDIA:
         raise MachineFault('on AMD only "trace: true", counters or a route can tell')
     if os.environ.get("CUDA_INJECTION64_PATH"):
         raise MachineFault("another tool has set CUDA_INJECTION64_PATH")
-    cupti, library = find_cupti(), build_witness(log.parent)
+    cupti, library = find_cupti(build.compiler), build_witness(log.parent)
     return {"CUDA_INJECTION64_PATH": str(library), "KERNELGATE_CUPTI": cupti, "KERNELGATE_WITNESS": str(log)}
 
 

@@ -135,6 +135,7 @@ def _run_cases(task: Task, request: Request, machine: Machine, store: Store, pro
         return Outcome(has_run=False, not_measured=["anything, because the build did not pass"])
     if changed := builders.changed_binaries(store.folder(task.build), built.build):
         return Outcome(problems=changed, build=built.build)
+    builders.builder_for(variant).adopt(store.folder(task.build), built.build)
     executor = machine.executor(variant, task.stage)
     executor.require(request.require)
     if task.stage is Stage.THROUGHPUT and (reason := _why_not_timed(task, executor, store)):

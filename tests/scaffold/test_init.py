@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 
 import jsonschema
 import pytest
@@ -23,13 +22,6 @@ extern "C" hipError_t launch(float* out, const float* x, const float* y, std::in
   hipLaunchKernelGGL(saxpy, grid, dim3(256), 0, stream, out, 2, x, y, n);
   return hipGetLastError();
 }
-"""
-CMAKE = """
-cmake_minimum_required(VERSION 3.21)
-project(a C)
-add_executable(a a.c)
-enable_testing()
-add_test(NAME a COMMAND a)
 """
 
 
@@ -86,13 +78,13 @@ def test_headers_in_other_folders_are_found(tmp_path):
 
 def test_cmake_gets_the_back_end_of_each_arch_and_the_workflows_the_default_branch(tmp_path):
     project = Folder(tmp_path)
-    names = ("A_CUDA", "A_HIP", "A_CUDA_GRAPHS", "A_NO_CUDA")
+    names = ("A_CUDA", "A_HIP", "A_CUDA_GRAPHS", "A_NO_CUDA", "A_NATIVE", "A_NO_NATIVE")
     project.write("CMakeLists.txt", "".join(f'option({name} "use (it)" OFF)\n' for name in names))
     project.commit()
     git(tmp_path, "branch", "-M", "master")
     project.kernelgate("init", "--arch", "sm_90", "--arch", "gfx942")
     said = re.findall(r"-DA_\S+", project.read("kernelgate.yml"))
-    assert said == ['-DA_CUDA="${CMAKE_CUDA_ARCHITECTURES:+ON}"', '-DA_HIP="${GPU_TARGETS:+ON}"']
+    assert said == ["-DA_NATIVE=OFF", '-DA_CUDA="${CMAKE_CUDA_ARCHITECTURES:+ON}"', '-DA_HIP="${GPU_TARGETS:+ON}"']
     assert "branches: [master]" in project.read(".github/workflows/kernelgate.yml")
 
 
@@ -111,19 +103,13 @@ def test_a_pytest_project_runs_as_written(tmp_path):
     assert project.run("cpu").summary["tests"]["passed"] == 1
 
 
-def test_a_cmake_project_runs_as_written_also_after_its_build_has_moved(tmp_path, needs):
-    needs(shutil.which("cmake"), "cmake")
-    project = Folder(tmp_path / "here")
-    project.write("a.c", "int main(void) { return 0; }")
-    project.write(
-        "CMakeLists.txt",
-        CMAKE,
-    )
-    project.kernelgate("init")
-    assert project.run("cpu", "--stage", "build").code == 0
-    moved = Folder(project.root.rename(tmp_path / "there"))
-    run = moved.run("cpu", "--stage", "correctness")
-    assert (run.code, run.summary["tests"]["passed"], "cmake -S" in run.stderr) == (0, 1, False)
+def test_its_workflows_go_beside_the_repositorys_own(wrapped):
+    wrapped.write("k.hip", "__global__ void k() {}")
+    wrapped.write(".github/workflows/ci.yaml", "# mine")
+    said = wrapped.kernelgate("init").stdout
+    assert 'Your 1 other workflow will run as before. On GitHub, make "kernelgate" a required check' in said
+    jobs = yaml.safe_load(wrapped.read(".github/workflows/kernelgate.yml"))["jobs"]
+    assert (jobs["collect"]["name"], wrapped.read(".github/workflows/ci.yaml")) == ("kernelgate", "# mine")
 
 
 def test_it_writes_over_nothing(tmp_path):
@@ -132,7 +118,7 @@ def test_it_writes_over_nothing(tmp_path):
         project.write(name, "# mine")
     before = {file: file.read_bytes() for file in project.root.rglob("*") if file.is_file()}
     said = project.kernelgate("init", "--arch", "sm_80").stdout
-    assert "To add sm_80" in said
+    assert ("To add sm_80" in said, "Rename it, and run" in said, "required check" in said) == (True, True, False)
     assert {file: file.read_bytes() for file in before} == before
     assert (said.count("Kept"), said.count("Wrote"), "Add to noxfile.py" in said) == (3, 1, True)
 

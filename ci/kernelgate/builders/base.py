@@ -51,6 +51,9 @@ class Builder(ABC):
         ours = {"KERNELGATE_ARCH": variant.arch.name, "KERNELGATE_VARIANT": variant.name}
         return {**variant.entry.env, **ours, "KERNELGATE_BUILD": str(folder)}
 
+    def adopt(self, folder: Path, build: Build) -> None:  # noqa: B027
+        """Make the build in `folder` ready to run here. Another checkout may have made it."""
+
     @abstractmethod
     def check_machine(self) -> None:
         """Raise MachineFault if this machine cannot build the variant."""

@@ -11,6 +11,7 @@ from kernelgate import bash
 from kernelgate.binaries import read_code
 from kernelgate.binaries.code import serves
 from kernelgate.binaries.inventory import Inventory, arch_gaps, contents
+from kernelgate.builders import relocation
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder, installed
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES
 from kernelgate.config.archs import Vendor
@@ -76,12 +77,19 @@ class CommandBuilder(Builder):
             job.outcome.log = finished.output
             finished.require_success("the build command")
             job.outcome.add(doubts_of(finished))
+        if section.command:
+            relocation.note_places(job.folder, (job.shared_folder or job.folder) / OUTPUT, self.variant.folder)
         files = _binaries(output, section.binaries)
         own = Inventory() if job.is_shared else self._own_code(files, job)
         kernels = {file: Inventory([pair for pair in own.code if pair[0] == file]).kernels for file in files}
         binaries = [describe_binary(job.folder, file, Role.PROGRAM, kernels[file]) for file in files]
         compiler = _as_one([code.compiler for _, code in own.code if code.compiler])
         return Build(compiler=compiler, binaries=tuple(binaries), packages=installed(section.packages))
+
+    def adopt(self, folder: Path, build: Build) -> None:
+        binaries = {folder / binary.file for binary in build.binaries}
+        if relocation.follow_move(folder, folder / OUTPUT, self.variant.folder, binaries):
+            (folder / _KEPT_FOR).unlink(missing_ok=True)  # CMake's own files still have the old paths
 
     def _prepare(self, job: BuildJob) -> None:
         """Start from an empty folder, from a copy of the fat build, or from the last build without its binaries."""

@@ -30,7 +30,7 @@ def init(
 ) -> None:
     """Write a first kernelgate.yml, noxfile and workflows for a project. Nothing is written over."""
     from kernelgate.github.workflows.site import find_site
-    from kernelgate.scaffold import write_first_files
+    from kernelgate.scaffold import advice_on_workflows, write_first_files
 
     for file, is_new in write_first_files(folder.resolve(), arch or ()):
         print(terminal.plain(f"{'Wrote' if is_new else 'Kept'} {os.path.relpath(file)}"))
@@ -39,6 +39,7 @@ def init(
         print("Add to noxfile.py: from kernelgate.sessions import register; register()")
     if warning := find_site(project).warning:
         print(terminal.plain(warning))
+    print(terminal.plain(advice_on_workflows(project)))
     for name in (name for name in arch or () if not project.suites(name)):
         print(f'To add {name}, name it in {FILE_NAME}: under "archs", and in those of a suite.')
     for name, suite in project.config.suites.items():

@@ -74,7 +74,7 @@ class CommandHarness(Generic[S]):
                 scratch = Path(held.enter_context(tempfile.TemporaryDirectory()))
                 is_traced = self._section.trace and not job.sanitizer  # CUPTI serves one tool at a time
                 shell.watch, observer = (
-                    Watch(scratch, vendor if is_traced else None, job.build_folder),
+                    Watch(scratch, vendor if is_traced else None, job.build_folder, job.build.compiler),
                     Observer(scratch / "reads"),
                 )
                 shell.env = observer.added_to(job.witness | shell.env | shell.watch.variables)

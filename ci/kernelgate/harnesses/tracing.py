@@ -1,9 +1,7 @@
 """The kernels that other programs launched, from their own counters, from CUPTI or from rocprofv3."""
 
 import json
-import os
 import re
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -17,10 +15,11 @@ from kernelgate.binaries.names import kernel_name
 from kernelgate.config.archs import Vendor
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.cases import Launches
-from kernelgate.evidence.manifest import TRACER
+from kernelgate.evidence.manifest import TRACER, Compiler
 from kernelgate.formats import first_mistake, unreadable
 from kernelgate.formats.document import Document, Malformed
 from kernelgate.formats.text import decode
+from kernelgate.harnesses.cupti import find_cupti
 from kernelgate.processes import find_program
 
 _COUNTERS = "counters.jsonl"
@@ -34,11 +33,12 @@ class Watch:
     folder: Path
     traced: Vendor | None
     build_folder: Path
+    compiler: Compiler | None = None  # of the programs
     _read: Counter[Path] = field(default_factory=Counter)  # how many bytes of each file
 
     @property
     def variables(self) -> dict[str, str]:
-        injected = _cupti_variables(self.build_folder, self.folder) if self.traced is Vendor.NVIDIA else {}
+        injected = _cupti_variables(self) if self.traced is Vendor.NVIDIA else {}
         return {"KERNELGATE_COUNTERS": str(self.folder / _COUNTERS), **injected}
 
     @property
@@ -82,26 +82,12 @@ class Watch:
 _FLUSH_SECONDS = 30
 
 
-def _cupti_variables(build_folder: Path, trace: Path) -> dict[str, str]:
+def _cupti_variables(watch: Watch) -> dict[str, str]:
     return {
-        "CUDA_INJECTION64_PATH": str(build_folder / TRACER),
-        "KERNELGATE_CUPTI": find_cupti(),
-        "KERNELGATE_TRACE": str(trace),
+        "CUDA_INJECTION64_PATH": str(watch.build_folder / TRACER),
+        "KERNELGATE_CUPTI": find_cupti(watch.compiler),
+        "KERNELGATE_TRACE": str(watch.folder),
     }
-
-
-def find_cupti() -> str:
-    """A Python package's library comes first, because PyTorch loads that one anyway."""
-    if chosen := os.environ.get("KERNELGATE_CUPTI"):
-        return chosen
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-    packaged = [folder for entry in sys.path for folder in sorted(Path(entry).glob("nvidia/*/lib"))]
-    for folder in (*packaged, toolkit / "lib64", toolkit / "extras/CUPTI/lib64"):
-        for library in sorted(folder.glob("libcupti.so.[0-9][0-9]"), reverse=True):
-            return str(library.absolute())
-    raise MachineFault(
-        f"tracing needs libcupti, which is not in {toolkit}. Install nvidia-cuda-cupti, or set KERNELGATE_CUPTI."
-    )
 
 
 def _wait_for_flushes(trace: Path) -> None:

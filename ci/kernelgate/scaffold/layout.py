@@ -136,6 +136,13 @@ class Layout:
         return [name for name in dict.fromkeys(names) if not _NEGATIONS.intersection(name.split("_"))]
 
     @property
+    def native_switches(self) -> list[str]:
+        """CMake's options that build for this very CPU, such as GGML_NATIVE. The tests may run on another."""
+        option = re.compile(r"(?i:option)\s*\(\s*((?:\w+_)?NATIVE(?:_ARCH|_CPU)?)\s")
+        names = (name for file in self._cmake_files for name in option.findall(self._text(file)))
+        return [name for name in dict.fromkeys(names) if not _NEGATIONS.intersection(name.split("_"))]
+
+    @property
     def include(self) -> list[Path]:
         """The include folders, for headers that are not beside the file that includes them."""
         headers = [file for file in self.files if file.suffix in (".h", ".hpp", ".cuh")]
