@@ -17,6 +17,14 @@ from tests.github.stand_in import TOKEN
 from tests.projects import NO_GPUS, REPOSITORY, Folder
 
 ACTIONS = Path(__file__).with_name("actions")
+# Each job makes a virtual environment, and installing pip into it would take most of the job's time. So it uses the
+# runner's pip, which the job makes visible anyway.
+PYTHON = """#!/bin/sh
+[ "$1 $2" = "-m venv" ] && [ -z "$STAND_IN_INSTALLS_PIP" ] || exec {python} "$@"
+{python} -m venv --without-pip "$3"
+printf '#!/bin/sh\\nexec "%s/bin/python" -m pip "$@" --no-deps --no-compile' "$3" > "$3/bin/pip"
+chmod +x "$3/bin/pip"
+"""
 PAYLOADS = {
     "pull_request": {"number": 7, "pull_request": {"number": 7, "base": {"ref": "main"}, "head": {"ref": "fix"}}}
 }
@@ -65,11 +73,16 @@ def runner_python(tmp_path_factory):
     """A Python that has what kernelgate depends on, and not kernelgate, which each job has to install."""
     root = tmp_path_factory.mktemp("runner")
     venv.create(root, symlinks=True)
+    (root / "bin/python").unlink()
+    (root / "bin/python").symlink_to(Path(sys.executable).resolve())
     [packages] = root.glob("lib/*/site-packages")
     for folder in (Path(entry) for entry in sys.path if entry.endswith("site-packages")):
         for entry in folder.iterdir():
             if "kernelgate" not in entry.name and entry.suffix != ".pth" and not (packages / entry.name).exists():
                 (packages / entry.name).symlink_to(entry)
+    (root / "bin/python3").unlink()
+    (root / "bin/python3").write_text(PYTHON.format(python=shlex.quote(str(root / "bin/python"))))
+    (root / "bin/python3").chmod(0o755)
     return root / "bin"
 
 

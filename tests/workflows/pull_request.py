@@ -8,18 +8,11 @@ from tests.github.stand_in import REPOSITORY
 def merge(folder):
     """Commit the changes as a pull request, and check out its merge commit as GitHub does. Give its head commit."""
     head = folder.commit()
-    git = [
-        "git",
-        "-C",
-        folder.root,
-        "-c",
-        "user.name=t",
-        "-c",
-        "user.email=t@example.com",
-        "-c",
-        "commit.gpgsign=false",
-    ]
-    for words in (["checkout", "-q", "--detach", "HEAD^"], ["merge", "-q", "--no-ff", "-m", "merge", head]):
+    git = ["git", "-C", folder.root, "-c", "user.name=t", "-c", "user.email=t@example.com"]
+    for words in (
+        ["checkout", "-q", "--detach", "HEAD^"],
+        ["merge", "-q", "--no-ff", "--no-gpg-sign", "-m", "merge", head],
+    ):
         subprocess.run([*git, *words], check=True)
     return head
 

@@ -63,7 +63,7 @@ def test_a_forks_pull_request_is_compared_with_its_base_and_gets_one_comment(pro
     with listening(GitHub()) as github:
         project.write("NEWS", "harmless")
         head = merge(project)
-        run = act(project, "pull_request", "kernelgate.yml")
+        run = act(project, "pull_request", "kernelgate.yml", STAND_IN_WORKSPACE=tmp_path / "work")
         assert run.code == 0, run.log
         assert (told := comment_on(act, project, github, run, head)).code == 0, told.log
         [first] = (comment["body"] for comment in github.comments.values())
@@ -73,7 +73,7 @@ def test_a_forks_pull_request_is_compared_with_its_base_and_gets_one_comment(pro
         subprocess.run(["git", "-C", project.root, "checkout", "-q", base], check=True)
         project.edit("test_crc32.py", "def test_", "def test_renamed_")
         head = merge(project)
-        run = act(project, "pull_request", "kernelgate.yml")
+        run = act(project, "pull_request", "kernelgate.yml", STAND_IN_WORKSPACE=tmp_path / "work")
         assert {problem["code"] for problem in run.summary("report-hosted.1")["problems"]} == {"missing-case"}, run.log
         assert (told := comment_on(act, project, github, run, head)).code == 0, told.log
         [second] = (comment["body"] for comment in github.comments.values())
@@ -124,7 +124,8 @@ def test_a_push_builds_on_one_runner_and_tests_in_shards_on_another(project, act
 def test_a_runner_that_has_the_same_version_still_gets_the_projects_own(project, act, tmp_path):
     metadata = f"Metadata-Version: 2.1\nName: kernelgate\nVersion: {__version__}\n"
     Folder(tmp_path).write(f"image/kernelgate-{__version__}.dist-info/METADATA", metadata)
-    run = act(project, "pull_request", "kernelgate.yml", "--job", "tests", PYTHONPATH=tmp_path / "image")
+    runner = {"PYTHONPATH": tmp_path / "image", "STAND_IN_INSTALLS_PIP": "1"}
+    run = act(project, "pull_request", "kernelgate.yml", "--job", "tests", **runner)
     assert (run.code, run.jobs) == (0, {"tests": "success"}), run.log
 
 

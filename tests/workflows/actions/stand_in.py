@@ -17,6 +17,10 @@ def checkout(inputs):
     def git(*words):
         subprocess.run(["git", *words], check=True)
 
+    if fixed := os.environ.get("STAND_IN_WORKSPACE"):  # GitHub's path is the same in every run, and act's is not
+        shutil.rmtree(fixed, ignore_errors=True)
+        (own := Path.cwd()).rename(fixed)
+        own.symlink_to(fixed)
     origin = os.environ["STAND_IN_ORIGIN"]
     git("init", "-q")
     if inputs["fetch-depth"] == "0":
