@@ -80,7 +80,8 @@ def test_every_paged_prefill_kernel_for_gfx1201_holds_wmma(route, tmp_path):
 
 def test_what_only_the_compiler_from_pip_builds_is_red_and_says_how_to_choose(tiny, needs):
     needs(shutil.which("hipcc"), "hipcc")
-    tiny.write("kernelgate.yml", re.sub(r"gfx1201(?!:)|gfx942", "gfx90a", tiny.read("kernelgate.yml")))
+    tiny.edit("kernelgate.yml", "gfx942", "gfx90a")
+    tiny.edit("kernelgate.yml", "[gfx1201", "[gfx90a")
     tiny.append("scale.cu", "#ifndef KG_NO_VENDOR_HEADERS\n#error too old\n#endif")
     run = tiny.run("gfx90a", "--stage", "build")
     assert (run.code, run.codes) == (1, ["compile-error"])

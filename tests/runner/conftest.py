@@ -1,3 +1,4 @@
+import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,21 +11,24 @@ from kernelgate.runner.serve import Intervals, RunnerService
 from kernelgate.runner.state import read_status
 from tests.github.stand_in import TOKEN, listening
 from tests.projects import Folder
-from tests.runner import podman
+from tests.runner import dockerd, podman
 from tests.runner.actions import Actions
+from tests.runner.image import IMAGE
 
+ENGINE = os.environ.get("KERNELGATE_TESTS_ENGINE", "podman")
 QUICK = {"poll": 0.02, "first_retry": 0.02, "last_retry": 0.1}
 
 
 @pytest.fixture(scope="session")
 def _engine():
+    engine = {"podman": podman, "dockerd": dockerd}[ENGINE]
     with ExitStack() as stack:
-        yield stack.enter_context(podman.started()) if shutil.which("podman") and shutil.which("runc") else None
+        yield stack.enter_context(engine.started()) if shutil.which(ENGINE) and shutil.which("runc") else None
 
 
 @pytest.fixture
 def engine(_engine, needs):
-    needs(_engine, "a container engine (podman and runc)")
+    needs(_engine, f"a container engine ({ENGINE} and runc)")
     yield _engine
     _engine.clear()
 
@@ -46,9 +50,9 @@ def host(tmp_path):
         "kernelgate.yml",
         f"""
         archs:
-          cpu: {{labels: [self-hosted, plain], image: "{podman.IMAGE}"}}
-          gfx1201: {{labels: [self-hosted, gfx1201], image: "{podman.IMAGE}"}}
-          sm_90: {{labels: [self-hosted, h100], image: "{podman.IMAGE}"}}
+          cpu: {{labels: [self-hosted, plain], image: "{IMAGE}"}}
+          gfx1201: {{labels: [self-hosted, gfx1201], image: "{IMAGE}"}}
+          sm_90: {{labels: [self-hosted, h100], image: "{IMAGE}"}}
           sm_70:
         github: {{branches: [main, "ci/**"]}}
         suites:

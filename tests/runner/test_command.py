@@ -11,7 +11,7 @@ import pytest
 
 from kernelgate.runner.state import read_status
 from tests.github.stand_in import REPOSITORY, TOKEN
-from tests.runner.podman import IMAGE
+from tests.runner.image import IMAGE
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from kernelgate.github.branches import is_admitted
 from kernelgate.runner import guard
 from kernelgate.runner.engine import ContainerSpec, Engine, Mount
 from kernelgate.runner.state import write_guard
-from tests.runner.podman import IMAGE
+from tests.runner.image import IMAGE
 
 PUSH = {"GITHUB_EVENT_NAME": "push", "GITHUB_REPOSITORY": "acme/kernels", "GITHUB_REF": "refs/heads/main"}
 
