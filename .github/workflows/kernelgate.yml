@@ -18,7 +18,7 @@ defaults:
 
 jobs:
   tests:
-    name: tests
+    name: kernelgate tests
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     steps:
@@ -64,7 +64,7 @@ jobs:
           - {arch: sm_90, suite: mqa_logits, runner: ubuntu-24.04, extras: 'clang,inventory,nvrtc', stages: build correctness equivalence}
           - {arch: sm_90, suite: quant_attention, runner: ubuntu-24.04, extras: 'clang,inventory,nvrtc', stages: build correctness equivalence}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 195
+    timeout-minutes: 360
     env:
       JOB_ARCH: ${{ matrix.arch }}
       JOB_SUITES: ${{ matrix.suite }}

@@ -86,6 +86,7 @@ def test_only_builds_are_cached_and_other_tools_get_another_cache(jobs, tmp_path
     assert prefixes(jobs_of(fleet(tmp_path, **EVERY_OPTION | {"setup": []}))) != prefixes(jobs)
     plain = jobs_of(fleet(tmp_path, cache=False, against=False))
     assert (having(plain, "actions/cache"), having(plain, "--against")) == (set(), {"perf/choose", "perf/time"})
+    assert plain["hosted/archs"]["timeout-minutes"] < jobs["hosted/archs"]["timeout-minutes"]
 
 
 def test_the_jobs_that_may_write_are_hosted_and_take_nothing_from_a_fork(jobs):

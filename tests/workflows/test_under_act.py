@@ -104,7 +104,7 @@ def test_drift_is_red_although_the_other_jobs_are_only_skipped(project, act):
     project.edit("kernelgate.yml", "[self-hosted, cpu]", "[self-hosted, other]")
     project.commit()
     run = act(project, "pull_request", "kernelgate.yml")
-    assert (run.code, run.jobs["tests"], run.jobs["kernelgate"]) == (1, "failure", "failure"), run.log
+    assert (run.code, run.jobs["kernelgate tests"], run.jobs["kernelgate"]) == (1, "failure", "failure"), run.log
     assert "The job archs ended in: skipped." in run.printed
 
 
@@ -126,7 +126,7 @@ def test_a_runner_that_has_the_same_version_still_gets_the_projects_own(project,
     Folder(tmp_path).write(f"image/kernelgate-{__version__}.dist-info/METADATA", metadata)
     runner = {"PYTHONPATH": tmp_path / "image", "STAND_IN_INSTALLS_PIP": "1"}
     run = act(project, "pull_request", "kernelgate.yml", "--job", "tests", **runner)
-    assert (run.code, run.jobs) == (0, {"tests": "success"}), run.log
+    assert (run.code, run.jobs) == (0, {"kernelgate tests": "success"}), run.log
 
 
 def test_a_missing_artifact_of_a_gpu_job_is_red(project, act):

@@ -46,7 +46,8 @@ def hosted(site: Site) -> Yaml:
         run.append(steps.keep_evidence("${{ matrix.suite }}"))
         head = {"name": _CELL, "needs": "tests", "if": steps.IS_NOT_SKIPPED if may_skip else None}
         depth = 0 if github.submodules else 2  # a shallow submodule lacks the commit that the base pins
-        jobs["archs"] = _matrix_job(site, head, work.builder_matrix(parts), run, depth if github.against else None)
+        matrix = work.builder_matrix(parts, commits=2 if github.against else 1)
+        jobs["archs"] = _matrix_job(site, head, matrix, run, depth if github.against else None)
     # No filter stands here: a required check whose workflow does not start stays pending.
     events = {"push": {"branches": github.branches}, "pull_request": {}, "merge_group": {}}
     group = "kernelgate-${{ github.event.pull_request.number || github.run_id }}"
@@ -194,7 +195,7 @@ def _tests_job(site: Site, *, may_skip: bool) -> Yaml:
         prepare = [steps.check_out(github, depth), *github.setup, steps.install(site, github.requirements)]
         checks.append(script("Test", github.tests))
     return {
-        "name": "tests",
+        "name": "kernelgate tests",  # GitHub confuses checks of one name, and the project may require its own "tests"
         **_plain_job(site, _TESTS_MINUTES if github.tests else SETUP_MINUTES),
         "outputs": {"skip": "${{ steps.kernelgate-paths.outputs.skip }}"} if may_skip else None,
         "steps": prepare + checks,

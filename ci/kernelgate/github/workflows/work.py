@@ -155,14 +155,14 @@ class Matrix:
     minutes: int  # the timeout of each job
 
 
-def builder_matrix(work: Sequence[SuiteStages]) -> Matrix:
+def builder_matrix(work: Sequence[SuiteStages], commits: int = 1) -> Matrix:
     """A job for each arch and suite, on the runner that builds it."""
     rows = [_row([part], part.builder, _build_extras(part), part.stages) for part in work]
     images = [(part.entry.builder and part.entry.builder.image) or "" for part in work]
     if any(images):
         rows = [row | {"image": image} for row, image in zip(rows, images, strict=True)]
     most = HOSTED_MINUTES if all(part.is_built_by_github for part in work) else _SELF_HOSTED_MINUTES
-    return _matrix(rows, [part.seconds for part in work], most)
+    return _matrix(rows, [commits * part.seconds for part in work], most)
 
 
 def gpu_matrix(work: Sequence[SuiteStages]) -> Matrix:
