@@ -16,7 +16,7 @@ from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.manifest import Build
 from kernelgate.evidence.outcome import Outcome
-from kernelgate.executors import VENDORS
+from kernelgate.executors import visibility
 from kernelgate.formats import lock_file
 from kernelgate.gates.build import compiler_key, judge_kernels, resources_of
 from kernelgate.plan import Request, plan
@@ -56,7 +56,7 @@ def _compiled_by_tests(project: Project, variant: Variant, out: Path, progress: 
     """Always in the interpreter, since only that launches every autotune configuration, and the same on any machine."""
     build = variant.entry.build.model_copy(update={"lock": None})
     unlocked = replace(variant, entry=variant.entry.model_copy(update={"build": build}))
-    with mock.patch.dict(os.environ, {VENDORS[variant.arch.vendor].HIDING_VARIABLE: "-1"}):
+    with mock.patch.dict(os.environ, {visibility.CHOOSERS[variant.arch.vendor][0]: "-1"}):
         evidence = pipeline.run(project, variant.arch, Request([unlocked], [Stage.CORRECTNESS], out=out), progress)
     for problem in (problem for stage in evidence for problem in stage.problems):
         raise problem.as_error()
