@@ -139,3 +139,12 @@ def test_a_pull_request_is_skipped_only_if_nothing_that_it_changes_can_matter(tm
         assert can_skip(site, base) is expected, change
     with pytest.raises(GateError, match="Is that commit fetched"):
         can_skip(site, "origin/none")
+
+
+def test_a_suite_whose_programs_are_simulated_is_tested_on_a_pull_request(tmp_path):
+    def simulated(top):
+        top["suites"]["heavy"].update(simulate=True, builder=None)
+
+    rows = jobs_of(fleet(tmp_path, simulated))["hosted/archs"]["strategy"]["matrix"]["include"]
+    found = {row["arch"]: (row["stages"], row["extras"]) for row in rows if row["suite"] == "heavy"}
+    assert found == {"gfx942": ("build", ""), "sm_70": ("build correctness", "clang,inventory")}

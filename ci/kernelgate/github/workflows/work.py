@@ -206,4 +206,5 @@ def _row(work: Sequence[SuiteStages], labels: Sequence[str], extras: Iterable[st
 
 def _build_extras(work: SuiteStages) -> Sequence[str]:
     extras = EXTRAS[work.arch.vendor]
-    return (*(extras.to_compile if work.entry.build.is_ours else ()), *extras.to_list_kernels)
+    to_simulate = ["clang"] * any(task.variant.runs_as_ptx for task in work.tasks)
+    return (*(extras.to_compile if work.entry.build.is_ours else ()), *to_simulate, *extras.to_list_kernels)
