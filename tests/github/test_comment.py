@@ -102,6 +102,7 @@ def test_the_artifacts_text_stays_text(github, text):
         ({"changes.md": ""}, {"size_in_bytes": 1 << 30}, "larger than 256 KiB"),
         ({"../changes.md": "a"}, {}, "holds no readable changes.md"),
         ({"changes.md": "a"}, {"expired": True}, "has expired"),
+        ({"changes.md": f"## A\n![{'*' * 2000}deep{'*' * 2000}](a)"}, {}, "\ndeep\n"),
         ({"changes.md": "## A\n" + f"- {'é' * 900}\n" * 100}, {}, "and 96 more"),
     ],
 )

@@ -20,7 +20,7 @@ def read(markdown: str) -> tuple[list[str], dict[str, list[Block]]]:
     """The sentences before the first section, and the sections by their titles."""
     sections: dict[str, list[Block]] = defaultdict(list)
     facts, title = [], ""
-    for node in SyntaxTreeNode(MarkdownIt().enable("table").parse(markdown)).children:
+    for node in _parse(markdown):
         if node.type == "heading" and node.tag == "h2":
             title = _title(node) or "More"
         elif title:
@@ -28,6 +28,17 @@ def read(markdown: str) -> tuple[list[str], dict[str, list[Block]]]:
         elif node.type == "paragraph":
             facts.append(_line(node))
     return facts, {title: blocks for title, blocks in sections.items() if blocks}
+
+
+def _parse(markdown: str) -> list[SyntaxTreeNode]:
+    """Without the marks of emphasis, which can be nested too deeply for a tree."""
+    tokens = MarkdownIt().enable("table").parse(markdown)
+    unvisited = list(tokens)
+    while unvisited:
+        if (token := unvisited.pop()).children:
+            token.children = [child for child in token.children if child.nesting == 0]
+            unvisited += token.children
+    return SyntaxTreeNode(tokens).children
 
 
 def _blocks(node: SyntaxTreeNode) -> Iterator[Block]:
