@@ -12,10 +12,22 @@ from pathlib import Path
 
 import pytest
 
-from kernelgate.github.workflows.documents import PINS
+from kernelgate.github.workflows.steps import PINS
+from tests.github.stand_in import TOKEN
 from tests.projects import NO_GPUS, REPOSITORY, Folder
 
 ACTIONS = Path(__file__).with_name("actions")
+# Each job makes a virtual environment, and installing pip into it would take most of the job's time. So it uses the
+# runner's pip, which the job makes visible anyway.
+PYTHON = """#!/bin/sh
+[ "$1 $2" = "-m venv" ] && [ -z "$STAND_IN_INSTALLS_PIP" ] || exec {python} "$@"
+{python} -m venv --without-pip "$3"
+printf '#!/bin/sh\\nexec "%s/bin/python" -m pip "$@" --no-deps --no-compile' "$3" > "$3/bin/pip"
+chmod +x "$3/bin/pip"
+"""
+PAYLOADS = {
+    "pull_request": {"number": 7, "pull_request": {"number": 7, "base": {"ref": "main"}, "head": {"ref": "fix"}}}
+}
 
 
 @dataclass
@@ -61,11 +73,16 @@ def runner_python(tmp_path_factory):
     """A Python that has what kernelgate depends on, and not kernelgate, which each job has to install."""
     root = tmp_path_factory.mktemp("runner")
     venv.create(root, symlinks=True)
+    (root / "bin/python").unlink()
+    (root / "bin/python").symlink_to(Path(sys.executable).resolve())
     [packages] = root.glob("lib/*/site-packages")
     for folder in (Path(entry) for entry in sys.path if entry.endswith("site-packages")):
         for entry in folder.iterdir():
             if "kernelgate" not in entry.name and entry.suffix != ".pth" and not (packages / entry.name).exists():
                 (packages / entry.name).symlink_to(entry)
+    (root / "bin/python3").unlink()
+    (root / "bin/python3").write_text(PYTHON.format(python=shlex.quote(str(root / "bin/python"))))
+    (root / "bin/python3").chmod(0o755)
     return root / "bin"
 
 
@@ -73,12 +90,19 @@ def runner_python(tmp_path_factory):
 def act(needs, runner_python, wheel, tmp_path):
     needs(shutil.which("act"), "act")
     artifacts = tmp_path / "artifacts"
-    artifacts.mkdir()
     printed, redirect = tmp_path / "printed.txt", tmp_path / "redirect.sh"
-    printed.touch()
     redirect.write_text(f"unset BASH_ENV; exec >>{shlex.quote(str(printed))} 2>&1\n")
 
-    def run(folder, event, workflow, *words, **variables):
+    def run(folder, event, workflow, *words, payload=None, **variables):
+        """Each run starts as on new machines, and keeps only what it saved in GitHub's cache."""
+        for left in (artifacts, tmp_path / ".cache"):
+            shutil.rmtree(left, ignore_errors=True)
+        artifacts.mkdir()
+        printed.write_text("")
+        if payload := payload or PAYLOADS.get(event):
+            (tmp_path / "event.json").write_text(json.dumps(payload))
+            words = (*words, "--eventpath", tmp_path / "event.json")
+        variables = {"GITHUB_API_URL": "http://127.0.0.1:1"} | variables  # or act names the real one
         variables |= {"STAND_IN_ACTIONS": ACTIONS / "stand_in.py", "STAND_IN_ARTIFACTS": artifacts}
         variables |= {"STAND_IN_ORIGIN": folder.root, "BASH_ENV": redirect, **NO_GPUS}
         command = [shutil.which("act"), event, "-W", f".github/workflows/{workflow}", "--json", *words]
@@ -86,10 +110,11 @@ def act(needs, runner_python, wheel, tmp_path):
         command += ["--action-offline-mode", "--action-cache-path", tmp_path / "act", "--no-cache-server"]
         command += ["--container-daemon-socket", "-"]
         command += ["--artifact-server-addr", "127.0.0.1", "--cache-server-addr", "127.0.0.1"]
-        command += ["--secret", "GITHUB_TOKEN=none"]  # or act asks gh for the developer's
+        command += ["--secret", f"GITHUB_TOKEN={TOKEN}"]  # or act asks gh for the developer's
         command += [f"--env={name}={value}" for name, value in variables.items()]
         for action, (commit, _) in PINS.items():
-            command += ["--local-repository", f"{action}@{commit}={ACTIONS / action.removeprefix('actions/')}"]
+            name = action.split("/")[1]
+            command += ["--local-repository", f"actions/{name}@{commit}={ACTIONS / name}"]
         environment = {
             "PATH": os.pathsep.join([str(runner_python), "/usr/bin", "/bin"]),
             "HOME": str(tmp_path),

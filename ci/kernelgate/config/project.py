@@ -13,7 +13,7 @@ from kernelgate.config.stages import InterpreterLimits, OwnPytest
 from kernelgate.errors import UsageError, did_you_mean, unknown_name
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Simulator, Stage
 
-FIXED_KEYS = ("kind", "path", "archs", "builder", "shards")  # they say which suite it is, and where CI runs it
+FIXED_KEYS = ("kind", "path", "archs", "shards")  # they say which suite it is, and how CI divides it
 
 
 @dataclass(frozen=True)
