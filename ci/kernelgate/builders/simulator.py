@@ -31,6 +31,7 @@ _ADDRESS_CHECKS = ("instrumentation-with-call-threshold=0", "opt=0", "stack=0", 
 _INSTRUMENTED = [
     *("-O1", "-gline-tables-only", "-gdwarf-4", "-fno-optimize-sibling-calls", "-Wno-ignored-attributes"),
     *("-fsanitize=address,alignment,array-bounds,integer-divide-by-zero", "-fno-sanitize-recover=all"),
+    "-fstrict-flex-arrays=1",  # else an array that is the last member of its struct has no bounds
     *(word for option in _ADDRESS_CHECKS for word in ("-mllvm", f"-asan-{option}")),
 ]
 # What the library may ask of the process that loads it.
