@@ -35,11 +35,11 @@ def base_commit(project: Project, ref: str | None, on_wait: Progress) -> Iterato
     with cache.entry(f"commit-{digest(str(project.file), commit)}", on_wait) as folder:
         tree = folder.resolve() / "tree"
         copy_commit(top, commit, tree)
-        _link_ignored_inputs(project, top, tree)
+        link_ignored_inputs(project, top, tree)
         yield Base(ref, commit, Checkout(_project_in(tree, top, project, ref), folder / "evidence", ref), (top, tree))
 
 
-def _link_ignored_inputs(project: Project, top: Path, tree: Path) -> None:
+def link_ignored_inputs(project: Project, top: Path, tree: Path) -> None:
     """A commit does not hold the ignored files that `inputs` names, such as a model."""
     named = {(variant.folder, pattern) for variant in project.all_variants for pattern in variant.entry.inputs}
     paths = {Path(os.path.normpath(path)) for folder, pattern in named for path in expand(folder, [pattern])}

@@ -23,19 +23,19 @@ class CompilerBuilder(Builder):
         return cache.own_digest(self.variant.headers or INCLUDE)
 
     def check_machine(self) -> None:
-        _ = self._toolchain
+        _ = self.toolchain
 
     def build(self, job: BuildJob) -> Build:
-        toolchain, logs = self._toolchain, list[str]()
+        toolchain, logs = self.toolchain, list[str]()
         empty_folder(job.folder)
         pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         try:
             job.progress(f"compiling with {toolchain.compiler}")
-            compiled = list(pool.map(partial(_compile, toolchain, job), self._units(toolchain.compiler.name, logs)))
+            compiled = list(pool.map(partial(_compile, toolchain, job), self.units(toolchain.compiler.name, logs)))
             binaries, no_simulator = [binary for of_unit in compiled for binary in of_unit], None
             job.progress("compiling for the simulator")
             try:
-                binaries += list(pool.map(partial(_compile_simulated, job), self._units("simulator", logs), compiled))
+                binaries += list(pool.map(partial(_compile_simulated, job), self.units("simulator", logs), compiled))
             except (GateError, MachineFault) as error:  # a GPU can still run what was built
                 no_simulator = Problem.of(error)
         finally:
@@ -44,10 +44,10 @@ class CompilerBuilder(Builder):
         return Build(compiler=toolchain.compiler, binaries=tuple(binaries), no_simulator=no_simulator)
 
     @cached_property
-    def _toolchain(self) -> Toolchain:
+    def toolchain(self) -> Toolchain:
         return toolchains.choose(self.variant.arch, self.variant.arch_entry.toolchain)
 
-    def _units(self, toolchain: str, logs: list[str]) -> list[Unit]:
+    def units(self, toolchain: str, logs: list[str]) -> list[Unit]:
         variant, section = self.variant, cast(Sources, self.variant.entry.build)
         include, flags = [variant.folder / name for name in section.include], section.flags.get(toolchain, [])
         shared = include, section.defines, flags, section.stage_seconds, variant.headers or INCLUDE, variant.entry.env

@@ -35,6 +35,7 @@ class Job(Record):
     fails_fast: bool = False
     witness: dict[str, str] = Field(default_factory=dict)  # variables for untimed processes, to see them use the GPU
     sanitizer: Sanitizer | None = None
+    plugins: tuple[str, ...] = ()  # further modules for pytest to load
     tops: tuple[Path, Path] | None = None  # with --against: the top of the other checkout, and of this one
 
     @property

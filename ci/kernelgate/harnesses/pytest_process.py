@@ -150,6 +150,7 @@ class Supervisor:
                 *_OPTIONS,
                 f"--kernelgate-assignment={file}",
             ]
+            command += [word for plugin in job.plugins for word in ("-p", plugin)]
             command += [f"-k={job.selection}"] if job.selection else []
             # Relative, because pytest takes a [ anywhere in a path for the start of a case's parameters.
             command += [f"./{os.path.relpath(path, folder)}" for path in expand(folder, self.stage.section.tests)]
