@@ -17,6 +17,7 @@ from kernelgate.evidence.cases import Case, CaseGroup, Property, Results, Totals
 from kernelgate.evidence.cell import Level, Problem, Status
 from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.manifest import Evidence, Plan
+from kernelgate.evidence.mutants import Mutation
 from kernelgate.evidence.rows import Benchmark
 from kernelgate.formats import first_mistake
 from kernelgate.formats.benchmarks import as_benchmarks
@@ -33,6 +34,7 @@ class Collection:
     loose: Results = field(default_factory=Results)
     gaps: Sequence[Gap] = ()
     may_be_empty: bool = True  # where a plan or a run says what should be there, a build alone can be all
+    mutations: Sequence[Mutation] = ()
 
     @cached_property
     def groups(self) -> list[CaseGroup]:
@@ -91,11 +93,12 @@ class Collection:
         found = [*(gap.problem for gap in self.gaps), *self.loose.problems]
         found += [problem for stage in self.evidence for problem in stage.problems]
         found += [problem for idle in self.unlaunched for problem in idle.problems]
+        found += [problem for mutation in self.mutations for problem in mutation.problems]
         found += self._loose_failures()
         errored = (benchmark for benchmark in self.loose.benchmarks if benchmark.error)
         found += [Problem(code="benchmark-errored", message=f"{b.name}: {b.error}") for b in errored]
         is_empty = not self.totals.passed and not any(benchmark.seconds for benchmark in self.benchmarks)
-        if is_empty and not self.may_be_empty and not found:
+        if is_empty and not (self.may_be_empty or found or self.mutations):
             found.append(Problem(code="nothing-ran", message="the inputs hold no passed test and no benchmark."))
         return found
 
@@ -126,7 +129,9 @@ def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: 
         plan = None
     if plan is None:
         counted = latest(found.evidence)
-        return Collection(counted, found.loose, list(shard_gaps(counted)), may_be_empty=False)
+        return Collection(
+            counted, found.loose, list(shard_gaps(counted)), may_be_empty=False, mutations=found.mutations
+        )
 
     evidence = [
         replace(stage, contributed=True) if plan.run not in (None, stage.manifest.origin.run) else stage
@@ -137,7 +142,10 @@ def collect(paths: Sequence[Path], contributed: Sequence[Path] = (), plan_file: 
     counted = latest([stage for stage, change in changes if not change])
     left_out = sorted({f"{stage.title}, from evidence that was stale and is left out" for stage, _ in stale})
     found.loose.not_measured += [*plan.not_measured, *left_out]
-    return Collection(counted, found.loose, [*find_gaps(plan, counted, stale), *shard_gaps(counted)])
+    mutations = [mutation for mutation in found.mutations if mutation.is_current(plan)]
+    found.loose.not_measured += [f"{m.title}, whose mutants are stale" for m in found.mutations if m not in mutations]
+    gaps = [*find_gaps(plan, counted, stale), *shard_gaps(counted)]
+    return Collection(counted, found.loose, gaps, mutations=mutations)
 
 
 def _add_contributed(found: Gathered, from_others: Gathered) -> None:

@@ -22,8 +22,9 @@ from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Problem, Stage
 from kernelgate.evidence.manifest import Evidence
+from kernelgate.evidence.mutants import Mutation
 from kernelgate.files import PRIVATE
-from kernelgate.formats import read_results, stage_folder, unknown_format, unreadable
+from kernelgate.formats import mutants_file, read_results, stage_folder, unknown_format, unreadable
 from kernelgate.formats.stage_folder import LOCAL
 from kernelgate.formats.tables import Origin, Search
 from kernelgate.formats.text import MAX_FILE_BYTES, decode, read_limited, read_stream, too_large
@@ -165,6 +166,7 @@ _RESULT_SUFFIXES = (".xml", ".json", ".jsonl", ".csv", ".zip")
 class Gathered:
     evidence: list[Evidence] = field(default_factory=list)
     loose: Results = field(default_factory=Results)
+    mutations: list[Mutation] = field(default_factory=list)
 
 
 def is_our_report(head: bytes) -> bool:
@@ -188,6 +190,8 @@ def gather_inputs(paths: Sequence[Path], seen: set[Path] | None = None, table: T
             try:
                 if source.path in manifests:
                     found.evidence.append(_evidence(source.path.parent, by_path))
+                elif mutants_file.is_ours(source.path.name, source.read):
+                    found.mutations.append(mutants_file.read(str(source.path), source.read()))
                 elif not _belongs_to_evidence(source.path, folders):
                     by_content += _loose(source, table or TableHint())
             except GateError as error:

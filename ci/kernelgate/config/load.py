@@ -81,6 +81,10 @@ def in_variant(variant: Variant, siblings: Mapping[str, Variant]) -> Mistakes:
         yield ("throughput",), "throughput needs a correctness or an equivalence stage: nothing is timed without proof."
     yield from _all_exist(("inputs",), folder, suite.inputs)
     yield from _all_exist(("test_folders",), folder, suite.test_folders)
+    yield from _all_exist(("mutate", "files"), folder, suite.mutate.files or ())
+    for index, accepted in enumerate(suite.mutate.accepted):
+        for arch in accepted.archs or ():
+            yield from _one_of(("mutate", "accepted", index, "archs"), "arch", arch, suite.archs)
     missing = list(_build_files(variant))
     yield from missing
     if base := variant.size_base:

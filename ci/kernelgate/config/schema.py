@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
 from kernelgate.config.build import BuildCommand, JitSources, Sources
+from kernelgate.config.mutate import Mutate
 from kernelgate.config.section import Env, Name, Section, Text, Texts, wrong_name
 from kernelgate.config.stages import (
     CaseStage,
@@ -134,6 +135,7 @@ class _Suite(Section):
     correctness: _Correctness | None = None
     equivalence: _Equivalence | None = None
     throughput: _Throughput | None = None
+    mutate: Mutate = Field(default_factory=Mutate)
 
     @property
     def case_stages(self) -> dict[Stage, CaseStage]:

@@ -35,7 +35,7 @@ def write_reports(folder: Path, collection: Collection, page: Page) -> None:
             write_text(folder / MARKDOWN, markdown.render(page))
             write_text(folder / HTML, html.render(page))
             (folder / CHANGES).unlink(missing_ok=True)
-            if collection.changes.bases:
+            if collection.changes.bases or collection.mutations:
                 write_text(folder / CHANGES, markdown.render_on_one_screen(one_screen(collection)))
         except BaseException:
             for name in FILES:

@@ -7,7 +7,7 @@ from kernelgate.collect import Collection
 from kernelgate.evidence.cases import Result
 from kernelgate.evidence.cell import Level, Stage, Status
 from kernelgate.evidence.doubts import Doubt, Kind
-from kernelgate.report import binaries, changes, speed
+from kernelgate.report import binaries, changes, mutants, speed
 from kernelgate.report.cases import agreements, case_counts, claims, failures, launch_tables
 from kernelgate.report.page import Badge, Block, Code, Items, Page, Table, Tone, plural
 
@@ -28,6 +28,7 @@ def outline(collection: Collection) -> Page:
         "Problems": [Code([f"[{problem.code}] {problem.message}" for problem in collection.problems])]
         if collection.problems
         else [],
+        "Mutants": mutants.section(collection.mutations),
         "Doubts": [Items(doubts)] if (doubts := doubt_lines(collection.doubts)) else [],
         "Stages": _matrix(collection),
         "Failures": failures(collection),
@@ -46,12 +47,13 @@ def outline(collection: Collection) -> Page:
 
 def one_screen(collection: Collection) -> Page:
     """changes.md: what an author pastes into the pull request."""
-    in_tables = {"slower", "missing-row", "inconclusive", *Kind}
+    in_tables = {"slower", "missing-row", "inconclusive", "survived", *Kind}
     problems = [problem.message.partition("\n")[0] for problem in collection.problems if problem.code not in in_tables]
     gaps = [gap for stage in collection.evidence for gap in stage.manifest.not_measured]
     gaps = [*(f"{gap.cell}, at level {gap.cell.level}" for gap in collection.gaps), *dict.fromkeys(reversed(gaps))]
     lists = {"Problems": problems, "Doubts": doubt_lines(collection.doubts), "Not measured": gaps}
     sections: dict[str, Iterable[Block]] = {"Changes": changes.section(collection.changes)}
+    sections["Mutants"] = mutants.section(collection.mutations)
     sections |= {title: [Items([_cut(text) for text in texts])] for title, texts in lists.items() if texts}
     levels = {stage.manifest.cell.level for stage in collection.evidence if stage.cases} - {Level.BUILT}
     facts = [*_facts(collection), *[f"Level: {', '.join(sorted(levels))}."] * bool(levels)]
@@ -80,7 +82,11 @@ def _cut(text: str) -> str:
 def _facts(collection: Collection) -> Iterator[str]:
     totals, manifests = collection.totals, [stage.manifest for stage in collection.evidence]
     failed = totals.failed + totals.errors
-    if totals.total or not manifests or any(manifest.cell.stage is not Stage.BUILD for manifest in manifests):
+    if (
+        totals.total
+        or not (manifests or collection.mutations)
+        or any(manifest.cell.stage is not Stage.BUILD for manifest in manifests)
+    ):
         results = f"{totals.passed:,} passed, {failed:,} failed, {totals.skipped:,} skipped"
         yield f"{plural(totals.total, 'case')}: {results}."
     for commit, dirty in sorted(
