@@ -12,7 +12,7 @@ def nox(tiny):
 
 def test_one_session_an_arch_and_one_a_stage(nox):
     listed = json.loads(nox("--list", "--json", "-k", "sm_70 or gfx942").stdout)
-    stages = ["build", "correctness", "equivalence", "throughput"]
+    stages = ["build", "correctness", "equivalence", "throughput", "mutate"]
     assert {each["session"]: each["tags"] for each in listed} == {"install": [], "sm_70": []} | {
         f"sm_70-{s}": [s] for s in stages
     }

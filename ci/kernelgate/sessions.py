@@ -22,7 +22,7 @@ __all__ = ["register"]
 
 
 def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequence[str] = ()) -> None:
-    """Add a session for each arch that has a suite, and one for each of its stages.
+    """Add a session for each arch that has a suite, one for each of its stages, and one that mutates it.
 
     They share the environment of the session `install`, which gets kernelgate and the pip `requirements`.
     """
@@ -46,6 +46,9 @@ def register(config: str | os.PathLike[str] = FILE_NAME, *, requirements: Sequen
         for stage in (stage.value for stage in Stage if (arch, stage) in planned):
             words = ["run", arch.name, "--stage", stage, batch]
             shared.add(f"{arch.name}-{stage}", f"The {stage} stage for {arch.name}.", words, [stage], default=False)
+        if (arch, Stage.CORRECTNESS) in planned or (arch, Stage.EQUIVALENCE) in planned:
+            description = f"Mutate the kernels of {arch.name}."
+            shared.add(f"{arch.name}-mutate", description, ["mutate", arch.name], ["mutate"], default=False)
 
 
 @dataclass

@@ -27,7 +27,10 @@ _LEFT_ALONE = {
     *("alias_declaration", "type_definition", "type_descriptor", "gnu_asm_expression", "launch_bounds"),
     *("attribute_specifier", "alignas_qualifier", "lambda_capture_specifier", "preproc_def", "preproc_function_def"),
 }
-_DIAGNOSTIC = re.compile(rb"(?i)assert|printf|check|assume|expect|unreachable|trap|abort|prefetch_?l\d|sched_|sleep")
+# Calls of diagnostics and hints, and of macros, which may do anything with their arguments.
+_NO_ARITHMETIC = re.compile(
+    rb"(?i:assert|printf|assume|unreachable|_trap|abort|sched_|sleep)|^(?!MIN$|MAX$)[A-Z\d_]{3,}$"
+)
 _BARRIER = re.compile(rb"(?i)sync|barrier|wait|fence|commit|arrive|publish")
 _BOUNDS = {b"<": b"<=", b"<=": b"<", b">": b">=", b">=": b">"}
 _OPERATORS = {b"+": b"-", b"-": b"+", b"*": b"+", b"/": b"*", b"%": b"/", b"<<": b">>", b">>": b"<<", b"&": b"|"}
@@ -41,7 +44,9 @@ def parse(file: Path, *, is_all_device_code: bool = False) -> Parsed:
     source = file.read_bytes()
     code = _COMMENT_OR_STRING.sub(lambda found: _blank(found[0]) if found[1] else found[0], source)
     specifier = b"|".join([_SPECIFIER, *(rb"\b%s\b" % name for name in _OWN_SPECIFIER.findall(code))])
-    hindrance = re.compile(rb"(?m)^[ \t]*#.*|(%s|\b__align__\([^()]*\))" % specifier)
+    hindrance = re.compile(
+        rb"(?m)^[ \t]*#.*|(%s|\b__align__\([^()]*\)|\b[A-Z_]*RESTRICT\b|(?<=\]) *__device__)" % specifier
+    )
     plain = hindrance.sub(lambda found: _blank(found[0]) if found[1] else found[0], code)
     marks = re.compile(b"" if is_all_device_code else rb"__device__|__global__|" + specifier)
     floats = frozenset(re.findall(rb"\b(?:float|double)\s+(\w+)", plain))
@@ -97,7 +102,9 @@ class _Reader:
     def _scope(self, node: Node, outer: _Scope) -> _Scope | None:
         """None: nothing in the node is mutated."""
         words = {_text(child) for child in node.children if child.type in ("type_qualifier", "storage_class_specifier")}
-        if node.type in _LEFT_ALONE or (node.type == "call_expression" and _DIAGNOSTIC.search(_text(node.children[0]))):
+        if node.type in _LEFT_ALONE or (
+            node.type == "call_expression" and _NO_ARITHMETIC.search(_text(node.children[0]))
+        ):
             return None
         if node.type == "function_definition" and (body := node.child_by_field_name("body")):
             before = node.prev_sibling or node.parent or node  # a macro that was blanked lies between the two
@@ -127,7 +134,10 @@ class _Reader:
         place = self.file, self.source, node.start_byte, node.end_byte
         replacement = re.sub(rb"\s*\n\s*", b" ", edit.replacement)
         fault = Fault.LOOP if scope.ends_a_loop else edit.fault
-        return Mutant(*place, replacement, fault, scope.function, change, edit.cast, scope.may_be_constant)
+        line = (node.children[1] if node.type == "binary_expression" else node).start_point.row + 1
+        if self.file.suffix == ".c":  # which may have no such words
+            replacement = {b"true": b"1", b"false": b"0"}.get(replacement, replacement)
+        return Mutant(*place, replacement, line, fault, scope.function, change, edit.cast, scope.may_be_constant)
 
     def _edits(self, node: Node, scope: _Scope) -> Iterator[_Edit]:
         match node.type:
@@ -168,7 +178,7 @@ class _Reader:
             yield from (_Edit(node, _text(kept), Fault.GUARD, "bool") for kept, _ in halves)
         elif operator in (b"+", b"-") and _text(right) == b"1":
             yield _Edit(node, _text(left), Fault.OFF_BY_ONE)
-        elif operator in _OPERATORS and not _elects_a_writer(node):
+        elif operator in _OPERATORS and not (_adds_zero(node) or _elects_a_writer(node)):
             changed = with_operator(_OPERATORS[operator])
             # These bind less or more tightly than the operator that they replace.
             if operator in (b"*", b"&", b"|", b"^") and node.parent and node.parent.type == "binary_expression":
@@ -224,6 +234,10 @@ def _chooses_between_its_sides(comparison: Node) -> bool:
     )
 
 
+def _adds_zero(node: Node) -> bool:
+    return _text(node.children[1]) in (b"+", b"-", b"<<", b">>") and _text(node.children[2]) == b"0"
+
+
 def _elects_a_writer(comparison: Node) -> bool:
     """As in `if (lane == 0) sums[row] = sum;`. The other lanes mostly hold the same value."""
     guard = comparison.parent and comparison.parent.parent
@@ -247,7 +261,7 @@ def _of_guard(node: Node) -> Iterator[_Edit]:
 
 
 def _of_statement(expression: Node) -> Iterator[_Edit]:
-    if expression.type == "call_expression" and not _DIAGNOSTIC.search(called := _text(expression.children[0])):
+    if expression.type == "call_expression" and not _NO_ARITHMETIC.search(called := _text(expression.children[0])):
         yield _Edit(expression, b"(void)0", Fault.BARRIER if _BARRIER.search(called) else Fault.STATEMENT, "void")
     elif expression.type == "assignment_expression" and _text(expression.children[1]) != b"=":
         yield _Edit(expression, b"(void)0", Fault.STATEMENT, "void")

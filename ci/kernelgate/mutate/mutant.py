@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
 from pathlib import Path
 
 
@@ -32,6 +31,7 @@ class Mutant:
     start: int  # of the expression that it replaces, in bytes
     end: int
     replacement: bytes
+    line: int  # of its operator, where it spans several
     fault: Fault
     function: str
     change: str  # the old and the new code. No other mutant of the function has the same
@@ -44,15 +44,6 @@ class Mutant:
         lost = self.source.count(b"\n", self.start, self.end) - self.replacement.count(b"\n")
         rest_of_line, newline, rest = self.source[self.end :].partition(b"\n")
         return self.source[: self.start] + self.replacement + rest_of_line + newline + b"\n" * lost + rest
-
-    @cached_property
-    def line(self) -> int:
-        """Where the first difference is."""
-        old, new = self.source[self.start : self.end].split(), self.replacement.split()
-        position = self.start
-        for word in old[: len(os.path.commonprefix([old, new])) + 1]:  # noqa: RUF071
-            position = self.source.index(word, position) + len(word)
-        return self.source.count(b"\n", 0, position) + 1
 
     @property
     def diff(self) -> tuple[str, str]:

@@ -50,7 +50,7 @@ class Lines:
     def __init__(self, root: Path, since: str | None, only: str | None) -> None:
         self.since, self.only = since, only
         self._base = None if since is None else _base(root, since)
-        self._file, self._line = (None, None) if only is None else _place(root, only)
+        self._file, self._line = _place(root, only)
 
     @property
     def are_all(self) -> bool:
@@ -76,7 +76,9 @@ def _base(root: Path, ref: str) -> tuple[Path, str]:
     return top, ask(top, "merge-base", commit, "HEAD") or commit  # a shallow clone has none
 
 
-def _place(root: Path, typed: str) -> tuple[Path, int | None]:
+def _place(root: Path, typed: str | None) -> tuple[Path | None, int | None]:
+    if typed is None:
+        return None, None
     name, line = found.groups() if (found := re.fullmatch(r"(.+):([1-9]\d{0,8})", typed)) else (typed, None)
     for file in (Path(name), root / name):
         if file.is_file():

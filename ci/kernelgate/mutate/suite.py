@@ -89,7 +89,7 @@ class _Suite:
             self._scratch.mkdir()
             own = files.named(variant.folder, [".", *variant.entry.inputs])
             self._compiled = CompiledSuite(variant, own, self._scratch)
-        self.files = selection.files_of(variant, files, self._compiled and self._compiled.files)
+        self.files = selection.files_of(variant, files, self._compiled.files if self._compiled else None)
         for file in self.files:
             if chosen := lines.of(file):
                 parsed, name = selection.parse(file, variant), os.path.relpath(file, self._project.root)

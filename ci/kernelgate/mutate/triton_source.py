@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from copy import copy
 from itertools import accumulate
 from pathlib import Path
 
@@ -46,8 +47,8 @@ def parse(file: Path) -> Parsed:
             text = ast.unparse(new)
             if isinstance(new, ast.BinOp | ast.Compare) and isinstance(parents[old], ast.BinOp | ast.UnaryOp):
                 text = text if source[start - 1 : start] + source[end : end + 1] == b"()" else f"({text})"
-            change = _change(old, new, parents[old])
-            mutants.append(Mutant(file, source, start, end, text.encode(), fault, kernel.name, change))
+            change, line = _change(old, new, parents[old]), (old.right if isinstance(old, ast.BinOp) else old).lineno
+            mutants.append(Mutant(file, source, start, end, text.encode(), line, fault, kernel.name, change))
     return Parsed(list(numbered(mutants)), [])
 
 
@@ -94,8 +95,10 @@ def _change(old: _Code, new: _Code, parent: ast.AST) -> str:
     def with_new(value: object) -> object:
         return list(map(with_new, value)) if isinstance(value, list) else new if value is old else value
 
-    changed = type(parent)(**{name: with_new(value) for name, value in ast.iter_fields(parent)})
-    return f"{ast.unparse(parent)} -> {ast.unparse(ast.copy_location(changed, parent))}"
+    changed = copy(parent)
+    for name, value in ast.iter_fields(parent):
+        setattr(changed, name, with_new(value))
+    return f"{ast.unparse(parent)} -> {ast.unparse(changed)}"
 
 
 def _edits(node: ast.AST, strides: Sequence[str]) -> _Edits:
