@@ -56,16 +56,18 @@ def paged(
 ) -> Batch:
     """Round each request's q, k and v to BF16, and scatter k and v over shuffled pages.
 
-    Every slot that no request owns holds NaN, so a kernel that uses one cannot pass.
+    Every slot that no query may see holds NaN, so a kernel that uses one cannot pass. Those are the slots that no
+    request owns, and those before a sliding window, which an engine may have freed.
     """
     pages = [-(-len(k) // page_size) for _, k, _ in requests]
     spare, *free = rng.permutation(sum(pages) + 1)
     caches = np.full((2, sum(pages) + 1, page_size, layer.kv_heads, layer.head_size), np.nan, bfloat16)
     block_table = np.full((len(requests), max(pages)), spare, np.int32)
-    for table, count, (_, k, v) in zip(block_table, pages, requests, strict=True):
+    for table, count, (q, k, v) in zip(block_table, pages, requests, strict=True):
         table[:count], free = free[:count], free[count:]
-        page, slot = np.divmod(np.arange(len(k)), page_size)
-        caches[0, table[page], slot], caches[1, table[page], slot] = k, v
+        first = max(0, len(k) - len(q) - layer.window + 1) if layer.window else 0
+        page, slot = np.divmod(np.arange(first, len(k)), page_size)
+        caches[0, table[page], slot], caches[1, table[page], slot] = k[first:], v[first:]
     return Batch(
         layer=layer,
         scale=scale or layer.head_size**-0.5,

@@ -15,7 +15,7 @@ def attention(batch: Batch, tokens: Array | None = None) -> Array:
         if not own.any():
             continue
         positions = length - starts[request + 1] + tokens[own]
-        keys = np.arange(max(0, positions.min() - (layer.window or length)), positions.max() + 1)
+        keys = np.arange(max(0, positions.min() - (layer.window or length) + 1), positions.max() + 1)
         page, slot = np.divmod(keys, batch.k_cache.shape[1])
         k, v = (cache[table[page], slot].astype(np.float64) for cache in (batch.k_cache, batch.v_cache))
         distance = positions[:, None] - keys

@@ -25,11 +25,12 @@ class Shape:
 
 GLOBAL = Layer(512, query_heads=8, kv_heads=1)
 SLIDING = Layer(256, query_heads=4, kv_heads=2, window=70)
+_EMPTY = Request(0, prefix=5)  # at the start of a batch, the row before its first lies outside the queries
 
 # Tiles have 32 to 128 rows, and 32 or 64 keys. These end before, on and after each edge.
 ADMITTED = (
     Shape("d512-one-token", GLOBAL, (Request(1),)),
-    Shape("d512-uneven", Layer(512, 16, 2), (Request(9), Request(0, prefix=5), Request(3, prefix=14))),
+    Shape("d512-uneven", Layer(512, 16, 2), (_EMPTY, Request(9), _EMPTY, Request(3, prefix=14))),
     Shape("d512-key-edges", GLOBAL, (Request(4, prefix=59), Request(8, prefix=56), Request(5, prefix=124))),
     Shape("d512-huge-scores", GLOBAL, (Request(3, prefix=130),), page_size=64, spread=200),
     Shape("d256-uneven", SLIDING, (Request(65), Request(1, prefix=63), Request(16, prefix=1))),
