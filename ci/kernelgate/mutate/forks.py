@@ -16,14 +16,14 @@ from kernelgate.evidence.outcome import Outcome
 from kernelgate.harnesses import journal
 from kernelgate.harnesses.base import Job
 from kernelgate.mutate import orders
-from kernelgate.mutate.orders import Answer, Edit, Order
+from kernelgate.mutate.orders import Edit, Order, Surveyed, Verdict
 from kernelgate.mutate.trial import Trial, require_green
 from kernelgate.plan import Task
 from kernelgate.processes import Progress
 
 # A fork has no threads, and a pool of them would also spoil its CPU time.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_PROGRESS_SECONDS = 0.5
+_PROGRESS_SECONDS, _LOG_TAIL = 0.5, 4000
 _ACCEPTED_SECONDS = 0.5  # of CPU time in each stage, to see whether an accepted mutant is killed by now
 
 
@@ -50,52 +50,60 @@ def try_in_forks(
             _kill(*stage, survey, trial)
 
 
-def _survey(task: Task, job: Job, order: Order, trial: Trial) -> list[Answer]:
-    """The unchanged cases that pass, each with its CPU time and the mutants that it reaches."""
-    outcome, answers = _run(task, task.section, job, order, lambda step: trial.progress(f"unchanged: {step}"))
+def _survey(task: Task, job: Job, order: Order, trial: Trial) -> list[Surveyed]:
+    """The unchanged cases that pass, cheapest first."""
+    outcome, lines = _run(task, task.section, job, order, lambda step: trial.progress(f"unchanged: {step}"))
     require_green(task, outcome, ", with each case run alone")
+    trial.note_gaps(task, outcome)
     passed = {(case.name, case.classname) for case in outcome.cases if case.result is Result.PASSED}
-    gaps = [gap for gap in outcome.not_measured if gap not in trial.not_measured]
-    trial.not_measured += [f"in {task.stage}, {gap}" for gap in gaps]
-    if unmeasured := sum(case.is_unmeasured for case in outcome.cases):
-        trial.not_measured.append(f"in {task.stage}, {unmeasured} cases that are beyond the simulator")
-    return [answer for answer in answers if journal.case_names(answer.case or "") in passed]
+    cases = (case for case in map(Surveyed.model_validate_json, lines) if journal.case_names(case.case) in passed)
+    return sorted(cases, key=lambda case: case.cpu_seconds)
 
 
-def _kill(task: Task, job: Job, order: Order, survey: Sequence[Answer], trial: Trial) -> None:
-    alive, cases = set(trial.alive), dict[int, list[str]]()
-    spent = defaultdict[int, float](float)
-    for answer in sorted(survey, key=lambda answer: answer.cpu_seconds):
-        for number in (number for number in answer.reached if trial.mutants[number] in alive):
+def _cases_by_mutant(survey: Sequence[Surveyed], trial: Trial) -> dict[int, list[str]]:
+    alive, cases, spent = set(trial.alive), defaultdict(list), defaultdict[int, float](float)
+    for case in survey:
+        for number in (number for number in case.reached if trial.mutants[number] in alive):
             if trial.mutants[number] not in trial.accepted or spent[number] < _ACCEPTED_SECONDS:
-                cases.setdefault(number, []).append(answer.case or "")
-                spent[number] += answer.cpu_seconds
-    if not cases:
+                cases[number].append(case.case)
+                spent[number] += case.cpu_seconds
+    return dict(sorted(cases.items()))
+
+
+def _kill(task: Task, job: Job, order: Order, survey: Sequence[Surveyed], trial: Trial) -> None:
+    if not (cases := _cases_by_mutant(survey, trial)):
         return
-    cpu_seconds = {answer.case: answer.cpu_seconds for answer in survey}
-    order = order.model_copy(update={"trials": dict(sorted(cases.items())), "cpu_seconds": cpu_seconds})
+    order = order.model_copy(update={"trials": cases, "surveyed": {case.case: case for case in survey}})
     unhurried = task.section.model_copy(update={"case_seconds": math.inf, "stage_seconds": math.inf})
     with _counting(order.answers, lambda done: trial.progress(f"{task.stage}: {done}/{len(cases)} mutants")):
-        outcome, answers = _run(task, unhurried, job, order, lambda _: None)
-    if len(answers) != len(cases):
-        raise GateError("crash", f"pytest ended after {len(answers)} of {len(cases)} mutants:\n{outcome.log[-4000:]}")
-    for answer in answers:
-        mutant = trial.mutants[answer.mutant or 0]
-        if answer.machine_fault:
-            where = f"in {answer.case}, with {mutant.change} at {mutant.file.name}:{mutant.line}"
-            raise MachineFault(f"{answer.machine_fault} {where}.\n{outcome.log[-4000:]}".strip())
-        if answer.case:
-            trial.killers[mutant] = answer.case + ", by its time limit" * answer.is_out_of_time
+        outcome, lines = _run(task, unhurried, job, order, lambda _: None)
+    log = outcome.log[-_LOG_TAIL:]
+    if len(lines) != len(cases):
+        raise GateError("crash", f"pytest ended after {len(lines)} of {len(cases)} mutants:\n{log}")
+    for verdict in map(Verdict.model_validate_json, lines):
+        mutant = trial.mutants[verdict.mutant]
+        if verdict.machine_fault:
+            where = f"{mutant.change} at {mutant.file.name}:{mutant.line}"
+            raise MachineFault(f"{verdict.machine_fault}, with {where}.\n{log}".strip())
+        if verdict.killer:
+            trial.killers[mutant] = verdict.killer
+        elif verdict.is_refused:
+            trial.refused.add(mutant)
+        elif verdict.has_same_code:
+            trial.equivalent.add(mutant)
 
 
-def _run(task: Task, section: CaseStage, job: Job, order: Order, progress: Progress) -> tuple[Outcome, list[Answer]]:
+def _run(task: Task, section: CaseStage, job: Job, order: Order, progress: Progress) -> tuple[Outcome, list[bytes]]:
+    """What the harness saw, and the plugin's answers."""
     file = order.answers.with_suffix(".json")
     file.write_text(order.model_dump_json(), encoding="utf-8")
     order.answers.write_bytes(b"")
-    env = {**job.env, **_ONE_THREAD, orders.VARIABLE: str(file)}
+    # Line numbers would make every mutant's binary differ, and the user's cache has no use for any of them.
+    triton = {"TRITON_DISABLE_LINE_INFO": "1", "TRITON_CACHE_DIR": str(file.with_name("triton"))}
+    env = {**job.env, **_ONE_THREAD, **triton, orders.VARIABLE: str(file)}
     job = job.model_copy(update={"env": env, "plugins": ("kernelgate.mutate.plugin",), "fails_fast": True})
     outcome = harnesses.harness_for(section, task.variant.folder, job).run(progress)
-    return outcome, list(map(Answer.model_validate_json, order.answers.read_bytes().splitlines()))
+    return outcome, order.answers.read_bytes().splitlines()
 
 
 @contextmanager

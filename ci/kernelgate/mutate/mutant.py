@@ -40,10 +40,8 @@ class Mutant:
 
     @property
     def mutated(self) -> bytes:
-        """The whole file. Every later line keeps its number."""
-        lost = self.source.count(b"\n", self.start, self.end) - self.replacement.count(b"\n")
-        rest_of_line, newline, rest = self.source[self.end :].partition(b"\n")
-        return self.source[: self.start] + self.replacement + rest_of_line + newline + b"\n" * lost + rest
+        """The whole file."""
+        return spliced(self.source, self.start, self.end, self.replacement)
 
     @property
     def diff(self) -> tuple[str, str]:
@@ -64,6 +62,13 @@ class Mutant:
 class Parsed:
     mutants: list[Mutant]
     unread_lines: list[int]  # that the parser did not understand
+
+
+def spliced(source: bytes, start: int, end: int, replacement: bytes) -> bytes:
+    """Every later line keeps its number."""
+    lost = source.count(b"\n", start, end) - replacement.count(b"\n")
+    rest_of_line, newline, rest = source[end:].partition(b"\n")
+    return source[:start] + replacement + rest_of_line + newline + b"\n" * lost + rest
 
 
 def one_line(code: bytes) -> str:

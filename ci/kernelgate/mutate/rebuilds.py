@@ -81,6 +81,7 @@ class _Copy:
             trial.progress(f"unchanged: {task.stage}")
             started, outcome = time.monotonic(), self._run(task)
             require_green(task, outcome, ", in a copy of the files that git does not ignore")
+            trial.note_gaps(task, replace(outcome, not_measured=[]))  # the others are about what a run proves
             self._seconds[task.stage], trial.level = time.monotonic() - started, outcome.level
 
     def first_failure(self, mutant: Mutant) -> tuple[Stage, str] | None:

@@ -27,7 +27,8 @@ def files_of(variant: Variant, files: ProjectFiles, compiled: Collection[Path] |
         own = {file for file in files.named(variant.folder, variant.source_patterns) if not _is_test(file)}
     else:  # the headers of a library that lies elsewhere are not the suite's to test
         own = files.named(variant.folder, [".", *variant.source_patterns, *entry.inputs])
-    own = {file for file in own if file.suffix in (*cuda_source.SUFFIXES, ".py")}
+    suffixes = [".py"] if variant.triton_limits else [".py", *cuda_source.SUFFIXES]
+    own = {file for file in own if file.suffix in suffixes}
     return sorted(own if compiled is None else own.intersection(compiled))
 
 

@@ -21,11 +21,13 @@ from kernelgate.mutate import selection, verdict
 from kernelgate.mutate.forks import try_in_forks
 from kernelgate.mutate.mutant import Mutant
 from kernelgate.mutate.one_build import CompiledSuite, in_parallel
+from kernelgate.mutate.orders import Edit
 from kernelgate.mutate.rebuilds import try_by_rebuilding
 from kernelgate.mutate.selection import Lines
-from kernelgate.mutate.trial import Trial
+from kernelgate.mutate.trial import Trial, require_green
 from kernelgate.plan import Request, Task, plan
 from kernelgate.processes import Progress
+from kernelgate.store import Store
 
 _STAGES = Stage.CORRECTNESS, Stage.EQUIVALENCE
 
@@ -109,13 +111,32 @@ class _Suite:
 
     def _try(self, trial: Trial) -> None:
         simulators = {self._variant.simulator(task.stage) for task in self._tasks}
-        if self._compiled and simulators == {Simulator.SOURCE} and self._request.require is Level.SIMULATED:
+        may_simulate = self._request.require is Level.SIMULATED
+        if may_simulate and simulators == {Simulator.TRITON}:
+            return self._try_in_interpreter(trial)
+        if may_simulate and simulators == {Simulator.SOURCE} and self._compiled:
             try:
                 return _try_in_one_build(trial, self._compiled, self._tasks, self._request.seed, self._scratch)
             except GateError as error:
                 if error.code != "unsupported" or not self._machine.executor(self._variant, self._tasks[0].stage).gpu:
                     raise
         return try_by_rebuilding(trial, self._project, self._request, self._machine, self._inputs.files)
+
+    def _try_in_interpreter(self, trial: Trial) -> None:
+        request = replace(self._request, out=self._scratch)
+        task, store = replace(plan(self._project, request)[0], is_gated=False), Store(request, self._machine)
+        built = stages.run(task, request, self._machine, store, trial.progress)
+        require_green(task, built)
+        assert built.build, "it has passed"
+        trial.level, executor = Level.SIMULATED, Executor(Level.SIMULATED, simulator=Simulator.TRITON)
+        job_for = partial(
+            stages.job_for, executor=executor, build=built.build, build_folder=store.folder(task), seed=request.seed
+        )
+        edits = [
+            Edit(file=m.file.resolve(), line=m.line, start=m.start, end=m.end, replacement=m.replacement)
+            for m in trial.mutants
+        ]
+        try_in_forks(trial, self._tasks, job_for, edits=edits)
 
 
 def _try_in_one_build(trial: Trial, suite: CompiledSuite, tasks: Sequence[Task], seed: int, folder: Path) -> None:

@@ -1,7 +1,7 @@
 """Inside a pytest process: turns one mutant on, and tells which mutants a case reaches."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Collection
 from typing import Protocol
 
 from kernelgate.executors.simulator.lines import SourceLines
@@ -9,26 +9,42 @@ from kernelgate.mutate.orders import Order
 
 
 class Switch(Protocol):
-    def reached_by(self, case: Callable[[], None]) -> list[int]: ...
+    """Each call holds for the rest of the process."""
 
-    def turn_on(self, mutant: int) -> None:
-        """For the rest of this process."""
+    binaries: Collection[str]  # the digests of those that were compiled as the cases ran
+    has_failed_to_compile: bool
+
+    def watch(self) -> None: ...
+
+    def reached(self) -> list[int]:
+        """The mutants that were reached since `watch`."""
+
+    def turn_on(self, mutant: int) -> None: ...
 
 
 def for_order(order: Order) -> Switch:
-    return _Libraries(order)
+    if order.libraries:
+        return _Libraries(order)
+    from kernelgate.mutate.triton_switch import TritonSwitch
+
+    return TritonSwitch(order.edits)
 
 
 class _Libraries:
     """The variables that one_build.py adds to the simulator's libraries."""
+
+    binaries: Collection[str] = ()
+    has_failed_to_compile = False
 
     def __init__(self, order: Order) -> None:
         libraries = [ctypes.CDLL(str(path)) for path in order.libraries]
         self._mutants = [ctypes.c_int.in_dll(library, "kg_mutant") for library in libraries]
         self._reached = [(ctypes.c_bool * order.count).in_dll(library, "kg_reached") for library in libraries]
 
-    def reached_by(self, case: Callable[[], None]) -> list[int]:
-        case()
+    def watch(self) -> None:
+        """The libraries always do."""
+
+    def reached(self) -> list[int]:
         return [number for number, marks in enumerate(zip(*self._reached, strict=True)) if any(marks)]
 
     def turn_on(self, mutant: int) -> None:

@@ -32,6 +32,13 @@ class Trial:
         gone = {*self.killers, *self.equivalent, *self.unreached, *self.refused}
         return [mutant for mutant in self.mutants if mutant not in gone]
 
+    def note_gaps(self, task: Task, unchanged: Outcome) -> None:
+        """Cases that did not run could have killed a survivor."""
+        gaps = list(unchanged.not_measured)
+        if unmeasured := sum(case.is_unmeasured for case in unchanged.cases):
+            gaps.append(f"{unmeasured:,} of the cases, which are beyond the simulator")
+        self.not_measured += [f"in {task.stage}, {gap}" for gap in gaps]
+
 
 def failures(outcome: Outcome) -> list[Problem]:
     """A doubt is none, even under `strict`. Raise if the machine is at fault, which says nothing about a mutant."""

@@ -31,6 +31,8 @@ _Edits = Iterator[tuple[_Code, _Code, Fault]]  # the old code, and the new
 
 def parse(file: Path) -> Parsed:
     source = file.read_bytes()
+    if b"jit" not in source:
+        return Parsed([], [])
     try:
         tree = ast.parse(source, file.name)
     except (SyntaxError, ValueError) as error:
