@@ -40,6 +40,25 @@ suites:
       tests: [test_throughput.py]
       optional_peers: [torch]
       full_routes: {shared_k: 6, bc64: 6}
+    mutate:  # its home arch is gfx1201
+      accepted:
+        - reason: a tile has no more rows than keys, so no window hides all of a row's first tile
+          mutants: ["attention.h: weigh: -kg::infinity() -> kg::infinity() (2)"]
+        - reason: the first tile multiplies the total by 0
+          mutants: ["attention.h: Softmax: float total = 0 -> float total = 1"]
+        - reason: a key past the end repeats the last one and is masked, and a row past the end stores the last one again
+          mutants:
+            - "attention.h: copy: key(pass) < live_keys -> key(pass) <= live_keys"
+            - "attention.h: store_output: row < work.rows -> row <= work.rows"
+            - "attention.h: store_output: row < work.rows -> true"
+        - reason: it only adds a tile that is all masked, or a copy that is unused or made again
+          mutants:
+            - "bc64.cu: prefetch: first_key < work.end_key -> first_key <= work.end_key"
+            - "bc64.cu: prefetch: first_key < work.end_key -> true"
+            - "bc64.cu: run: step < kRing - 1 -> step <= kRing - 1"
+            - "bc64.cu: run: kRing - 1 -> kRing"
+            - "bc64.cu: run: first_key < work.end_key -> first_key <= work.end_key"
+            - "shared_k.cu: run: first_key < work.end_key -> first_key <= work.end_key"
     per_arch:
       sm_90:
         build: {sources: [shared_k.cu, bc64_hopper.cu]}
@@ -89,6 +108,8 @@ suites:
       warm_ups: 30
       samples: 100
       budget_seconds: 1  # one round: the fallback is a peer, and the arm by itself has no verdict to wait for
+    mutate:  # its home arch is sm_70
+      files: ["*.cu", "*.h", ../flash/flash.h, ../flash/hopper.h, ../flash/scores.h, ../flash/softmax.h]
     per_arch:
       sm_90:
         throughput:
@@ -209,6 +230,8 @@ suites:
       samples: 10
       threshold: 0.03
       budget_seconds: 120
+    mutate:  # its home arch is sm_86. long_prefill answers for the rest of flash
+      files: ["*.cu", "*.h", ../flash/feeders.h, ../flash/formats.h, ../flash/loader.h]
     variants:
       all-quants:
         stages: [build, equivalence]

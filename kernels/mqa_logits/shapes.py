@@ -6,7 +6,8 @@ from .dispatch import Shape
 
 # Tiles have 16 keys, and waves 16 to 64. The smaller workgroups have 128 to 256 keys, and all have 4 to 64 queries.
 SMALL = (Shape(1, 1, 16), Shape(9, 257, 32), Shape(5, 256, 64), Shape(65, 47, 16))
-GENERIC_ONLY = (Shape(3, 70, 48), Shape(2, 2049, 16, depth=64), Shape(2, 33, 128))
+# The generic kernel has 2,048 keys a workgroup. With 2,113, the second one has work for more than one wave.
+GENERIC_ONLY = (Shape(3, 70, 48), Shape(2, 2113, 16, depth=64), Shape(2, 33, 128))
 
 # Of the tiles of 64 keys, the first 32 queries all see the third. One misses one key of the second, or of the fourth.
 WINDOW, WINDOWED = 221, tuple(Shape(33, 287, heads) for heads in (16, 32, 64))

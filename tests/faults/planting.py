@@ -1,4 +1,7 @@
-"""The catalogue of planted faults runs the real stages on a changed copy of a suite. `nox -s faults` runs it."""
+"""The catalogue of planted faults runs the real stages on a changed copy of a suite. `nox -s faults` runs it.
+
+A fault that `kernelgate mutate` plants by itself does not belong here.
+"""
 
 from dataclasses import dataclass
 

@@ -11,11 +11,6 @@ FAULTS = [
         *("correctness", Q_PLUS_8, "wrong-route", "expected route general × 1, but launched gather<fp16> × 1"),
     ),
     Fault(
-        "trailing padding",
-        ("native.cu", "return first_row + row - padding_rows;", "return first_row + row;"),
-        *("correctness", "test_padding and least", "mismatch", "relative_l2"),
-    ),
-    Fault(
         "planner that picks 1024",
         ("dispatch.py", "_MOST_FOR_BATCHED_FP8 = 256", "_MOST_FOR_BATCHED_FP8 = 1024"),
         *("correctness", "at_most_256", "case-failed", "1024"),

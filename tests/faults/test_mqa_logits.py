@@ -29,11 +29,6 @@ FAULTS = [
         ("dispatch.py", "from . import backend", "from . import back_end as backend"),
         *("correctness", "test_logits and m9-", "wrong-route", "expected route tuned × 1, but launched generic<128>"),
     ),
-    Fault(
-        "range that includes its end",
-        ("logits.h", "n < query.end ?", "n <= query.end ?"),
-        *("correctness", "test_logits and m9-", "mismatch", "infinities do not match"),
-    ),
 ]
 
 

@@ -7,23 +7,9 @@ SUITE = "paged_prefill"
 ONE_CASE = "test_admitted and d512-key-edges and bc64"
 FAULTS = [
     Fault(
-        "off-by-one causal mask",
-        ("attention.h", "key <= position &&", "key <= position + 1 &&"),
-        *("correctness", ONE_CASE, "mismatch", "relative_l2"),
-    ),
-    Fault(
         "sums that are never rescaled",
         ("bc64.cu", "if (slice == 0) rescale();", ""),
         *("equivalence", "test_greedy_tokens", "token-divergence", "logit margin"),
-    ),
-    Fault(
-        "dropped barrier",
-        (
-            "bc64.cu",
-            "kg::await_copies<kRing - 2>();\n    __syncthreads();",
-            "kg::await_copies<kRing - 2>();\n    if (step != 1) __syncthreads();",
-        ),
-        *("correctness", ONE_CASE, "missing-barrier", "with no barrier between"),
     ),
     Fault(
         "copy that is not awaited",
@@ -36,23 +22,9 @@ FAULTS = [
         *("correctness", ONE_CASE, "missing-fence", "feeders.h:", "sm_90"),
     ),
     Fault(
-        "out-of-bounds write",
-        ("attention.h", "work.batch.out[work.row_offset(row) +", "work.batch.out[work.row_offset(row) + 1 +"),
-        *("correctness", "test_admitted and d512-one-token and bc64", "out-of-bounds", "writes 2 bytes at offset 8192"),
-    ),
-    Fault(
         "unwritten output",
         ("prefill.py", "-(-most_rows // tiles.rows)", "most_rows // tiles.rows"),
         *("correctness", "test_admitted and d512-uneven and bc64", "unwritten-output", "never written"),
-    ),
-    Fault(
-        "ignored block table",
-        (
-            "paged.h",
-            "batch.block_table[blockIdx.z * batch.table_stride + (key >> batch.page_shift)]",
-            "key >> batch.page_shift",
-        ),
-        *("correctness", ONE_CASE, "nan|mismatch", ""),
     ),
     Fault(
         "too much shared memory",

@@ -22,7 +22,7 @@ from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Problem, Stage
 from kernelgate.evidence.manifest import Evidence
-from kernelgate.evidence.mutants import Mutation
+from kernelgate.evidence.mutants import Mutation, newest
 from kernelgate.files import PRIVATE
 from kernelgate.formats import mutants_file, read_results, stage_folder, unknown_format, unreadable
 from kernelgate.formats.stage_folder import LOCAL
@@ -200,6 +200,7 @@ def gather_inputs(paths: Sequence[Path], seen: set[Path] | None = None, table: T
         found.loose.extend(results)
     found.loose.problems = sorted([*walk.problems, *found.loose.problems], key=lambda problem: problem.message)
     found.loose.not_measured.sort()
+    found.mutations = newest(found.mutations)
     return found
 
 

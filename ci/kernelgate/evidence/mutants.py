@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from kernelgate.evidence.cell import Cell, Problem, Record
 from kernelgate.evidence.manifest import Plan, Reads, Snapshot
@@ -46,6 +46,7 @@ class Mutation(Record):
     not_measured: tuple[str, ...] = ()
     inputs: str  # the digest that current evidence of `cell` has
     reads: Reads = Reads()
+    finished: AwareDatetime
 
     @property
     def title(self) -> str:
@@ -70,6 +71,12 @@ class Mutation(Record):
             for m in self.survivors
         ]
         return [problem.led_by(f"{self.title}: ") for problem in (*self.errors, *survived)]
+
+
+def newest(mutations: Iterable[Mutation]) -> list[Mutation]:
+    """One for each suite, where a job ran again."""
+    by_title = {mutation.title: mutation for mutation in sorted(mutations, key=lambda mutation: mutation.finished)}
+    return [by_title[title] for title in sorted(by_title)]
 
 
 def score(mutations: Sequence[Mutation]) -> float | None:

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -83,6 +84,7 @@ class _Suite:
             not_measured=tuple(trial.not_measured),
             inputs=inputs,
             reads=reads,
+            finished=datetime.now(UTC),
         )
 
     def _find(self, lines: Lines, trial: Trial) -> list[Mutant]:
