@@ -93,8 +93,8 @@ suites:
     correctness:
       tests: [test_dispatch.py, test_correctness.py]
       accepted_doubts: *host-only
-      cases: 40
-      routes: {native: 10, bridge: 1, general: 9, decode: 4}
+      cases: 41
+      routes: {native: 10, bridge: 1, general: 9, decode: 5}
       full_routes: {native: 13, bridge: 1, general: 9, decode: 2}
     equivalence:
       tests: [test_equivalence.py]
@@ -110,6 +110,40 @@ suites:
       budget_seconds: 1  # one round: the fallback is a peer, and the arm by itself has no verdict to wait for
     mutate:  # its home arch is sm_70
       files: ["*.cu", "*.h", ../flash/flash.h, ../flash/hopper.h, ../flash/scores.h, ../flash/softmax.h]
+      accepted:
+        - reason: it only adds keys that are masked, or a copy that is never used
+          mutants:
+            - "general.cu: Rows: Tiles::kRows - 1 -> Tiles::kRows"
+            - "../flash/flash.h: run: first_key < work.end_key -> first_key <= work.end_key"
+            - "../flash/flash.h: run: first_key + kKeys < work.end_key -> first_key + kKeys <= work.end_key"
+            - "../flash/flash.h: run: first_key + kKeys < work.end_key -> true"
+            - "../flash/flash.h: run: first_key + kKeys -> first_key - kKeys"
+        - reason: it only applies the mask to a tile that needs none
+          mutants:
+            - "../flash/scores.h: apply: first_key + kKeyTiles * kTile - 1 -> first_key + kKeyTiles * kTile"
+            - >-
+              ../flash/scores.h: apply: first_key + kKeyTiles * kTile - 1 <= last_seen_by_all
+              -> first_key + kKeyTiles * kTile - 1 < last_seen_by_all
+            - >-
+              ../flash/scores.h: apply: first_key + kKeyTiles * kTile - 1 <= last_seen_by_all
+              && (!kHasWindow || first_key >= first_seen_by_all) -> false
+        - reason: a wave's first two rows are heads of one token, since the group is even
+          mutants: ["../flash/scores.h: Mask: last_seen(0) -> last_seen(1)"]
+        - reason: each of these two bounds keeps a live row within its keys without the other
+          mutants:
+            - "../flash/scores.h: last_seen: work.end_key - 1 -> work.end_key"
+            - "decode.cu: position: end_key - 1 -> end_key"
+        - reason: a partition with no key then writes a part that merge never reads
+          mutants:
+            - "decode.cu: decode: work.first_key < work.end_key -> work.first_key <= work.end_key"
+            - "decode.cu: decode: work.first_key < work.end_key -> true"
+        - reason: the padding is in front, so no row lies past the last query
+          mutants:
+            - >-
+              native.cu: is_live: unsigned(own_row(row)) < request.queries * kGroup
+              -> unsigned(own_row(row)) <= request.queries * kGroup
+        - reason: every lane of a row holds the same total
+          mutants: ["../flash/flash.h: store_output: first_column == 0 && kg::leads_row() -> first_column == 0"]
     per_arch:
       sm_90:
         throughput:
@@ -158,6 +192,29 @@ suites:
       budget_seconds: 90
       accepted:
         - {row: "*-single", ratio: 1.1, reason: the table may pick that very variant or one that ties with it}
+    mutate:  # its home arch is gfx950
+      accepted:
+        - reason: it only scores keys that are then masked, or that are scored again with the same result
+          mutants:
+            - "generic.cu: generic: min(int(blockIdx.y + 1) * kKeys, call.keys) -> max(int(blockIdx.y + 1) * kKeys, call.keys)"
+            - "generic.cu: generic: first < end -> first <= end"
+            - "generic.cu: generic: query.sees_any(first, Some::kCount) -> true"
+            - "logits.h: answer: query.sees_any(first, kCount) -> true"
+            - "logits.h: sees_any: max(start, first_key) -> min(start, first_key)"
+            - "logits.h: sees_any: min(end, first_key + count) -> max(end, first_key + count)"
+            - >-
+              logits.h: sees_any: max(start, first_key) < min(end, first_key + count)
+              -> max(start, first_key) <= min(end, first_key + count)
+        - reason: it only copies one stage twice
+          mutants:
+            - "resident.h: keep_keys_resident: stage < kRing - 1 -> stage <= kRing - 1"
+            - "resident.h: keep_keys_resident: kRing - 1 -> kRing"
+        - reason: with no row left, load_rows repeats the row before, which is the last key again
+          mutants: ["logits.h: load: call.keys - 1 -> call.keys"]
+        - reason: one pass copies the weights of 512 heads or more, and there are at most 128
+          mutants: ["logits.h: copy_heads: at += kThreads * 4 -> at += 2 * kThreads * 4"]
+        - reason: every lane of a row holds the same logit
+          mutants: ["logits.h: answer: kg::leads_row() && n < call.keys -> n < call.keys"]
     per_arch:
       sm_90:
         build:
@@ -232,6 +289,16 @@ suites:
       budget_seconds: 120
     mutate:  # its home arch is sm_86. long_prefill answers for the rest of flash
       files: ["*.cu", "*.h", ../flash/feeders.h, ../flash/formats.h, ../flash/loader.h]
+      accepted:
+        - reason: it only adds a key that is masked
+          mutants: ["attention.h: Work: Tiles::kRows - 1 -> Tiles::kRows"]
+        - reason: with a power of two of heads in a tile, it only puts a token's heads in another order
+          mutants: ["attention.h: head: first_row + row -> first_row - row"]
+          archs: [sm_75, sm_86, sm_89]
+        - reason: only cast reads these types in the default variant, and it rounds an offset down to an even one
+          mutants:
+            - "../flash/formats.h: codes_plus_1024: i / 16 * 2 -> i / 16 * 3"
+            - "../flash/formats.h: pair: block + 2 -> block + 3"
     variants:
       all-quants:
         stages: [build, equivalence]

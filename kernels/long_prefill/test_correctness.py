@@ -77,6 +77,15 @@ def test_long(device, rng, keys):
     check(device, rng, CHUNKS, Cache.random(rng, [keys]), [8192], tokens=12, native=1)
 
 
+def test_decode_with_large_scores(device, rng):
+    cache = Cache.random(rng, [150])
+    step = cache.last_chunk(rng, 0, 1)
+    step.q[:] *= 32  # so a partition's softmax total is beyond the range of a float
+    with device.route(decode=2):
+        out = Engine(device, cache).decode(step.q)
+    assert_matches(out.read(), cache.reference(step))
+
+
 @both_caches
 @pytest.mark.parametrize(
     ("lengths", "partition"),

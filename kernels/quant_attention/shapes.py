@@ -6,7 +6,7 @@ NATIVE = (
     Shape(256, 2, "q4_0", "q4_0", queries=17, keys=17),
     Shape(256, 2, "q8_0", "q8_0", queries=65, keys=129, kv_heads=2),
     Shape(256, 6, "q4_0", "q4_0", queries=22, keys=128, kv_heads=2),
-    Shape(256, 12, "q8_0", "q8_0", queries=5, keys=63),
+    Shape(256, 12, "q8_0", "q8_0", queries=7, keys=63),
     Shape(512, 8, "q4_0", "q4_0", queries=8, keys=65),
     Shape(512, 5, "q8_0", "q8_0", queries=13, keys=32, kv_heads=2),
 )
@@ -21,7 +21,7 @@ MORE_NATIVE = tuple(Shape(256, 6, name, name, queries=7, keys=67) for name in ("
 MORE_FALLBACK = (
     Shape(256, 2, "q4_1", "q4_1", queries=17, keys=33),
     Shape(512, 8, "q5_0", "q5_0", queries=5, keys=31),
-    Shape(64, 1, "q5_1", "q5_1", queries=65, keys=65, kv_heads=3),
+    Shape(64, 1, "q5_1", "q5_1", queries=65, keys=79, kv_heads=3),  # row 16 misses one key of the first tile
 )
 
 OTHER_FALLBACK = (
