@@ -10,7 +10,7 @@ from kernelgate.github.branches import is_admitted
 from kernelgate.runner import guard
 from kernelgate.runner.engine import ContainerSpec, Engine, Mount
 from kernelgate.runner.state import write_guard
-from tests.runner.podman import IMAGE
+from tests.runner.image import IMAGE
 
 PUSH = {"GITHUB_EVENT_NAME": "push", "GITHUB_REPOSITORY": "acme/kernels", "GITHUB_REF": "refs/heads/main"}
 
@@ -128,6 +128,12 @@ def test_a_hook_that_merely_fails_would_let_the_always_step_run(bare, github):
     job = github.push()
     bare({"job-started.sh": "exit 1"})
     assert job.ran == ["always"]
+
+
+def test_a_job_is_warned_of_an_old_runner(bare, github):
+    """The image's files are of 1970."""
+    job = github.push()
+    assert ("::warning::GitHub's runner in this image is over 30 days old" in bare({})[1], job.status) == (True, 0)
 
 
 def test_a_denial_ends_the_container_even_if_the_runner_stays(bare, github):
