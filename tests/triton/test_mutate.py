@@ -1,7 +1,5 @@
 """Mutants of a Triton kernel, under the project's own pytest and with no GPU."""
 
-import pytest
-
 KERNEL = """\
 import torch
 import triton
@@ -37,7 +35,6 @@ def test_whole():
 
 
 def test_each_kind_of_result(wrapped):
-    pytest.importorskip("triton")
     wrapped.write("ops.py", KERNEL)
     wrapped.write("test_ops.py", TEST)
     build = {"sources": ["ops.py"], "packages": ["torch", "triton"]}
