@@ -13,6 +13,7 @@ EVERY_OPTION = {
     "setup": [SETUP],
     "paths_ignore": ["docs/**"],
     "comment": True,
+    "mutate": {"ours": "sm_70"},
     "nightly": "17 3 * * *",
 }
 

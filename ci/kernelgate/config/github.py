@@ -114,4 +114,5 @@ class GitHub(Section):
     paths_ignore: list[Annotated[str, AfterValidator(_ignored_path)]] = []
     cache: bool = True
     comment: bool = False
+    mutate: dict[Text, Text] = {}  # for a suite, the arch on which a pull request's lines are mutated
     nightly: Annotated[str, AfterValidator(_cron)] | None = None

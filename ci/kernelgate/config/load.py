@@ -34,6 +34,10 @@ def in_file(config: ConfigFile, root: Path) -> Mistakes:
         yield from _archs(("suites", name, "archs"), suite, config)
         yield from _exists(("suites", name, "path"), root, suite.path)
         yield from _overlays(("suites", name), {"per_arch": suite.per_arch, "variants": suite.variants}, suite.archs)
+    for name, arch in config.github.mutate.items():
+        yield from _one_of(("github", "mutate", name), "suite", name, config.suites)
+        if name in config.suites:
+            yield from _one_of(("github", "mutate", name), f"{name} arch", arch, config.suites[name].archs)
 
 
 def _archs(place: Place, suite: SuiteEntry, config: ConfigFile) -> Mistakes:

@@ -42,12 +42,15 @@ def hosted(site: Site) -> Yaml:
     jobs = {"tests": _tests_job(site, may_skip=may_skip)}
     if parts:
         test = steps.run_stages("Build, check the inventory, and test", site, _AGAINST * github.against)
-        run = [*[steps.find_base()] * github.against, *steps.with_cache(site, Flow.HOSTED, test)]
+        needs_base = github.against or bool(github.mutate)
+        run = [*[steps.find_base()] * needs_base, *steps.with_cache(site, Flow.HOSTED, test)]
+        run += [steps.mutate(site)] * bool(github.mutate)
         run.append(steps.keep_evidence("${{ matrix.suite }}"))
         head = {"name": _CELL, "needs": "tests", "if": steps.IS_NOT_SKIPPED if may_skip else None}
         depth = 0 if github.submodules else 2  # a shallow submodule lacks the commit that the base pins
         matrix = work.builder_matrix(parts, commits=2 if github.against else 1)
-        jobs["archs"] = _matrix_job(site, head, matrix, run, depth if github.against else None)
+        matrix = work.with_mutation(matrix, parts, github.mutate)
+        jobs["archs"] = _matrix_job(site, head, matrix, run, depth if needs_base else None)
     # No filter stands here: a required check whose workflow does not start stays pending.
     events = {"push": {"branches": github.branches}, "pull_request": {}, "merge_group": {}}
     group = "kernelgate-${{ github.event.pull_request.number || github.run_id }}"

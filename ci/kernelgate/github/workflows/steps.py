@@ -138,6 +138,11 @@ def run_stages(name: str, site: Site, flags: str = "", env: Variables | None = N
     return script(name, *lines, env=env)
 
 
+def mutate(site: Site) -> Step:
+    words = command(site, 'mutate "$JOB_ARCH" --suite="$JOB_SUITES" --since="$JOB_AGAINST" --out evidence')
+    return script("Mutate the changed lines", words, when=f"{IS_PULL_REQUEST} && matrix.mutate")
+
+
 def keep_build() -> list[Step]:
     name = "build-${{ matrix.arch }}.${{ matrix.suite }}." + _ATTEMPT
     inputs = {"name": name, "path": "evidence/builds", "if-no-files-found": "error", "retention-days": _BUILD_DAYS}

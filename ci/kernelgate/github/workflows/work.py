@@ -5,7 +5,7 @@ Both come from the same list of work, so they cannot disagree.
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import groupby
@@ -163,6 +163,15 @@ def builder_matrix(work: Sequence[SuiteStages], commits: int = 1) -> Matrix:
         rows = [row | {"image": image} for row, image in zip(rows, images, strict=True)]
     most = HOSTED_MINUTES if all(part.is_built_by_github for part in work) else _SELF_HOSTED_MINUTES
     return _matrix(rows, [commits * part.seconds for part in work], most)
+
+
+def with_mutation(matrix: Matrix, work: Sequence[SuiteStages], archs: Mapping[str, str]) -> Matrix:
+    """Mark the jobs that `github.mutate` names. Nothing says how long a change's mutants take."""
+    tested = {(part.suite, part.arch.name) for part in work if part.stages != [Stage.BUILD]}
+    for suite, arch in sorted(archs.items() - tested):
+        raise UsageError(f"github.mutate names {suite} on {arch}, and the hosted workflow runs none of its cases.")
+    rows = [row | {"mutate": "changes"} if archs.get(str(row["suite"])) == row["arch"] else row for row in matrix.rows]
+    return Matrix(rows, HOSTED_MINUTES) if archs else matrix
 
 
 def gpu_matrix(work: Sequence[SuiteStages]) -> Matrix:
