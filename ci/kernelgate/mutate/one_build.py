@@ -37,6 +37,7 @@ __attribute__((always_inline, nodebug, no_sanitize("undefined"))) constexpr bool
   return __builtin_expect(kg_mutant == number, 0);
 }}
 """
+_USUAL_COUNT = 4096  # the same header in most runs, so that a source with no mutant comes from the cache
 _MESSAGE = re.compile(r"(?m)^(.+?):(\d+):(\d+): (?:fatal )?(error|warning|note): ")
 Spans = list[tuple[range, int]]  # the bytes of each switch, with its mutant's number
 
@@ -90,7 +91,7 @@ class CompiledSuite:
             while True:
                 texts, spans = _switched({n: mutant for n, mutant in enumerate(mutants) if n not in refused})
                 self._copy(tree, self.files | self._neighbours, texts)
-                (tree / "switches.h").write_text(_SWITCHES.format(count=len(mutants)))
+                (tree / "switches.h").write_text(_SWITCHES.format(count=max(len(mutants), _USUAL_COUNT)))
                 moved = [_with_switches(_moved(unit, tree), tree / "switches.h") for unit in units]
                 built = list(pool.map(self._simulated, moved, machine_code))
                 errors = [result for result in built if isinstance(result, GateError)]

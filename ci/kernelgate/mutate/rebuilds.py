@@ -105,6 +105,7 @@ class _Copy:
             return outcome
         task = replace(task, is_gated=True, variant=self._hurried(task))
         outcome = stages.run(task, self._request, self._machine, self.store, lambda _: None)
+        outcome.compiled = {}  # nor do the kernels that Triton compiled
         gates.judge(task, outcome)
         return outcome
 

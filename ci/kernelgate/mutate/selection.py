@@ -51,6 +51,7 @@ class Lines:
     def __init__(self, root: Path, since: str | None, only: str | None) -> None:
         self.since, self.only = since, only
         self._base = None if since is None else _base(root, since)
+        self._touched = _touched(*self._base) if self._base else set()
         self._file, self._line = _place(root, only)
 
     @property
@@ -59,6 +60,8 @@ class Lines:
 
     def of(self, file: Path) -> Collection[int]:
         if self._file and self._file != file.resolve():
+            return ()
+        if self._base and self._touched.isdisjoint((file, *file.parents)):
             return ()
         lines = _changed(*self._base, file) if self._base else _ALL_LINES
         return [self._line] * (self._line in lines) if self._line else lines
@@ -85,6 +88,15 @@ def _place(root: Path, typed: str | None) -> tuple[Path | None, int | None]:
         if file.is_file():
             return file.resolve(), int(line) if line else None
     raise UsageError(f'--only takes FILE or FILE:LINE, and "{name}" is no file.')
+
+
+def _touched(top: Path, commit: str) -> set[Path]:
+    """The files and submodules that differ from the commit, in one question for a project of any size."""
+    changed = ask(top, "diff", "--name-only", "-z", "--no-relative", "--ignore-submodules=none", commit, "--")
+    new = ask(top, "ls-files", "-z", "--others", "--exclude-standard")
+    if changed is None or new is None:
+        raise GateError("ref-failed", f"git cannot compare the working tree with commit {commit[:12]}.")
+    return {top / name for name in f"{changed}\0{new}".split("\0") if name}
 
 
 def _changed(top: Path, commit: str, file: Path) -> Collection[int]:

@@ -120,7 +120,7 @@ class _Suite:
             try:
                 return _try_in_one_build(trial, self._compiled, self._tasks, self._request.seed, self._scratch)
             except GateError as error:
-                if error.code != "unsupported" or not self._machine.executor(self._variant, self._tasks[0].stage).gpu:
+                if error.code != "unsupported":  # else a GPU may still run it
                     raise
         return try_by_rebuilding(trial, self._project, self._request, self._machine, self._inputs.files)
 
