@@ -299,6 +299,19 @@ suites:
           mutants:
             - "../flash/formats.h: codes_plus_1024: i / 16 * 2 -> i / 16 * 3"
             - "../flash/formats.h: pair: block + 2 -> block + 3"
+        - reason: the selectors take no byte from that argument
+          mutants:
+            - >-
+              ../flash/formats.h: twice: __byte_perm(word, 0, upper ? 0x3232 : 0x1010)
+              -> __byte_perm(word, 1, upper ? 0x3232 : 0x1010)
+        - reason: a wave has at most 32 units of these tiles, so the loop runs once
+          mutants: ["../flash/loader.h: land: unit += kg::kWaveSize -> unit += 2 * kg::kWaveSize"]
+          archs: [sm_86, sm_89]
+        - reason: this one is wrong, but the simulator checks no index into a struct's last array if that has one element
+          mutants:
+            - >-
+              ../flash/loader.h: expand: kg::Words<1>::load(staged + key * kRowBytes + unit * Format::kUnitBytes + 4 * w).word[0]
+              -> kg::Words<1>::load(staged + key * kRowBytes + unit * Format::kUnitBytes + 4 * w).word[1]
     variants:
       all-quants:
         stages: [build, equivalence]
