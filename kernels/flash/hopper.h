@@ -110,7 +110,7 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
   }
 
   KG_INLINE void weigh(int step) {
-    rescales[step] = softmax.follow(scores + step * kStepTiles);
+    rescales[step] = softmax.follow(reinterpret_cast<const Sums(&)[kStepTiles]>(scores[step * kStepTiles]));
 #pragma unroll
     for (int t = step * kStepTiles; t < (step + 1) * kStepTiles; ++t) softmax.weigh(scores[t], weights[t]);
   }

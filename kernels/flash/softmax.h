@@ -37,7 +37,7 @@ template <int kKeyTiles> struct Softmax {
 
   KG_INLINE float lag(float score, int slot) const { return (score - shift[slot]) * scale; }
 
-  KG_INLINE Rescale follow(const Sums* scores) {
+  KG_INLINE Rescale follow(const Sums (&scores)[kKeyTiles]) {
     float peaks[Sums::kRows];
     bool is_outgrown = false;
 #pragma unroll
