@@ -83,8 +83,8 @@ SPLIT = "__global__ void k() {\n  x = a *  // größer\n    f(b) < n;\n  y = n -
 
 @pytest.mark.parametrize(
     "saved",
-    [SPLIT.encode("utf-8-sig"), SPLIT.encode("cp1252"), SPLIT.replace("\n", "\r\n").encode()],
-    ids=["bom", "cp1252", "crlf"],
+    [SPLIT.encode("utf-8-sig"), SPLIT.encode("cp1252"), *(SPLIT.replace("\n", end).encode() for end in ("\r\n", "\r"))],
+    ids=["bom", "cp1252", "crlf", "cr"],
 )
 def test_a_file_gives_the_same_mutants_however_it_was_saved(cuda, saved):
     clean = [(mutant.line, mutant.change) for mutant in cuda(SPLIT).mutants]

@@ -41,7 +41,7 @@ _JUMPS = ("return_statement", "continue_statement", "break_statement")
 
 
 def parse(file: Path, *, is_all_device_code: bool = False) -> Parsed:
-    source = file.read_bytes()
+    source = re.sub(rb"\r(?!\n)", b"\n", file.read_bytes())  # the parser knows no line that ends in CR alone
     code = _COMMENT_OR_STRING.sub(lambda found: _blank(found[0]) if found[1] else found[0], source)
     specifier = b"|".join([_SPECIFIER, *(rb"\b%s\b" % name for name in _OWN_SPECIFIER.findall(code))])
     hindrance = re.compile(
