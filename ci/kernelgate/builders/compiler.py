@@ -27,19 +27,19 @@ class CompilerBuilder(Builder):
         return cache.own_digest(self.variant.headers or INCLUDE)
 
     def check_machine(self) -> None:
-        _ = self._toolchain
+        _ = self.toolchain
 
     def build(self, job: BuildJob) -> Build:
-        toolchain, logs = self._toolchain, list[str]()
+        toolchain, logs = self.toolchain, list[str]()
         empty_folder(job.folder)
         pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         try:
             job.progress(f"compiling with {toolchain.compiler}")
-            compiled = list(pool.map(partial(self._compile_or_advise, job), self._units(toolchain.compiler.name, logs)))
+            compiled = list(pool.map(partial(self._compile_or_advise, job), self.units(toolchain.compiler.name, logs)))
             binaries, no_simulator = [binary for of_unit in compiled for binary in of_unit], None
             job.progress("compiling for the simulator")
             try:
-                binaries += list(pool.map(partial(_compile_simulated, job), self._units("simulator", logs), compiled))
+                binaries += list(pool.map(partial(_compile_simulated, job), self.units("simulator", logs), compiled))
             except (GateError, MachineFault) as error:  # a GPU can still run what was built
                 no_simulator = Problem.of(error)
         finally:
@@ -48,12 +48,12 @@ class CompilerBuilder(Builder):
         return Build(compiler=toolchain.compiler, binaries=tuple(binaries), no_simulator=no_simulator)
 
     @cached_property
-    def _toolchain(self) -> Toolchain:
+    def toolchain(self) -> Toolchain:
         return toolchains.choose(self.variant.arch, self.variant.arch_entry.toolchain)
 
     def _compile_or_advise(self, job: BuildJob, unit: Unit) -> list[Binary]:
         try:
-            return _compile(self._toolchain, job, unit)
+            return _compile(self.toolchain, job, unit)
         except GateError as error:
             if error.code == "compile-error" and (advice := self._advice_on_pip(unit.source)):
                 raise GateError(error.code, f"{error}\n{advice}") from None
@@ -61,17 +61,17 @@ class CompilerBuilder(Builder):
 
     def _advice_on_pip(self, source: Path) -> str | None:
         """Where the compiler from pip builds what the installed one cannot, the source may not be at fault."""
-        arch, installed = self.variant.arch, self._toolchain.compiler
+        arch, installed = self.variant.arch, self.toolchain.compiler
         if (name := TOOLCHAINS[arch.vendor][-1]) == installed.name:
             return None
-        unit = next(unit for unit in self._units(name, []) if unit.source == source)
+        unit = next(unit for unit in self.units(name, []) if unit.source == source)
         with suppress(GateError, MachineFault), tempfile.TemporaryDirectory() as scratch:
             (from_pip := toolchains.choose(arch, name)).compile(unit, Path(scratch))
             choice = f'To use it, set "toolchain: {name}" under archs.{arch.name} in kernelgate.yml.'
             return f"That was {installed}. The {from_pip.compiler} from pip compiles this file. {choice}"
         return None
 
-    def _units(self, toolchain: str, logs: list[str]) -> list[Unit]:
+    def units(self, toolchain: str, logs: list[str]) -> list[Unit]:
         variant, section = self.variant, cast(Sources, self.variant.entry.build)
         include, flags = [variant.folder / name for name in section.include], section.flags.get(toolchain, [])
         flags = [f"-std={section.standard}", *flags] if section.standard else flags

@@ -34,6 +34,10 @@ def in_file(config: ConfigFile, root: Path) -> Mistakes:
         yield from _archs(("suites", name, "archs"), suite, config)
         yield from _exists(("suites", name, "path"), root, suite.path)
         yield from _overlays(("suites", name), {"per_arch": suite.per_arch, "variants": suite.variants}, suite.archs)
+    for name, arch in config.github.mutate.items():
+        yield from _one_of(("github", "mutate", name), "suite", name, config.suites)
+        if name in config.suites:
+            yield from _one_of(("github", "mutate", name), f"{name} arch", arch, config.suites[name].archs)
 
 
 def _archs(place: Place, suite: SuiteEntry, config: ConfigFile) -> Mistakes:
@@ -83,6 +87,10 @@ def in_variant(variant: Variant, siblings: Mapping[str, Variant]) -> Mistakes:
         yield ("throughput",), "throughput needs a correctness or an equivalence stage: nothing is timed without proof."
     yield from _all_exist(("inputs",), folder, suite.inputs)
     yield from _all_exist(("test_folders",), folder, suite.test_folders)
+    yield from _all_exist(("mutate", "files"), folder, suite.mutate.files or ())
+    for index, accepted in enumerate(suite.mutate.accepted):
+        for arch in accepted.archs or ():
+            yield from _one_of(("mutate", "accepted", index, "archs"), "arch", arch, suite.archs)
     missing = list(_build_files(variant))
     yield from missing
     if base := variant.size_base:

@@ -9,6 +9,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from kernelgate.config.build import BuildCommand, JitSources, Sources
 from kernelgate.config.github import GitHub
+from kernelgate.config.mutate import Mutate
 from kernelgate.config.section import Env, Name, Section, Text, Texts, wrong_name
 from kernelgate.config.stages import (
     CaseStage,
@@ -76,6 +77,7 @@ class _Suite(Section):
     correctness: _Correctness | None = None
     equivalence: _Equivalence | None = None
     throughput: _Throughput | None = None
+    mutate: Mutate = Field(default_factory=Mutate)
 
     @property
     def case_stages(self) -> dict[Stage, CaseStage]:

@@ -119,6 +119,7 @@ class Supervisor:
             now = {"done": self._done, "is_own_run": isinstance(section, OwnPytest)}
             file.write_text(self.assignment.model_copy(update=now).model_dump_json(), encoding="utf-8")
             command = [*(job.sanitizer.prefix if job.sanitizer else ()), *pytest_command(section, folder, file)]
+            command += [word for plugin in job.plugins for word in ("-p", plugin)]
             env = {**job.env, **self.assignment.env, **self.stage.bytecode}
             env = isolated(pytest_variables(section, folder, file, env), job.tops)
             env |= job.sanitizer.variables if job.sanitizer else {}
