@@ -28,6 +28,8 @@ class Cause(IntEnum):
     UNPUBLISHED = 12
     DIVERGENT_WARPGROUP = 13
     UNWRITTEN_GLOBAL = 14
+    UNKNOWN_INSTRUCTION = 15
+    TRAP = 16
 
 
 class Access(IntEnum):
@@ -52,6 +54,8 @@ class CRegion(ctypes.Structure):
         ("bytes", ctypes.c_size_t),
         ("shared", ctypes.c_bool),
         ("unwritten", ctypes.c_void_p),
+        ("was_used", ctypes.c_bool),
+        ("was_changed", ctypes.c_bool),
     )
 
 
@@ -80,6 +84,7 @@ class CLaunch(ctypes.Structure):
         ("regions", ctypes.POINTER(CRegion)),
         ("region_count", ctypes.c_int32),
         ("finding", CFinding),
+        ("is_ptx", ctypes.c_bool),
     )
 
 

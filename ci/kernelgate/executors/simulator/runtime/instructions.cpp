@@ -28,22 +28,23 @@ void ballot(void* const* slots) {
 struct MatrixLoad {
   const uint16_t* row;
   uint16_t* received;
+  int count;
 };
 
 // Lane 4r + p receives elements 2p and 2p + 1 of row r of each 8x8 matrix, or of column r if transposed.
-template <bool kTransposed> void load_matrices(void* const* slots) {
+template <bool kTransposed> void deal_matrices(void* const* slots) {
   for (int lane = 0; lane < 32; ++lane) {
-    for (int e = 0; e < 8; ++e) {
+    const MatrixLoad& own = slot_of<MatrixLoad>(slots, lane);
+    for (int e = 0; e < 2 * own.count; ++e) {
       const int line = lane / 4, along = lane % 4 * 2 + e % 2;
-      const MatrixLoad& source = slot_of<MatrixLoad>(slots, e / 2 * 8 + (kTransposed ? along : line));
-      slot_of<MatrixLoad>(slots, lane).received[e] = source.row[kTransposed ? line : along];
+      own.received[e] = slot_of<MatrixLoad>(slots, e / 2 * 8 + (kTransposed ? along : line)).row[kTransposed ? line : along];
     }
   }
 }
 
-Memory& check_shared_chunk(const void* address, Access access, uint32_t site) {
-  check_alignment(address, 16, site);
-  Memory* memory = check(address, 16, access, site);
+Memory& check_shared_chunk(const void* address, size_t bytes, Access access, uint32_t site) {
+  check_alignment(address, bytes, site);
+  Memory* memory = check(address, bytes, access, site);
   if (!memory || !memory->shared) report({Cause::kNotShared, {current->id, site}});
   return *memory;
 }
@@ -56,7 +57,8 @@ struct CopyQueue {
     char bytes[16];
     int group;
     uint32_t site;
-    const bool* unwritten;
+    size_t size;
+    bool unwritten[16], has_unwritten;
   } copies[kCapacity];
   unsigned issued, landed;
   int groups;
@@ -65,6 +67,26 @@ struct CopyQueue {
 }  // namespace
 
 void kg::sim::forget_copies(int thread) { queues[thread].landed = queues[thread].issued; }
+
+// Only the first 8 lanes for each matrix give a row.
+void kg::sim::load_matrices(void* registers, const void* row, int count, bool transposed, uint32_t site) {
+  if (current->id % kWave < 8 * count) check_shared_chunk(row, 16, Access::kRead, site);
+  MatrixLoad slot = {static_cast<const uint16_t*>(row), static_cast<uint16_t*>(registers), count};
+  wave_instruction(kWholeWave, transposed ? deal_matrices<true> : deal_matrices<false>, &slot, site);
+}
+
+// The bytes beyond `bytes_read` become zeros.
+void kg::sim::start_copy(void* to, const void* from, size_t bytes, size_t bytes_read, uint32_t site) {
+  CopyQueue& queue = queues[current->id];
+  if (queue.issued - queue.landed == CopyQueue::kCapacity) report({Cause::kTooManyOpen, {current->id, site}});
+  check_shared_chunk(to, bytes, Access::kPromise, site);
+  auto& copy = queue.copies[queue.issued++ % CopyQueue::kCapacity] = {to, {}, queue.groups, site, bytes};
+  if (!bytes_read) return;
+  check_alignment(from, bytes, site);
+  const bool* marks = unwritten_bytes(check(from, bytes_read, Access::kCopy, site), from, bytes_read);
+  if ((copy.has_unwritten = marks)) __builtin_memcpy(copy.unwritten, marks, bytes_read);
+  __builtin_memcpy(copy.bytes, from, bytes_read);
+}
 
 uint32_t kg_permute(uint64_t mask, uint32_t word, int source) {
   Permute slot = {word, 0, source & (kWave - 1)};
@@ -78,22 +100,9 @@ uint64_t kg_ballot(uint64_t mask, bool vote) {
   return slot;
 }
 
-void kg_ptx_ldmatrix_x4(void* registers, const void* row, bool transposed) {
-  check_shared_chunk(row, Access::kRead, KG_CALLER);
-  MatrixLoad slot = {static_cast<const uint16_t*>(row), static_cast<uint16_t*>(registers)};
-  wave_instruction(kWholeWave, transposed ? load_matrices<true> : load_matrices<false>, &slot, KG_CALLER);
-}
+void kg_ptx_ldmatrix_x4(void* registers, const void* row, bool transposed) { load_matrices(registers, row, 4, transposed, KG_CALLER); }
 
-void kg_ptx_cp_async_16(void* to, const void* from, bool read) {
-  CopyQueue& queue = queues[current->id];
-  if (queue.issued - queue.landed == CopyQueue::kCapacity) report({Cause::kTooManyOpen, {current->id, KG_CALLER}});
-  check_shared_chunk(to, Access::kPromise, KG_CALLER);
-  auto& copy = queue.copies[queue.issued++ % CopyQueue::kCapacity] = {to, {}, queue.groups, KG_CALLER};
-  if (!read) return;
-  check_alignment(from, 16, KG_CALLER);
-  copy.unwritten = unwritten_bytes(check(from, 16, Access::kCopy, KG_CALLER), from, 16);
-  __builtin_memcpy(copy.bytes, from, 16);
-}
+void kg_ptx_cp_async_16(void* to, const void* from, bool read) { start_copy(to, from, 16, read ? 16 : 0, KG_CALLER); }
 
 void kg_ptx_cp_async_commit() { ++queues[current->id].groups; }
 
@@ -101,8 +110,8 @@ void kg_ptx_cp_async_wait(int pending) {
   for (CopyQueue& queue = queues[current->id]; queue.landed != queue.issued; ++queue.landed) {
     const auto& copy = queue.copies[queue.landed % CopyQueue::kCapacity];
     if (copy.group >= queue.groups - pending) return;
-    Memory& target = check_shared_chunk(copy.to, Access::kWrite, copy.site);
-    if (copy.unwritten) mark_unwritten(target, copy.to, copy.unwritten, 16);
-    __builtin_memcpy(copy.to, copy.bytes, 16);
+    Memory& target = check_shared_chunk(copy.to, copy.size, Access::kWrite, copy.site);
+    if (copy.has_unwritten) mark_unwritten(target, copy.to, copy.unwritten, copy.size);
+    __builtin_memcpy(copy.to, copy.bytes, copy.size);
   }
 }

@@ -3,16 +3,16 @@
 // The kernel is compiled with clang's address and undefined-behaviour instrumentation, which calls the hooks at the
 // end of this file. None of the sanitizers' own runtime is linked.
 //
-// A buffer that a launch only reads can hold no race, and tracking its reads would take 24 times its size. So a buffer
+// A buffer that a launch only reads can hold no race, and tracking its reads would take up to 24 times its size. So a buffer
 // is tracked from its first write. If it was read before that, the launch is undone, and starts again with that buffer
 // tracked from the beginning.
-#include "runtime.h"
+#include "quick.h"
 
 namespace kg::sim {
 
-namespace {
+Memory* last_memory[kRememberedSites];
 
-constexpr size_t kPageBytes = 4096;
+namespace {
 
 List<Memory> memories;
 uintptr_t variables_start, variables_end;  // the __device__ variables, which lie in this library's image
@@ -29,13 +29,11 @@ Memory* find_memory(uintptr_t address) {
   return nullptr;
 }
 
-bool is_private(const void* address) { return reinterpret_cast<uintptr_t>(address) - current->stack < kStackBytes; }
 bool is_in_image(uintptr_t address) { return address - uintptr_t(__ehdr_start) < size_t(_end - __ehdr_start); }
 
 // A buffer's backup holds its bytes, then their `unwritten` marks, then for each page whether that page was saved.
 size_t page_count(const Memory& memory) { return (memory.bytes + kPageBytes - 1) / kPageBytes; }
 size_t backup_bytes(const Memory& memory) { return 2 * memory.bytes + page_count(memory); }
-char& is_saved(const Memory& memory, size_t page) { return memory.backup[2 * memory.bytes + page]; }
 
 template <class Copy> void copy_page(const Memory& memory, size_t page, Copy copy) {
   const size_t at = page * kPageBytes, bytes = memory.bytes - at < kPageBytes ? memory.bytes - at : kPageBytes;
@@ -56,44 +54,41 @@ void prepare_global_write(Memory& memory, size_t offset, size_t bytes) {
   }
 }
 
-[[noreturn]] void report_unwritten(const void* address, const bool* marks, size_t bytes, Party reader) {
+Finding unwritten_read(const void* address, const bool* marks, size_t bytes, Party reader) {
   size_t first = 0, count = 0;
   while (!marks[first]) ++first;
   while (first + count < bytes && marks[first + count]) ++count;
-  report({Cause::kUnwrittenGlobal, reader, {}, reinterpret_cast<uintptr_t>(address) + first, count});
+  return {Cause::kUnwrittenGlobal, reader, {}, reinterpret_cast<uintptr_t>(address) + first, count};
 }
 
 void check_poison(Memory& memory, const Finding& finding) {
-  const void* address = reinterpret_cast<const void*>(finding.address);
-  switch (finding.first.access) {
-    case Access::kCopy:
-      return;
-    case Access::kWrite:
-    case Access::kPromise:
-    case Access::kExchange:
-      __builtin_memset(memory.unwritten + (finding.address - memory.start), false, finding.bytes);
-      return;
-    default:
-      if (const bool* marks = unwritten_bytes(&memory, address, finding.bytes)) {
-        report_unwritten(address, marks, finding.bytes, finding.first);
-      }
+  char* address = reinterpret_cast<char*>(finding.address);
+  const Access access = finding.first.access;
+  const bool uses_value = access != Access::kCopy && access != Access::kWrite && access != Access::kPromise && access != Access::kExchange;
+  if (const bool* marks = uses_value ? unwritten_bytes(&memory, address, finding.bytes) : nullptr) {
+    const char value = undefined_byte(unwritten_read(address, marks, finding.bytes, finding.first));
+    for (size_t at = 0; at < finding.bytes; ++at) address[at] = marks[at] ? value : address[at];
   }
+  if (access >= Access::kWrite) __builtin_memset(memory.unwritten + (finding.address - memory.start), false, finding.bytes);
 }
 
-void check_announced(const void* pointer, size_t bytes, uint32_t site) {
-  Access access = announced.access;
-  announced = {};
-  if (access == Access::kVolatileWrite) access = has_fenced() ? Access::kExchange : Access::kWrite;
-  const Memory* memory = check(pointer, bytes, access, site);
-  if (!memory || access == Access::kWrite) return;
-  if (access != Access::kPoll) release(reinterpret_cast<uintptr_t>(pointer));
-  if (access != Access::kExchange && memory->rare) acquire(reinterpret_cast<uintptr_t>(pointer));
+bool has_changed(const Memory& memory) {
+  bool differs = false;
+  for (size_t page = 0; memory.backup && page < page_count(memory) && !differs; ++page) {
+    if (!is_saved(memory, page)) continue;
+    copy_page(memory, page, [&](void* live, void* saved, size_t bytes) { differs |= __builtin_memcmp(live, saved, bytes) != 0; });
+  }
+  return differs;
 }
 
 __attribute__((always_inline)) inline void check_load_or_store(const void* pointer, size_t bytes, Access access, uint32_t site) {
   if (is_private(pointer)) return;
-  if (pointer == announced.address && pointer) return check_announced(pointer, bytes, site);
-  check(pointer, bytes, access, site);
+  if (pointer == announced.address && pointer) {
+    announced.address = nullptr;
+    check_volatile(pointer, bytes, announced.access, site);
+  } else if (!check_quickly(reinterpret_cast<uintptr_t>(pointer), bytes, access == Access::kWrite, site)) {
+    check(pointer, bytes, access, site);
+  }
 }
 
 }  // namespace
@@ -107,6 +102,8 @@ Memory* check(const void* pointer, size_t bytes, Access access, uint32_t site) {
   Memory* memory = find_memory(address);
   if (!memory && is_in_image(address)) return nullptr;
   if (!memory || bytes > memory->start + memory->bytes - address) report(finding);
+  memory->was_used = true;
+  last_memory[site % kRememberedSites] = memory;
   if (!memory->shared && access >= Access::kWrite) prepare_global_write(*memory, address - memory->start, bytes);
   if (memory->is_tracked) {
     track(*memory, finding);
@@ -115,6 +112,14 @@ Memory* check(const void* pointer, size_t bytes, Access access, uint32_t site) {
   }
   if (memory->unwritten) check_poison(*memory, finding);
   return memory;
+}
+
+void check_volatile(const void* pointer, size_t bytes, Access access, uint32_t site) {
+  if (access == Access::kVolatileWrite) access = has_fenced() ? Access::kExchange : Access::kWrite;
+  const Memory* memory = check(pointer, bytes, access, site);
+  if (!memory || access == Access::kWrite) return;
+  if (access != Access::kPoll) release(reinterpret_cast<uintptr_t>(pointer));
+  if (access != Access::kExchange && memory->rare) acquire(reinterpret_cast<uintptr_t>(pointer));
 }
 
 void check_alignment(const void* pointer, size_t bytes, uint32_t site) {
@@ -135,7 +140,25 @@ void mark_unwritten(Memory& memory, const void* address, const bool* marks, size
   __builtin_memmove(memory.unwritten + (reinterpret_cast<uintptr_t>(address) - memory.start), marks, bytes);
 }
 
+// Covers each byte of a buffer that the launch changed or was the first to write.
+uint64_t digest_of_writes() {
+  uint64_t digest = 0;
+  for (const Memory& memory : memories) {
+    const char *live = reinterpret_cast<const char*>(memory.start), *saved = memory.backup;
+    for (size_t page = 0; saved && page < page_count(memory); ++page) {
+      if (!is_saved(memory, page)) continue;
+      for (size_t at = page * kPageBytes; at < (page + 1) * kPageBytes && at < memory.bytes; ++at) {
+        const bool is_unwritten = memory.unwritten && memory.unwritten[at], was_unwritten = saved[memory.bytes + at];
+        if (is_unwritten || (!was_unwritten && live[at] == saved[at])) continue;
+        digest = (__builtin_rotateleft64(digest, 29) ^ ((memory.start + at) << 8 | uint8_t(live[at]))) * 0x9e3779b97f4a7c15;
+      }
+    }
+  }
+  return digest;
+}
+
 void open_memory() {
+  __builtin_memset(last_memory, 0, sizeof last_memory);
   variables_start = ~0ul, variables_end = 0;
   for (const Region* region = launch->regions; region != launch->regions + launch->region_count; ++region) {
     memories.add({*region, nullptr, nullptr, nullptr, region->shared, false});
@@ -157,6 +180,8 @@ void undo_writes() {
 
 void close_memory() {
   for (Memory& memory : memories) {
+    Region& region = launch->regions[&memory - memories.begin()];
+    region.was_used = memory.was_used, region.was_changed = has_changed(memory);
     forget_accesses(memory);
     if (memory.backup) munmap(memory.backup, backup_bytes(memory));
     if (memory.shared && memory.unwritten) munmap(memory.unwritten, memory.bytes);
@@ -202,7 +227,7 @@ void* __asan_memmove(void* to, const void* from, size_t bytes) {
   if (marks && target && (target->shared || target->unwritten)) {
     mark_unwritten(*target, to, marks, bytes);
   } else if (marks) {
-    report_unwritten(from, marks, bytes, {current->id, KG_CALLER});
+    report(unwritten_read(from, marks, bytes, {current->id, KG_CALLER}));
   }
   return __builtin_memmove(to, from, bytes);
 }

@@ -4,11 +4,13 @@
 // receiver later uses the result of an atomic on the same address (the acquire). Barriers may lie between the steps.
 //
 // Wherever this model is not exact, it orders more than a GPU does. So it may miss a race, but does not invent one.
-#include "runtime.h"
+#include "quick.h"
 
 extern "C" dim3 blockIdx;
 
 namespace kg::sim {
+
+uint32_t last_acquire;
 
 namespace {
 
@@ -68,7 +70,7 @@ struct Workgroup {
 
 List<Workgroup> workgroups;
 List<Event> events;
-uint32_t last_fence[kMaxThreads], last_fence_of_any, last_acquire;
+uint32_t last_fence[kMaxThreads], last_fence_of_any;
 
 // For each wave, since lanes often pass an atomic's result on by a shuffle.
 Acquired acquired[kWaves];

@@ -1,15 +1,11 @@
-// Finds races. Each byte remembers its last write, two reads and two atomics.
+// Finds races. Each cell of memory remembers its last write, two reads and two atomics. A cell is as wide as the narrowest
+// access to its region, so the result is the same as with one history for each byte.
 //
 // Two accesses race when one of them changes the byte, they are not both atomic, and nothing orders them. Barriers order
 // accesses, and so do fences with atomics (ordering.cpp). So a race is found whatever order the threads happened to run in.
-#include "runtime.h"
+#include "quick.h"
 
 namespace kg::sim {
-
-struct Shadow {
-  Stamp write, reads[2];
-  bool operator==(const Shadow&) const = default;
-};
 
 // Kept apart, because most regions never need it.
 struct RareShadow {
@@ -18,7 +14,11 @@ struct RareShadow {
   bool operator==(const RareShadow&) const = default;
 };
 
+bool has_contested_writes;
+
 namespace {
+
+constexpr int kWidestCellShift = 4;
 
 // Threads may store the same value in the same place, as to a flag. Whether they did shows only after the store.
 struct Contested {
@@ -30,14 +30,14 @@ struct Contested {
 List<Contested> contested;
 Finding contesting;
 
-bool same_wave(Stamp a, Stamp b) { return a.thread / kWave == b.thread / kWave; }
-
 [[noreturn]] void report_race(Finding finding, Stamp other, Access others_access, Cause cause = Cause::kRace) {
   finding.cause = cause;
   finding.second = {int32_t(other.thread), uint32_t(other.site), others_access};
   finding.second_workgroup = workgroup_of(other);
   report(finding);
 }
+
+size_t cell_count(const Memory& memory) { return (memory.bytes >> memory.cell_shift) + 1; }
 
 // One access, to a run of its bytes that share one history.
 struct Visit {
@@ -46,33 +46,20 @@ struct Visit {
   Stamp now;
   size_t offset, bytes;
 
-  bool follows_by_barrier(Stamp earlier) const {
-    if (earlier.time < clock.workgroup_start) return memory.shared || earlier.time == 0;
-    return earlier.time < clock.workgroup_sync || earlier.thread == now.thread ||
-           (same_wave(earlier, now) && earlier.time < clock.wave_sync[now.thread / kWave]);
-  }
-
-  bool follows(Stamp earlier) const { return follows_by_barrier(earlier) || is_handed_over(earlier); }
-
-  // Keeps accesses of two different waves where there are such: then any later thread differs from one of them.
-  void remember(Stamp (&kept)[2], bool follows_first) const {
-    auto& [first, second] = kept;
-    if (follows_first) {
-      first = now;
-    } else if (second.time < clock.workgroup_sync || same_wave(second, first)) {
-      second = now;
-    }
-  }
+  bool follows(Stamp earlier) const { return follows_by_barrier(memory, now, earlier) || is_handed_over(earlier); }
 
   RareShadow& rare() const {
-    if (!memory.rare) memory.rare = static_cast<RareShadow*>(reserve(memory.bytes * sizeof(RareShadow)));
-    return memory.rare[offset];
+    if (!memory.rare) memory.rare = static_cast<RareShadow*>(reserve(cell_count(memory) * sizeof(RareShadow)));
+    return memory.rare[offset >> memory.cell_shift];
   }
 
   bool is_unwritten_shared(const Shadow& byte) const { return memory.shared && byte.write.time < clock.workgroup_start; }
 
   void require_last_write(const Shadow& byte) const {
-    if (is_unwritten_shared(byte)) report({Cause::kUnwritten, finding.first, {}, finding.address, finding.bytes});
+    if (is_unwritten_shared(byte)) {
+      const char value = undefined_byte({Cause::kUnwritten, finding.first, {}, finding.address, finding.bytes});
+      __builtin_memset(reinterpret_cast<char*>(memory.start + offset), value, bytes);
+    }
     if (!follows(byte.write)) report_race(finding, byte.write, Access::kWrite);
   }
 
@@ -85,6 +72,7 @@ struct Visit {
 
   void contest(Stamp other, bool other_writes) const {
     contesting = finding;
+    has_contested_writes = true;
     const char* start = reinterpret_cast<const char*>(memory.start + offset);
     for (const char* byte = start; byte != start + bytes; ++byte) contested.add({byte, *byte, other_writes, other});
   }
@@ -95,7 +83,7 @@ struct Visit {
     if (finding.first.access == Access::kAsyncRead && byte.write.time >= clock.async_fence[byte.write.thread]) {
       report_race(finding, byte.write, Access::kWrite, Cause::kUnpublished);
     }
-    remember(byte.reads, follows(byte.reads[0]));
+    remember(byte.reads, now, follows(byte.reads[0]));
   }
 
   void write(Shadow& byte) const {
@@ -120,43 +108,70 @@ struct Visit {
     // An exchange may be the first write. This stamp comes before every access of the workgroup.
     if (finding.first.access == Access::kExchange && is_unwritten_shared(byte)) byte.write = {clock.workgroup_start};
     require_last_write(byte);
+    if (is_unwritten_shared(byte)) byte.write = {clock.workgroup_start};
     if (!follows(rare().same_write)) report_race(finding, rare().same_write, Access::kWrite);
     for (const Stamp read : byte.reads) {
       if (!read.is_polling && !now.is_polling && !follows(read)) report_race(finding, read, Access::kRead);
     }
-    remember(rare().atomics, follows_by_barrier(rare().atomics[0]));  // to look for a handover would be slow
+    remember(rare().atomics, now, follows_by_barrier(memory, now, rare().atomics[0]));  // to look for a handover would be slow
   }
 };
 
-size_t same_history(const Memory& memory, size_t offset, size_t end) {
-  size_t next = offset + 1;
-  while (next != end && memory.shadow[next] == memory.shadow[offset]) ++next;
-  for (size_t at = offset + 1; memory.rare && at != next; ++at) {
-    if (memory.rare[at] != memory.rare[offset]) return at - offset;
+size_t cells_with_same_history(const Memory& memory, size_t cell, size_t end) {
+  size_t next = cell + 1;
+  while (next != end && memory.shadow[next] == memory.shadow[cell]) ++next;
+  for (size_t at = cell + 1; memory.rare && at != next; ++at) {
+    if (memory.rare[at] != memory.rare[cell]) return at - cell;
   }
-  return next - offset;
+  return next - cell;
+}
+
+// Gives each part of a cell the history of the whole.
+template <class History> void split_cells(const Memory& memory, History*& cells, int shift) {
+  if (!cells) return;
+  History* parts = static_cast<History*>(reserve(((memory.bytes >> shift) + 1) * sizeof(History)));
+  for (size_t part = memory.first_used >> shift; part <= memory.last_used >> shift; ++part) {
+    const History& whole = cells[part >> (memory.cell_shift - shift)];
+    if (whole != History{}) parts[part] = whole;
+  }
+  munmap(cells, cell_count(memory) * sizeof(History));
+  cells = parts;
+}
+
+void fit_cells(Memory& memory, size_t offset, size_t bytes) {
+  const int shift = __builtin_ctzl(offset | bytes | 1 << kWidestCellShift);
+  if (!memory.shadow) {
+    memory.cell_shift = shift, memory.first_used = memory.last_used = offset;
+    memory.shadow = static_cast<Shadow*>(reserve(cell_count(memory) * sizeof(Shadow)));
+  } else if (shift < memory.cell_shift) {
+    split_cells(memory, memory.shadow, shift);
+    split_cells(memory, memory.rare, shift);
+    memory.cell_shift = shift;
+  }
+  note_use(memory, offset, bytes);
 }
 
 }  // namespace
 
 void track(Memory& memory, const Finding& finding) {
-  if (!memory.shadow) memory.shadow = static_cast<Shadow*>(reserve(memory.bytes * sizeof(Shadow)));
   const Access access = finding.first.access;
   const bool is_polling = access == Access::kPoll || access == Access::kCompareAndSwap;
   Visit visit = {memory, finding, {clock.now, uint64_t(current->id), finding.first.site, is_polling}, finding.address - memory.start};
+  fit_cells(memory, visit.offset, finding.bytes);
+  const int shift = memory.cell_shift;
   for (const size_t end = visit.offset + finding.bytes; visit.offset != end; visit.offset += visit.bytes) {
-    visit.bytes = same_history(memory, visit.offset, end);
-    Shadow byte = memory.shadow[visit.offset];
+    const size_t first = visit.offset >> shift, count = cells_with_same_history(memory, first, end >> shift);
+    visit.bytes = count << shift;
+    Shadow history = memory.shadow[first];
     if (access < Access::kWrite) {
-      visit.read(byte);
+      visit.read(history);
     } else if (access < Access::kAtomic) {
-      visit.write(byte);
+      visit.write(history);
     } else {
-      visit.update_atomically(byte);
+      visit.update_atomically(history);
     }
-    Shadow* const run = memory.shadow + visit.offset;
-    for (size_t at = 0; at != visit.bytes; ++at) run[at] = byte;
-    for (size_t at = 1; memory.rare && at != visit.bytes; ++at) memory.rare[visit.offset + at] = memory.rare[visit.offset];
+    for (size_t at = 0; at != count; ++at) memory.shadow[first + at] = history;
+    for (size_t at = 1; memory.rare && at != count; ++at) memory.rare[first + at] = memory.rare[first];
   }
 }
 
@@ -164,13 +179,13 @@ void settle_writes() {
   for (const Contested& store : contested) {
     if (*store.byte != store.before) report_race(contesting, store.other, store.other_writes ? Access::kWrite : Access::kRead);
   }
-  contested.size = 0;
+  contested.size = has_contested_writes = false;
 }
 
 void forget_accesses(Memory& memory) {
-  contested.size = 0;
-  if (memory.shadow) munmap(memory.shadow, memory.bytes * sizeof(Shadow));
-  if (memory.rare) munmap(memory.rare, memory.bytes * sizeof(RareShadow));
+  contested.size = has_contested_writes = false;
+  if (memory.shadow) munmap(memory.shadow, cell_count(memory) * sizeof(Shadow));
+  if (memory.rare) munmap(memory.rare, cell_count(memory) * sizeof(RareShadow));
   memory.shadow = nullptr, memory.rare = nullptr;
 }
 

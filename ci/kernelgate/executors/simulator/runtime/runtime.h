@@ -40,6 +40,8 @@ enum class Cause : int32_t {
   kUnpublished,
   kDivergentWarpgroup,
   kUnwrittenGlobal,
+  kUnknownInstruction,
+  kTrap,
 };
 
 struct Region {
@@ -47,6 +49,7 @@ struct Region {
   size_t bytes;
   bool shared;
   bool* unwritten;  // for each byte, whether it holds an output's poison. Null if none does.
+  bool was_used, was_changed;  // by the launch, which sets these two
 };
 
 struct Party {
@@ -70,20 +73,21 @@ struct Launch {
   Region* regions;
   int32_t region_count;
   Finding finding;
+  bool is_ptx;  // PTX has its own rules for barriers and for undefined values
 };
 
 // Runs once all the lanes of a wave instruction have arrived. A lane that takes no part has a null slot.
 using Combine = void (*)(void* const* slots);
 
 struct Thread {
-  enum State { kRunnable, kAtWaveInstruction, kAtBarrier, kDone };
+  enum State { kRunnable, kAtWaveInstruction, kAtBarrier, kPolling, kDone };
   void* stack_pointer;
   uintptr_t stack;
   dim3 index;
   int id;
   State state;
   uint32_t site;
-  int barrier_line;
+  int barrier;  // its line in the source, or its number in PTX
   uint64_t mask;
   Combine combine;
   void* slot;
@@ -101,8 +105,20 @@ struct Stamp {
   bool operator==(Stamp other) const { return __builtin_bit_cast(uint64_t, *this) == __builtin_bit_cast(uint64_t, other); }
 };
 
-struct Shadow;
+// The history of one cell of memory.
+struct Shadow {
+  Stamp write, reads[2];
+  bool operator==(const Shadow&) const = default;
+};
 struct RareShadow;
+
+// A thread's part in a PTX barrier.
+struct BarrierSlot {
+  uint32_t threads;  // that it waits for. 0: all that have not left the kernel
+  bool is_aligned;   // the lanes of a wave must all be at this very instruction
+  bool vote;
+  uint32_t votes, voters;
+};
 
 // A region, and what this launch has done to it. Each array is reserved when it is first needed.
 struct Memory : Region {
@@ -110,11 +126,15 @@ struct Memory : Region {
   RareShadow* rare;
   char* backup;
   bool is_tracked, has_untracked_reads;
+  int cell_shift;  // a cell has 2^cell_shift bytes: as many as every access so far allows
+  size_t first_used, last_used;  // offsets, between which the cells have a history
 };
 
+#pragma GCC visibility push(hidden)
 extern Launch* launch;
 extern Thread* current;
 extern Clock clock;
+#pragma GCC visibility pop
 
 // scheduler.cpp
 [[noreturn]] void report(Finding finding);
@@ -122,6 +142,20 @@ extern Clock clock;
 void wave_instruction(uint64_t mask, Combine combine, void* slot, uint32_t site);
 void* reserve(size_t bytes);
 [[noreturn]] void start_again();
+void wait_as(Thread::State state, uint32_t site);
+void sync_wave(uint64_t mask, uint32_t site);
+void run_launch();  // from its start, after undoing any earlier run
+constexpr uint64_t kLanesHere = 0;  // as the mask of a wave instruction: the lanes that come to the same site
+
+// barriers.cpp
+bool release_barriers(Thread* threads, int count);  // false if no thread could go on
+void require_no_waiting_thread(const Thread* threads, int count);
+void arrive_at_barrier(int barrier);  // a wave, which does not wait
+void forget_arrivals();
+
+// undefined.cpp
+char undefined_byte(const Finding& use);
+void judge_undefined_values();
 
 // An array that grows, and keeps its memory from one launch to the next.
 template <class T> struct List {
@@ -150,6 +184,8 @@ Memory* check(const void* address, size_t bytes, Access access, uint32_t site);
 void check_alignment(const void* address, size_t bytes, uint32_t site);
 const bool* unwritten_bytes(const Memory* memory, const void* address, size_t bytes);  // null if all are written
 void mark_unwritten(Memory& memory, const void* address, const bool* marks, size_t bytes);
+void check_volatile(const void* address, size_t bytes, Access access, uint32_t site);
+uint64_t digest_of_writes();
 void open_memory();
 void undo_writes();
 void close_memory();
@@ -172,9 +208,13 @@ dim3 workgroup_of(Stamp stamp);
 
 // instructions.cpp
 void forget_copies(int thread);
+void load_matrices(void* registers, const void* row, int count, bool transposed, uint32_t site);
+void start_copy(void* to, const void* from, size_t bytes, size_t bytes_read, uint32_t site);
 
 // warpgroup.cpp
 void forget_products(int thread);
 void require_whole_warpgroups(int threads);
 
 }  // namespace kg::sim
+
+KG_EXPORT void kg_launch(kg::sim::Launch* request);

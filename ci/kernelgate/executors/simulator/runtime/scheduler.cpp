@@ -19,20 +19,13 @@ constexpr size_t kGuardBytes = 64 << 10;  // below each stack; a multiple of eve
 Thread threads[kMaxThreads];
 int thread_count;
 void *host_stack, *scheduler_stack;
-bool must_start_again;
+bool must_start_again, is_memory_open, has_polling_thread;
 
 // The scheduler has a stack of its own too, so that report() can leave from anywhere.
 [[noreturn]] void return_to_host() {
   void* abandoned;
   switch_stacks(&abandoned, host_stack);
   __builtin_unreachable();
-}
-
-void wait_as(Thread::State state, uint32_t site) {
-  settle_writes();
-  current->state = state;
-  current->site = site;
-  switch_stacks(&current->stack_pointer, scheduler_stack);
 }
 
 void run_thread() {
@@ -48,10 +41,6 @@ void* prepare_stack(Thread& thread) {
   }
   // Staggered, or the tops of a wave's stacks would all compete for the same few cache lines.
   return fresh_stack(thread.stack + kStackBytes - thread.id % 64 * 576, run_thread);
-}
-
-[[noreturn]] void report_divergence(Cause cause, const Thread& waiting, const Thread& other) {
-  report({cause, {waiting.id, waiting.site}, {other.id, other.site}});
 }
 
 // The first lane that `waiting` still waits for, or null. Lanes that have left the kernel are not awaited.
@@ -76,72 +65,79 @@ void combine_lanes(Thread* wave, int lanes, Thread& leader) {
   leader.combine(slots);
 }
 
-// Returns once every lane stands at a barrier or has left.
+uint64_t lanes_at_same_site(const Thread* wave, int lanes, const Thread& leader) {
+  uint64_t mask = 0;
+  for (int lane = 0; lane < lanes; ++lane) {
+    mask |= uint64_t(wave[lane].state == Thread::kAtWaveInstruction && wave[lane].site == leader.site) << lane;
+  }
+  return mask;
+}
+
+// Returns once every lane stands at a barrier, has left, or waits for a thread that polls.
 void run_wave(Thread* wave, int lanes) {
-  for (;;) {
+  for (bool is_polling = false;;) {
     for (current = wave; current != wave + lanes; ++current) {
       if (current->state != Thread::kRunnable) continue;
       threadIdx = current->index;
       switch_stacks(&scheduler_stack, current->stack_pointer);
+      is_polling |= current->state == Thread::kPolling;
     }
-    Thread *ready = nullptr, *stuck = nullptr;
+    Thread *ready = nullptr, *stuck = nullptr, *unmasked = nullptr;
     for (Thread* lane = wave; lane != wave + lanes && !ready; ++lane) {
-      if (lane->state == Thread::kAtWaveInstruction) (awaited_lane(wave, lanes, *lane) ? stuck : ready) = lane;
+      if (lane->state != Thread::kAtWaveInstruction) continue;
+      (lane->mask == kLanesHere ? unmasked : awaited_lane(wave, lanes, *lane) ? stuck : ready) = lane;
     }
+    if (!ready && unmasked) (ready = unmasked)->mask = lanes_at_same_site(wave, lanes, *unmasked);
     if (ready) {
       combine_lanes(wave, lanes, *ready);
-    } else if (stuck) {
-      report_divergence(Cause::kDivergentWave, *stuck, *awaited_lane(wave, lanes, *stuck));
+    } else if (stuck && !is_polling) {
+      const Thread& awaited = *awaited_lane(wave, lanes, *stuck);
+      report({Cause::kDivergentWave, {stuck->id, stuck->site}, {awaited.id, awaited.site}});
     } else {
+      has_polling_thread |= is_polling;
       return;
     }
   }
 }
 
-// False once every thread has left the kernel.
-bool release_barrier() {
-  const Thread* waiting = nullptr;
-  for (int id = 0; id < thread_count && !waiting; ++id) {
-    if (threads[id].state == Thread::kAtBarrier) waiting = &threads[id];
+bool resume_polling_threads() {
+  if (!has_polling_thread) return false;
+  for (Thread* thread = threads; thread != threads + thread_count; ++thread) {
+    if (thread->state == Thread::kPolling) thread->state = Thread::kRunnable;
   }
-  if (!waiting) return false;
-  for (int id = 0; id < thread_count; ++id) {
-    Thread& thread = threads[id];
-    if (thread.state == Thread::kDone || thread.barrier_line != waiting->barrier_line) {
-      report_divergence(Cause::kDivergentBarrier, *waiting, thread);
-    }
-    thread.state = Thread::kRunnable;
-  }
-  pass_barrier();
+  has_polling_thread = false;
   return true;
 }
 
 void run_workgroup() {
   begin_workgroup();
+  forget_arrivals();
   for (int id = 0; id < thread_count; ++id) {
     Thread& thread = threads[id];
-    thread.id = id;
-    thread.index = {id % blockDim.x, id / blockDim.x % blockDim.y, id / blockDim.x / blockDim.y};
     thread.state = Thread::kRunnable;
     thread.stack_pointer = prepare_stack(thread);
     forget_copies(id);
     forget_products(id);
   }
-  do {
+  for (bool can_go_on = true; can_go_on;) {
     for (int first = 0; first < thread_count; first += kWave) {
       run_wave(threads + first, thread_count - first < kWave ? thread_count - first : kWave);
     }
     require_whole_warpgroups(thread_count);
-  } while (release_barrier());
+    can_go_on = release_barriers(threads, thread_count);
+    can_go_on |= resume_polling_threads();
+  }
+  require_no_waiting_thread(threads, thread_count);
 }
 
 void run_grid() {
-  if (must_start_again) {
+  if (is_memory_open) {
     undo_writes();
   } else {
     open_memory();
   }
-  must_start_again = false;
+  is_memory_open = true;
+  must_start_again = has_polling_thread = false;
   begin_launch();
   for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z) {
     for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y) {
@@ -164,16 +160,36 @@ void start_again() {
   return_to_host();
 }
 
+void wait_as(Thread::State state, uint32_t site) {
+  settle_writes();
+  current->state = state;
+  current->site = site;
+  switch_stacks(&current->stack_pointer, scheduler_stack);
+}
+
 void report_missing_lane(int lane) {
   const int id = current->id / kWave * kWave + lane;
   report({Cause::kDivergentWave, {current->id, current->site}, {id, id < thread_count ? threads[id].site : 0}});
 }
 
 void wave_instruction(uint64_t mask, Combine combine, void* slot, uint32_t site) {
-  current->mask = mask | 1ul << current->id % kWave;
+  current->mask = mask == kLanesHere ? mask : mask | 1ul << current->id % kWave;
   current->combine = combine;
   current->slot = slot;
   wait_as(Thread::kAtWaveInstruction, site);
+}
+
+void sync_wave(uint64_t mask, uint32_t site) {
+  const Combine tick = [](void* const*) { clock.wave_sync[current->id / kWave] = ++clock.now; };
+  wave_instruction(mask, tick, nullptr, site);
+}
+
+void run_launch() {
+  alignas(16) static char grid_stack[kStackBytes];
+  launch->finding = {};
+  do {
+    switch_stacks(&host_stack, fresh_stack(reinterpret_cast<uintptr_t>(grid_stack) + kStackBytes, run_grid));
+  } while (must_start_again);
 }
 
 // Zeroed address space that costs memory only where it is touched.
@@ -189,23 +205,23 @@ void* reserve(size_t bytes) {
 using namespace kg::sim;
 
 void kg_sync_workgroup(int line) {
-  current->barrier_line = line;
+  current->barrier = line;
   wait_as(Thread::kAtBarrier, KG_CALLER);
 }
 
-void kg_sync_wave(uint64_t mask) {
-  const Combine tick = [](void* const*) { clock.wave_sync[current->id / kWave] = ++clock.now; };
-  wave_instruction(mask, tick, nullptr, KG_CALLER);
-}
+void kg_sync_wave(uint64_t mask) { sync_wave(mask, KG_CALLER); }
 
 KG_EXPORT void kg_launch(Launch* request) {
-  alignas(16) static char grid_stack[kStackBytes];
   launch = request;
   gridDim = launch->grid;
   blockDim = launch->block;
   thread_count = blockDim.x * blockDim.y * blockDim.z;
-  do {
-    switch_stacks(&host_stack, fresh_stack(reinterpret_cast<uintptr_t>(grid_stack) + kStackBytes, run_grid));
-  } while (must_start_again);
+  for (int id = 0; id < thread_count; ++id) {
+    threads[id].id = id;
+    threads[id].index = {id % blockDim.x, id / blockDim.x % blockDim.y, id / blockDim.x / blockDim.y};
+  }
+  run_launch();
+  judge_undefined_values();
   close_memory();
+  is_memory_open = false;
 }
