@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kernelgate import builders, gpu_work, harnesses
+from kernelgate import builders, gpu_work, harnesses, simulation
 from kernelgate.builders.base import BuildJob
 from kernelgate.builders.generator import regenerate
 from kernelgate.builders.tracer import build_tracer
@@ -151,11 +151,11 @@ def _run_cases(task: Task, request: Request, machine: Machine, store: Store, pro
         held.enter_context(executor.locked(task.section.stage_seconds, progress))
         with gpu_work.watching(task, built.build, executor.gpu) as witness:
             watched = job(task).model_copy(update={"witness": witness.variables})
-            harness = harnesses.harness_for(task.section, variant.folder, watched)
+            harness_for = partial(harnesses.harness_for, task.section, variant.folder)
             if task.stage is Stage.THROUGHPUT:
-                outcome = _time(task, harness, job, store, progress)
+                outcome = _time(task, harness_for(watched), job, store, progress)
             else:
-                outcome = harness.run(progress)
+                outcome = simulation.run_cases(task, watched, lambda own: harness_for(own).run(progress))
         outcome.is_cut_short |= bool(outcome.problems)
         outcome.level, outcome.gpu, outcome.build = executor.level, executor.gpu, built.build
         outcome.simulator = outcome.simulator or executor.simulator

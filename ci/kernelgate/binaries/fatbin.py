@@ -145,6 +145,10 @@ class _Entry(NamedTuple):
     packed_size: int
     unpacked_size: int
 
+    @property
+    def is_ptx(self) -> bool:
+        return self.kind == _PTX
+
     def content(self) -> bytes:
         if not self.flags & (_LZ4 | _ZSTD):
             return self.payload.read()
@@ -152,6 +156,11 @@ class _Entry(NamedTuple):
         if self.flags & _LZ4:
             return bytes(lz4.block.decompress(packed, uncompressed_size=self.unpacked_size))
         return zstandard.ZstdDecompressor().stream_reader(packed).read(self.unpacked_size)
+
+
+def list_entries(fat_binary: bytes) -> list[_Entry]:
+    """Its PTX and its machine code."""
+    return [entry for entry in _entries(_FatBinary(0, fat_binary)) if entry.kind in (_PTX, _CUBIN)]
 
 
 def _entries(fat_binary: _FatBinary) -> Iterator[_Entry]:

@@ -11,6 +11,7 @@ from kernelgate import bash
 from kernelgate.binaries import read_code
 from kernelgate.binaries.code import serves
 from kernelgate.binaries.inventory import Inventory, arch_gaps, contents
+from kernelgate.builders import cuda_runtime
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder, installed
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES
 from kernelgate.config.archs import Vendor
@@ -54,7 +55,10 @@ class CommandBuilder(Builder):
             spellings["TORCH_CUDA_ARCH_LIST"] = ";".join(f"{number[:-1]}.{number[-1]}" for number in numbers)
         if vendor is Vendor.AMD:
             spellings = dict.fromkeys(("GPU_TARGETS", "CMAKE_HIP_ARCHITECTURES", "PYTORCH_ROCM_ARCH"), ";".join(names))
-        return {**spellings, **super().variables(folder / OUTPUT)}
+        variables = {**spellings, **super().variables(folder / OUTPUT)}
+        if self.variant.runs_as_ptx:
+            variables |= cuda_runtime.build_variables(self.variant.built_archs, folder / OUTPUT, variables)
+        return variables
 
     def check_machine(self) -> None:
         """Only the command can tell whether the compilers are there."""
@@ -64,6 +68,8 @@ class CommandBuilder(Builder):
         section, output = self._section, job.folder / OUTPUT
         self._prepare(job)
         if section.command and not job.shared_folder:
+            if self.variant.runs_as_ptx:
+                cuda_runtime.keep_runtime(output)
             with locked_folder(self.variant.folder, job.progress):  # the command may write beside its sources
                 job.progress(section.command.splitlines()[0])
                 finished = bash.run(

@@ -4,13 +4,12 @@ import os
 import platform
 import re
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
 from elftools.elf.sections import Symbol
 
-from kernelgate.builders import cache
+from kernelgate.builders import cache, host
 from kernelgate.builders.toolchains.amd import Clang, pip_clang
 from kernelgate.builders.toolchains.base import BARE, INCLUDE, Unit, clang_rule
 from kernelgate.config.archs import Arch, Vendor
@@ -18,14 +17,7 @@ from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.manifest import Kernel
 from kernelgate.executors.simulator import instrument
 from kernelgate.executors.simulator.abi import DYNAMIC_SHARED, ENTRY_PREFIX, symbols
-from kernelgate.files import digest
 
-_RUNTIME = INCLUDE.parent / "executors/simulator/runtime"
-_HOST = [
-    f"--target={platform.machine()}-linux-gnu",
-    *("-std=c++20", "-fPIC", "-nostdinc", "-fvisibility=hidden", "-fno-strict-aliasing", "-ffp-contract=off"),
-    *("-fno-exceptions", "-fno-rtti", "-fno-stack-protector", "-fno-threadsafe-statics", "-fno-math-errno"),
-]
 # A call before every load and store, none of them optimised away, and none of the sanitizer's own bookkeeping.
 _ADDRESS_CHECKS = ("instrumentation-with-call-threshold=0", "opt=0", "stack=0", "globals=0", "constructor-kind=none")
 _INSTRUMENTED = [
@@ -47,14 +39,14 @@ def build(unit: Unit, kernels: Sequence[Kernel], folder: Path, read: set[Path]) 
     Raise GateError for what the simulator does not support.
     """
     try:
-        host = pip_clang()
+        clang = pip_clang()
     except MachineFault as fault:
         raise MachineFault(f"this build has no simulator, because where it was made {fault}") from None
     try:
-        files = unit.files_in_rule(lambda rule: [*_front_end(host, unit), "-x", "c++", os.devnull, *clang_rule(rule)])
+        files = unit.files_in_rule(lambda rule: [*_front_end(clang, unit), "-x", "c++", os.devnull, *clang_rule(rule)])
         read.update(files)
-        more = "simulator", str(host.compiler), platform.machine(), [kernel.symbol for kernel in kernels]
-        [library] = cache.compiled(unit, files, more, partial(_compile, host, kernels), folder)
+        more = "simulator", str(clang.compiler), platform.machine(), [kernel.symbol for kernel in kernels]
+        [library] = cache.compiled(unit, files, more, partial(_compile, clang, kernels), folder)
     except GateError as error:
         causes = re.findall(r"(?m)^.*error:.*(?:\n +\d+ \|.*)?", str(error)) or [str(error)]
         advice = "docs/simulator.md lists what it supports. Add another form under `#if defined(KG_SIMULATED)`."
@@ -63,13 +55,13 @@ def build(unit: Unit, kernels: Sequence[Kernel], folder: Path, read: set[Path]) 
     return library
 
 
-def _front_end(host: Clang, unit: Unit) -> list[str | Path]:
+def _front_end(clang: Clang, unit: Unit) -> list[str | Path]:
     language = ["-DKG_SIMULATED", *_vendor_macros(unit.arch), *unit.preprocessor_flags, *unit.flags, f"-I{BARE}"]
     sources = ["-include", unit.device_header, "-include", unit.source.name]
-    return [host.zig, "clang", *_HOST, *_INSTRUMENTED, *language, *sources]
+    return [clang.zig, "clang", *host.FLAGS, *_INSTRUMENTED, *language, *sources]
 
 
-def _compile(host: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) -> None:
+def _compile(clang: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) -> None:
     entries, unlinked, library = folder / "entries.cpp", folder / "kernels.o", unit.output(folder, ".sim.so")
     entries.write_text("".join(_entry(kernel) for kernel in kernels))
     # The line tables hold no path of this machine, so that the same sources give the same bytes.
@@ -79,24 +71,24 @@ def _compile(host: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) -
     if (text := _LAUNCH.sub(_blank, original := unit.source.read_bytes())) != original:
         (folder / "plain.cpp").write_bytes(text)
         flags += ["-Xclang", "-remap-file", "-Xclang", f"./{unit.source.name};{folder / 'plain.cpp'}"]
-    _compile_instrumented(host, unit, [*_front_end(host, unit), *flags, entries], unlinked)
+    _compile_instrumented(clang, unit, [*_front_end(clang, unit), *flags, entries], unlinked)
 
     dynamic = [symbol.name for symbol in _undefined(unlinked) if symbol["st_info"]["type"] == "STT_TLS"]
     aliases = [f"--defsym={name}={DYNAMIC_SHARED}" for name in dynamic]
-    with _runtime(host, unit.arch) as runtime:
-        unit.run([host.zig, "ld.lld", "-shared", "-Bsymbolic", *aliases, unlinked, *runtime, "-o", library])
+    with host.objects(host.RUNTIME, unit.arch) as runtime:
+        host.link([*aliases, unlinked, *runtime], library)
     for symbol in _undefined(library):
         if not _FROM_LIBC.fullmatch(symbol.name):
             raise GateError("unsupported", f'it calls "{symbol.name}", which the simulator does not have.')
 
 
-def _compile_instrumented(host: Clang, unit: Unit, front_end: Sequence[str | Path], output: Path) -> None:
+def _compile_instrumented(clang: Clang, unit: Unit, front_end: Sequence[str | Path], output: Path) -> None:
     ir = output.with_suffix(".ll")
     printed = unit.ask([*front_end, *instrument.FLAGS, "-o", ir])
     unit.log.append(instrument.LAYOUT.sub("", printed))
     ir.write_text(instrument.instrument(ir.read_text(encoding="utf-8"), printed), encoding="utf-8")
     try:
-        unit.run([host.zig, "clang", *_HOST, *_INSTRUMENTED, "-Qunused-arguments", ir, "-c", "-o", output])
+        unit.run([clang.zig, "clang", *host.FLAGS, *_INSTRUMENTED, "-Qunused-arguments", ir, "-c", "-o", output])
     except GateError:
         unit.run([*front_end, "-c", "-o", output])  # an error in inline assembly has its line only in this way
         raise
@@ -127,13 +119,3 @@ def _vendor_macros(arch: Arch) -> list[str]:
     number = arch.name.removeprefix("sm_")
     features = [f"-D__CUDA_ARCH_FEAT_SM{number}_ALL"] if arch.suffix else []
     return ["-D__CUDACC__", f"-D__CUDA_ARCH__={number}0", *features]
-
-
-def _runtime(host: Clang, arch: Arch) -> AbstractContextManager[list[Path]]:
-    def make(folder: Path) -> None:
-        for unit in (Unit(source, arch) for source in sorted(_RUNTIME.glob("*.cpp"))):
-            output = unit.output(folder, ".o")
-            unit.run([host.zig, "clang", *_HOST, "-O3", *unit.preprocessor_flags, "-c", unit.source.name, "-o", output])
-
-    key = digest("runtime", cache.own_digest(), str(host.compiler), platform.machine(), arch.wave_size)
-    return cache.cached(key, make, [".o"])

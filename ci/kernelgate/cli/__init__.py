@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli import github, inventory, project, run, runner, terminal, timing
+from kernelgate.cli import github, inventory, project, run, runner, simulate, terminal, timing
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(
@@ -20,7 +20,14 @@ app = typer.Typer(
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "In a project": [project.init, run.run, run.lock, run.plan, project.doctor, project.schema],
-    "On any files or commands": [run.collect, inventory.inventory, timing.ab, timing.compare, timing.calibrate],
+    "On any files or commands": [
+        run.collect,
+        inventory.inventory,
+        simulate.simulate,
+        timing.ab,
+        timing.compare,
+        timing.calibrate,
+    ],
     "With GitHub": [github.audit, github.dispatch],
 }
 for panel, commands in _PANELS.items():

@@ -12,6 +12,7 @@ from kernelgate.evidence.manifest import Build, Gpu
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.rows import Row, Timing, Turn
 from kernelgate.harnesses.sanitizer import Sanitizer
+from kernelgate.harnesses.simulated import Inbox
 from kernelgate.processes import Progress
 
 
@@ -35,6 +36,7 @@ class Job(Record):
     fails_fast: bool = False
     witness: dict[str, str] = Field(default_factory=dict)  # variables for untimed processes, to see them use the GPU
     sanitizer: Sanitizer | None = None
+    inbox: Inbox | None = None  # of the simulator, where that runs the suite's own programs
     tops: tuple[Path, Path] | None = None  # with --against: the top of the other checkout, and of this one
 
     @property

@@ -25,6 +25,7 @@ from kernelgate.gates.outputs import agreement, doubts_of, require_fields
 from kernelgate.harnesses.base import Job, PeerTerms, Timer
 from kernelgate.harnesses.commands import CommandHarness
 from kernelgate.harnesses.shell import WALL_TIME, Shell
+from kernelgate.harnesses.simulated import ended_by
 from kernelgate.processes import Progress
 
 _CLASS = "arms"  # of the cases that named commands give
@@ -143,7 +144,7 @@ class ArmsHarness(CommandHarness[ArmsCommands]):
         return outcome
 
     def _passing(self) -> list[str]:
-        return [name for name, case in self._cases.items() if not case.is_red]
+        return [name for name, case in self._cases.items() if case.result is Result.PASSED]
 
     def _note(self, name: str, properties: Iterable[tuple[str, str]]) -> None:
         self._cases[name] = self._cases[name].with_properties(properties)
@@ -154,9 +155,9 @@ class ArmsHarness(CommandHarness[ArmsCommands]):
         try:
             yield
         except GateError as error:
-            self._cases[name] = Case(name, _CLASS, Result.FAILED).failed(Problem.of(error))
+            self._cases[name] = ended_by(Case(name, _CLASS, Result.FAILED), Problem.of(error))
         doubts = shell.take_doubts()
-        self._outcome.doubts += [] if self._cases[name].is_red else [doubt.of_case(name) for doubt in doubts]
+        self._outcome.doubts += [doubt.of_case(name) for doubt in doubts if self._cases[name].result is Result.PASSED]
 
     def _prove_route(self, shell: Shell, name: str) -> None:
         """Check what the arm has just launched for this case."""

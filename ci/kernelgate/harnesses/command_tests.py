@@ -20,6 +20,7 @@ from kernelgate.gates.cases import forbidden_output, is_unexpected, with_known_f
 from kernelgate.harnesses.base import Timer
 from kernelgate.harnesses.commands import CommandHarness
 from kernelgate.harnesses.shell import Shell
+from kernelgate.harnesses.simulated import assign, ended_by
 from kernelgate.processes import Finished, Progress
 
 _RESULT_SUFFIXES = (".xml", ".json")  # such a file is meant as a result, and any other may be a log
@@ -59,7 +60,9 @@ class TestsHarness(CommandHarness[TestCommand]):
         for _ in range(1 + section.retries):
             progress(section.command.splitlines()[0])
             finished, results = self._attempt(shell, {}, self._stage_seconds, progress)
-            cases = _after_retry(cases, [case for case in results.cases if (self._job.selection or "") in case.name])
+            tried, unassigned = assign(shell.simulated_problems(), results.cases)
+            outcome.problems += unassigned
+            cases = _after_retry(cases, [case for case in tried if (self._job.selection or "") in case.name])
             if finished.status is None or not any(map(self._is_unexpected, cases)):
                 break
         outcome.log, outcome.launches = finished.output, shell.launches()
@@ -71,7 +74,7 @@ class TestsHarness(CommandHarness[TestCommand]):
             doubt for doubt in shell.take_doubts() if not (has_failed and doubt.code == Kind.PIPE_STATUS)
         ]
         is_explained = finished.status is not None and (
-            outcome.has_red_case or (has_failed and not finished.has_crashed)
+            outcome.has_red_case or bool(unassigned) or (has_failed and not finished.has_crashed)
         )
         shell.require_clean(finished)
         if not is_explained:
@@ -118,9 +121,10 @@ class TestsHarness(CommandHarness[TestCommand]):
             for _ in range(section.retries):
                 case = self._run_script(shell, name).after_failing() if self._is_unexpected(case) else case
             outcome.cases += with_known_failures([case], section, self._job.arch)
-            outcome.launches += shell.launches(name)
+            launches = shell.launches(name)
+            outcome.launches += [] if case.is_unmeasured else launches
             doubts = shell.take_doubts()
-            outcome.doubts += [] if case.is_red else [doubt.of_case(name) for doubt in doubts]
+            outcome.doubts += [] if case.result is not Result.PASSED else [doubt.of_case(name) for doubt in doubts]
             if self._job.fails_fast and outcome.cases[-1].is_red:
                 outcome.is_cut_short = True
                 return
@@ -137,7 +141,7 @@ class TestsHarness(CommandHarness[TestCommand]):
             for problem in (*results.problems, *(inner.as_problem() for inner in results.cases if inner.is_red)):
                 raise problem.as_error()
         except GateError as error:
-            return case.failed(Problem.of(error))
+            return ended_by(case, Problem.of(error))
         return case
 
 

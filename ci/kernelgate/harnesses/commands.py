@@ -30,6 +30,7 @@ from kernelgate.harnesses.tracing import Watch
 from kernelgate.processes import Progress
 
 _MISSES_SHOWN = 5
+_TRANSLATING_SECONDS = 120
 S = TypeVar("S", bound=CommandStage)
 
 
@@ -56,7 +57,9 @@ class CommandHarness(Generic[S]):
 
     @property
     def _case_seconds(self) -> float:
-        return min(self._section.case_seconds, self._stage_seconds)
+        """The simulator ends a slow case itself, and must also have time to translate its kernels."""
+        translating = _TRANSLATING_SECONDS + self._section.case_seconds if self._job.inbox else 0
+        return min(self._section.case_seconds + translating, self._stage_seconds)
 
     @contextmanager
     def _shell(self, name: str, arm: ArmSection, *, is_watched: bool) -> Iterator[Shell]:
@@ -68,6 +71,7 @@ class CommandHarness(Generic[S]):
             visible = [card.strip() for card in os.environ.get(hiding, "").split(",") if card]
             env[hiding] = ",".join(visible[gpu.index] if visible else str(gpu.index) for gpu in job.gpus)
         shell = Shell(arm.named(name), self._folder, isolated(env | arm.env, job.tops), sanitizer=job.sanitizer)
+        shell.inbox = job.inbox
         if self._section.forbid_output:
             shell.judge_output = partial(forbidden_output, section=self._section)
         with ExitStack() as held:
@@ -77,7 +81,7 @@ class CommandHarness(Generic[S]):
                 scratch = Path(held.enter_context(tempfile.TemporaryDirectory()))
                 is_traced = self._section.trace and not job.sanitizer  # CUPTI serves one tool at a time
                 shell.watch, observer = (
-                    Watch(scratch, vendor if is_traced else None, job.build_folder),
+                    Watch(scratch, vendor if is_traced else None, job.build_folder, is_simulated=bool(job.inbox)),
                     Observer(scratch / "reads"),
                 )
                 shell.env = observer.added_to(job.witness | shell.env | shell.watch.variables)
@@ -119,6 +123,8 @@ class CommandHarness(Generic[S]):
             cases = [case.name for case in outcome.cases if expected.case and matches(case.name, [expected.case])]
             if (self._job.selection or self._job.shard) and not cases:
                 outcome.not_measured.append(f"{lead}{statement(expected)}, because only some cases ran")
+            elif any(case.is_unmeasured and case.name in (cases or [case.name]) for case in outcome.cases):
+                outcome.not_measured.append(f"{lead}{statement(expected)}, because a case was beyond the simulator")
             elif misses := list(islice(judge_launches(expected, own, cases, self._job.routes), _MISSES_SHOWN)):
                 outcome.problems += [Problem(code="launch-count", message=f"{lead}{miss}") for miss in misses]
             else:

@@ -22,6 +22,7 @@ from kernelgate.formats.tables import Search
 from kernelgate.formats.text import read_limited
 from kernelgate.gates.conduct import doubts_of
 from kernelgate.harnesses.sanitizer import Sanitizer
+from kernelgate.harnesses.simulated import Inbox
 from kernelgate.harnesses.tracing import Watch
 from kernelgate.processes import Changes, Finished, Progress
 
@@ -37,6 +38,7 @@ class Shell:
     env: dict[str, str | None] = field(default_factory=dict)  # includes the arm's own
     watch: Watch | None = None
     sanitizer: Sanitizer | None = None
+    inbox: Inbox | None = None
     judge_output: Callable[[str], Problem | None] | None = None
     doubts: list[Doubt] = field(default_factory=list)
     _reset_command: str | None = None
@@ -68,7 +70,9 @@ class Shell:
         return finished
 
     def require(self, finished: Finished) -> Finished:
-        """The command must have succeeded, with nothing against it in its output or the sanitizer's log."""
+        """The command must have succeeded, with nothing against it in its output, the sanitizer or the simulator."""
+        for problem in self.simulated_problems():
+            raise problem.as_error()
         self.require_clean(finished)
         return finished.require_success(self.subject)
 
@@ -76,6 +80,10 @@ class Shell:
         problem = self.sanitizer.findings()[0] if self.sanitizer else None
         if problem := problem or (self.judge_output(finished.output) if self.judge_output else None):
             raise problem.as_error()
+
+    def simulated_problems(self) -> list[Problem]:
+        """What the simulator has found since the last call."""
+        return self.inbox.take() if self.inbox else []
 
     def take_doubts(self) -> list[Doubt]:
         """The doubts since the last call."""

@@ -1,4 +1,4 @@
-"""The kernels that other programs launched, from their own counters, from CUPTI or from rocprofv3."""
+"""The kernels that other programs launched, from their own counters, CUPTI, rocprofv3 or the simulator."""
 
 import json
 import os
@@ -34,12 +34,17 @@ class Watch:
     folder: Path
     traced: Vendor | None
     build_folder: Path
+    is_simulated: bool = False  # the simulator then writes the trace, in the tracer's format
     _read: Counter[Path] = field(default_factory=Counter)  # how many bytes of each file
 
     @property
     def variables(self) -> dict[str, str]:
-        injected = _cupti_variables(self.build_folder, self.folder) if self.traced is Vendor.NVIDIA else {}
-        return {"KERNELGATE_COUNTERS": str(self.folder / _COUNTERS), **injected}
+        variables = {"KERNELGATE_COUNTERS": str(self.folder / _COUNTERS)}
+        if self.traced is Vendor.NVIDIA:
+            variables["KERNELGATE_TRACE"] = str(self.folder)
+        if self.traced is Vendor.NVIDIA and not self.is_simulated:
+            variables |= {"CUDA_INJECTION64_PATH": str(self.build_folder / TRACER), "KERNELGATE_CUPTI": find_cupti()}
+        return variables
 
     @property
     def prefix(self) -> list[str]:
@@ -80,14 +85,6 @@ class Watch:
 
 
 _FLUSH_SECONDS = 30
-
-
-def _cupti_variables(build_folder: Path, trace: Path) -> dict[str, str]:
-    return {
-        "CUDA_INJECTION64_PATH": str(build_folder / TRACER),
-        "KERNELGATE_CUPTI": find_cupti(),
-        "KERNELGATE_TRACE": str(trace),
-    }
 
 
 def find_cupti() -> str:

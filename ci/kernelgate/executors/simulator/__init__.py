@@ -1,71 +1,18 @@
-"""The CPU simulator: it runs a kernel's own source, built for the host with every access checked."""
+"""The CPU simulator: it runs a kernel's own source or its PTX, built for the host with every access checked."""
 
 import ctypes
 import mmap
-import struct
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from kernelgate.binaries.names import demangle
 from kernelgate.config.archs import Arch
-from kernelgate.errors import GateError, MachineFault
+from kernelgate.errors import GateError
 from kernelgate.evidence.manifest import Kernel, Role
 from kernelgate.executors.base import BaseBackend, Launch
-from kernelgate.executors.simulator import abi
-from kernelgate.executors.simulator.abi import symbols
-from kernelgate.executors.simulator.findings import Region, explain
-from kernelgate.executors.simulator.lines import SourceLines
-
-
-class Library:
-    def __init__(self, path: Path, wave_size: int) -> None:
-        self._lines = SourceLines(path)
-        self._wave_size = wave_size
-        try:
-            self._code = ctypes.CDLL(str(path))
-        except OSError as error:
-            raise MachineFault(f"{path.name} cannot be loaded here: {error}. Run the build stage here.") from None
-        self._code.kg_dynamic_shared_address.restype = ctypes.c_size_t
-        table = {symbol.name: symbol for symbol in symbols(path)}
-        arrays = {name: symbol for name, symbol in table.items() if symbol["st_info"]["type"] == "STT_TLS"}
-        anchor = arrays[abi.DYNAMIC_SHARED]["st_value"]
-        self._static_shared = [
-            (f"shared array {_short_name(name)}", symbol["st_value"] - anchor, symbol["st_size"])
-            for name, symbol in arrays.items()
-            if symbol["st_value"] != anchor
-        ]
-        image = (ctypes.cast(self._code.kg_launch, ctypes.c_void_p).value or 0) - table["kg_launch"]["st_value"]
-        sections = abi.variable_sections(path)
-        self._variables = [
-            Region(f"variable {_short_name(name)}", image + symbol["st_value"], symbol["st_size"], shared=False)
-            for name, symbol in table.items()
-            if symbol["st_shndx"] in sections and symbol["st_size"]
-        ]
-
-    def run(self, launch: Launch, buffers: Sequence[Region]) -> None:
-        kernel, dynamic = launch.kernel, self._code.kg_dynamic_shared_address()
-        regions = [
-            Region("dynamic shared memory", dynamic, launch.shared_bytes, shared=True),
-            *(Region(name, dynamic + offset, size, shared=True) for name, offset, size in self._static_shared),
-            *buffers,
-            *self._variables,
-        ]
-        table = (abi.CRegion * len(regions))(
-            *(abi.CRegion(region.start, region.size, region.shared, region.unwritten) for region in regions)
-        )
-        entry = ctypes.cast(self._code[abi.ENTRY_PREFIX + kernel.symbol], ctypes.c_void_p)
-        sizes = abi.Dim3(*launch.grid), abi.Dim3(*launch.block)
-        call = abi.CLaunch(entry, launch.argument_table, *sizes, table, len(regions))
-        self._code.kg_launch(ctypes.byref(call))
-        if call.finding.cause != abi.Cause.NONE:
-            raise explain(call.finding, kernel.name, regions, self._lines.at, self._wave_size)
-
-
-def _short_name(symbol: str) -> str:
-    return demangle(symbol).rpartition("::")[2]
-
+from kernelgate.executors.simulator.abi import PTX_SUFFIX
+from kernelgate.executors.simulator.findings import Region
+from kernelgate.executors.simulator.libraries import Library, PtxLibrary, SourceLibrary
 
 # Untouched address space on each side of a buffer, so that an overrun lands in no other buffer.
 _GAP_BYTES = 1 << 24
@@ -125,21 +72,11 @@ class Backend(BaseBackend):
         self.record_event()
 
     def _load_module(self, path: Path) -> Library:
-        return Library(path, self.arch.wave_size)
+        return (PtxLibrary if path.name.endswith(PTX_SUFFIX) else SourceLibrary)(path, self.arch.wave_size)
 
     def _function(self, module: Library, kernel: Kernel) -> Library:
         return module
 
     def _launch(self, function: Library, launch: Launch) -> None:
-        regions = [replace(region, name=_name(region, launch)) for region, _ in reversed(self._buffers.values())]
+        regions = [region for region, _ in reversed(self._buffers.values())]
         function.run(launch, regions)
-
-
-def _name(region: Region, launch: Launch) -> str:
-    pointer = struct.pack("P", region.start)
-    for number, argument in enumerate(launch.arguments, 1):
-        if pointer == argument:
-            return f"the buffer in argument {number}"
-        if pointer in argument:
-            return f"the buffer at byte {argument.index(pointer)} of argument {number}"
-    return region.name

@@ -8,6 +8,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Symbol, SymbolTableSection
 
 ENTRY_PREFIX = "kg_entry_"
+PTX_SUFFIX = ".ptx.sim.so"  # of a library that was translated from PTX
 DYNAMIC_SHARED = "kg_dynamic_shared"
 VARIABLE_SECTIONS = ("kg_variables_data", "kg_variables_bss")  # they hold the __device__ variables
 
@@ -30,6 +31,10 @@ class Cause(IntEnum):
     UNWRITTEN_GLOBAL = 14
     UNKNOWN_INSTRUCTION = 15
     TRAP = 16
+    ASSERTION = 17
+    OUT_OF_STACK = 18
+    ABSENT_LANE = 19
+    OUT_OF_LOCAL = 20
 
 
 class Access(IntEnum):

@@ -1,45 +1,17 @@
-// Models of the matrix instructions, each with the hardware's lane layout, and of the narrow formats that they read.
+// Models of the matrix instructions, each with the hardware's lane layout.
+#include "formats.h"
 #include "runtime.h"
 
 using namespace kg::sim;
 
 namespace {
 
-struct Bf16 {
-  using Bits = uint16_t;
-  static float value(Bits bits) { return __builtin_bit_cast(float, uint32_t(bits) << 16); }
-};
-
-// A sign, an exponent and a mantissa, where the exponent means a finite number.
-template <int kExponentBits, int kMantissaBits, int kBias> float finite_value(uint32_t bits) {
-  const uint32_t sign = bits >> (kExponentBits + kMantissaBits) << 31;
-  const uint32_t exponent = bits >> kMantissaBits & ((1 << kExponentBits) - 1), mantissa = bits & ((1 << kMantissaBits) - 1);
-  const float step = __builtin_bit_cast(float, sign | ((exponent ? exponent : 1) + 127 - kBias - kMantissaBits) << 23);
-  return step * int((exponent ? 1 << kMantissaBits : 0) + mantissa);
-}
-
-struct F16 {
-  using Bits = uint16_t;
-  static float value(Bits bits) {
-    const bool is_finite = (bits & 0x7c00) != 0x7c00;
-    return is_finite ? finite_value<5, 10, 15>(bits) : __builtin_bit_cast(float, uint32_t(int16_t(bits)) << 13 | 0x7f800000u);
-  }
-
-  // To nearest, ties to even. From a double, so that a fused multiply-add is rounded once.
-  static Bits round(double value) {
-    const double size = __builtin_fabs(value);
-    const Bits sign = __builtin_bit_cast(uint64_t, value) >> 48 & 0x8000;
-    if (!(size < 65520)) return size == size ? sign | 0x7c00 : 0x7fff;
-    const uint64_t binade = __builtin_bit_cast(uint64_t, size < 0x1p-14 ? 0x1p-14 : size) >> 52;
-    const double rounder = __builtin_bit_cast(double, (binade + 42) << 52);  // its last place is FP16's
-    return sign | (((binade - 1009) << 10) + uint32_t(__builtin_bit_cast(uint64_t, size + rounder)));
-  }
-};
-
-template <bool kFnuz> struct E4m3 {
+// AMD's older FP8. Its bias is 8, its largest exponent is finite throughout, and the bits of -0 are its NaN.
+struct E4m3Fnuz {
   using Bits = uint8_t;
   static float value(Bits bits) {
-    return (kFnuz ? bits == 0x80 : (bits & 0x7f) == 0x7f) ? __builtin_nanf("") : finite_value<4, 3, kFnuz ? 8 : 7>(bits);
+    if ((bits & 0x7f) == 0x7f) return bits & 0x80 ? -240 : 240;
+    return bits == 0x80 ? __builtin_nanf("") : E4m3::value(bits) / 2;
   }
 };
 
@@ -119,7 +91,7 @@ void kg_gfx9_mfma_f16(const void* a, const void* b, void* d) {
 }
 
 void kg_gfx9_mfma_fp8(const void* a, const void* b, void* d, bool fnuz) {
-  issue(fnuz ? multiply<Gfx9Mfma<32>, E4m3<true>> : multiply<Gfx9Mfma<32>, E4m3<false>>, {a, b, d}, KG_CALLER);
+  issue(fnuz ? multiply<Gfx9Mfma<32>, E4m3Fnuz> : multiply<Gfx9Mfma<32>, E4m3>, {a, b, d}, KG_CALLER);
 }
 
 #else

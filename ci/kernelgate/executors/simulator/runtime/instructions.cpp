@@ -68,6 +68,8 @@ struct CopyQueue {
 
 void kg::sim::forget_copies(int thread) { queues[thread].landed = queues[thread].issued; }
 
+void kg::sim::land_copies() { kg_ptx_cp_async_wait(-1); }
+
 // Only the first 8 lanes for each matrix give a row.
 void kg::sim::load_matrices(void* registers, const void* row, int count, bool transposed, uint32_t site) {
   if (current->id % kWave < 8 * count) check_shared_chunk(row, 16, Access::kRead, site);

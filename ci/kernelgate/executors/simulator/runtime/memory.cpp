@@ -258,10 +258,3 @@ void __ubsan_handle_out_of_bounds_abort(const void*, uintptr_t index) {
 
 void __ubsan_handle_divrem_overflow_abort() { report({Cause::kDivisionByZero, {current->id, KG_CALLER}}); }
 }
-
-// Every `extern __shared__` array is linked as another name for this one. Static arrays are found relative to it.
-extern "C" {
-alignas(1 << 18) thread_local char kg_dynamic_shared[1 << 18];
-}
-
-KG_EXPORT void* kg_dynamic_shared_address() { return kg_dynamic_shared; }

@@ -42,6 +42,10 @@ enum class Cause : int32_t {
   kUnwrittenGlobal,
   kUnknownInstruction,
   kTrap,
+  kAssertion,
+  kOutOfStack,
+  kAbsentLane,
+  kOutOfLocal,
 };
 
 struct Region {
@@ -96,6 +100,7 @@ struct Thread {
 // The clock ticks at each barrier. An access happened before another thread's if a barrier between them ticked later.
 struct Clock {
   uint32_t now, workgroup_start, workgroup_sync, wave_sync[kMaxThreads / kWave], async_fence[kMaxThreads];
+  uint32_t wave_meeting[kMaxThreads / kWave];  // in PTX, a shuffle or a vote. The loads before it have their values
 };
 
 // Who made an access, and when. Time 0 stands for no access.
@@ -134,6 +139,7 @@ struct Memory : Region {
 extern Launch* launch;
 extern Thread* current;
 extern Clock clock;
+extern uint64_t run_count;  // a launch may take several runs
 #pragma GCC visibility pop
 
 // scheduler.cpp
@@ -208,6 +214,7 @@ dim3 workgroup_of(Stamp stamp);
 
 // instructions.cpp
 void forget_copies(int thread);
+void land_copies();  // all of this thread's, committed or not
 void load_matrices(void* registers, const void* row, int count, bool transposed, uint32_t site);
 void start_copy(void* to, const void* from, size_t bytes, size_t bytes_read, uint32_t site);
 

@@ -11,6 +11,7 @@ namespace kg::sim {
 Launch* launch;
 Thread* current;
 Clock clock;
+uint64_t run_count;
 
 namespace {
 
@@ -62,6 +63,7 @@ void combine_lanes(Thread* wave, int lanes, Thread& leader) {
     }
   }
   current = &leader;
+  if (launch->is_ptx) clock.wave_meeting[leader.id / kWave] = ++clock.now;
   leader.combine(slots);
 }
 
@@ -138,6 +140,7 @@ void run_grid() {
   }
   is_memory_open = true;
   must_start_again = has_polling_thread = false;
+  ++run_count;
   begin_launch();
   for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z) {
     for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y) {

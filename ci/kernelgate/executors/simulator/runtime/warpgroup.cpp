@@ -3,7 +3,7 @@
 // Each wave makes its own 16 rows. Only the 128-byte swizzle is modelled.
 #include "runtime.h"
 
-extern "C" thread_local char kg_dynamic_shared[];
+extern "C" __attribute__((weak)) thread_local char kg_dynamic_shared[];  // PTX has none, and no wgmma
 
 using namespace kg::sim;
 

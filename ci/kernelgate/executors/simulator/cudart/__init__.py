@@ -1,0 +1,6 @@
+"""Runs a CUDA program on the simulator: `library/` stands in for libcudart, and `service.py` answers its questions."""
+
+from pathlib import Path
+
+LIBRARY = Path(__file__).with_name("library")
+TOO_SLOW = "too-slow"  # the code of a process that was ended at its time limit
