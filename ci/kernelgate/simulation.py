@@ -16,6 +16,7 @@ from kernelgate.evidence.cases import count
 from kernelgate.evidence.cell import Problem, Simulator
 from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.outcome import Outcome
+from kernelgate.executors.simulator.abi import PTX_SUFFIX
 from kernelgate.executors.simulator.cudart import service
 from kernelgate.harnesses.base import Job
 from kernelgate.harnesses.simulated import Inbox, as_stage_problem
@@ -58,7 +59,10 @@ def simulating(
 def run_cases(task: Task, job: Job, run: Callable[[Job], Outcome]) -> Outcome:
     """Run a harness, on the simulator if the suite's own programs need that."""
     if job.simulator is not Simulator.PTX:
-        return run(job)
+        outcome = run(job)
+        if job.simulator is Simulator.SOURCE and any(own.file.endswith(PTX_SUFFIX) for own in job.build.binaries):
+            outcome.simulator = Simulator.PTX  # the build had to translate the PTX of a source
+        return outcome
     with tempfile.TemporaryDirectory() as scratch:
         inbox, programs = Inbox(folder=Path(scratch)), [job.build_folder / own.file for own in job.build.binaries]
 

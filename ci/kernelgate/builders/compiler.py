@@ -2,11 +2,12 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import cast
 
 from kernelgate.binaries import read_kernels
-from kernelgate.builders import cache, simulator, toolchains
+from kernelgate.builders import cache, ptx, simulator, toolchains
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES, INCLUDE, ROLES, Toolchain, Unit
 from kernelgate.config.build import Sources
@@ -31,11 +32,13 @@ class CompilerBuilder(Builder):
         pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         try:
             job.progress(f"compiling with {toolchain.compiler}")
-            compiled = list(pool.map(partial(_compile, toolchain, job), self._units(toolchain.compiler.name, logs)))
+            units = self._units(toolchain.compiler.name, logs)
+            compiled = list(pool.map(partial(_compile, toolchain, job), units))
             binaries, no_simulator = [binary for of_unit in compiled for binary in of_unit], None
             job.progress("compiling for the simulator")
             try:
-                binaries += list(pool.map(partial(_compile_simulated, job), self._units("simulator", logs), compiled))
+                simulate = partial(_compile_simulated, toolchain, job)
+                binaries += list(pool.map(simulate, self._units("simulator", logs), units, compiled))
             except (GateError, MachineFault) as error:  # a GPU can still run what was built
                 no_simulator = Problem.of(error)
         finally:
@@ -63,7 +66,18 @@ def _compile(toolchain: Toolchain, job: BuildJob, unit: Unit) -> list[Binary]:
     return [describe_binary(job.folder, file, ROLES[file.suffix], kernels) for file in files]
 
 
-def _compile_simulated(job: BuildJob, unit: Unit, compiled: list[Binary]) -> Binary:
-    kernels = compiled[0].kernels
-    library = simulator.build(unit, kernels, job.folder, job.outcome.read)
+def _compile_simulated(
+    toolchain: Toolchain, job: BuildJob, unit: Unit, for_gpu: Unit, compiled: list[Binary]
+) -> Binary:
+    """From the source if the simulator can compile that, and otherwise from the PTX."""
+    kernels, log = compiled[0].kernels, list[str]()
+    try:
+        library = simulator.build(replace(unit, log=log), kernels, job.folder, job.outcome.read)
+    except GateError as error:
+        if error.code != "unsupported" or not any(binary.role is Role.PTX for binary in compiled):
+            raise
+        log.clear()
+        library = ptx.build_for_suite(toolchain, for_gpu, kernels, job.folder)
+    finally:
+        unit.log.extend(log)
     return describe_binary(job.folder, library, Role.SIMULATOR, kernels)

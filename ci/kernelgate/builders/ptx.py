@@ -3,10 +3,11 @@
 import re
 import shutil
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kernelgate.builders import cache, host
-from kernelgate.builders.toolchains.base import Unit
+from kernelgate.builders.toolchains.base import Toolchain, Unit
 from kernelgate.config.archs import ARCHS
 from kernelgate.errors import GateError
 from kernelgate.evidence.manifest import Kernel
@@ -38,10 +39,26 @@ def build_kernel(source: str, folder: Path) -> Path:
         return folder / key if (folder / key).exists() else Path(shutil.copy(library, folder / key))
 
 
-def build_library(text: str, kernels: Sequence[Kernel], library: Path) -> None:
-    """A compiled suite's library, which holds its own runtime."""
-    source, described = ptx.translate(Module([text]), [kernel.symbol for kernel in kernels])
-    for symbol, content in {description.SYMBOL: described.model_dump_json(), description.PTX: text}.items():
+def build_for_suite(toolchain: Toolchain, unit: Unit, kernels: Sequence[Kernel], folder: Path) -> Path:
+    """Put the library that simulates the unit's PTX into `folder`. That PTX is made again, with line information."""
+
+    def make(own: Unit, scratch: Path) -> None:
+        (compiled := scratch / "compiled").mkdir()
+        toolchain.compile(replace(own, flags=[*own.flags, "-lineinfo"], log=[]), compiled)
+        text = own.output(compiled, ".ptx").read_text(encoding="utf-8", errors="replace")
+        build_library(text, [kernel.symbol for kernel in kernels], made := own.output(compiled, abi.PTX_SUFFIX))
+        shutil.move(made, scratch)
+
+    more = host.key([], ["ptx", str(toolchain.compiler)])
+    [library] = cache.compiled(unit, toolchain.dependencies(unit), more, make, folder)
+    return library
+
+
+def build_library(text: str, symbols: Sequence[str], library: Path) -> None:
+    """A library of these kernels that holds its own runtime. Its folder also gets the steps on the way."""
+    source, described = ptx.translate(Module([text]), symbols)
+    pathless = re.sub(r"(?m)^\s*\.file\s.*", "", text)  # so that the same sources give the same bytes anywhere
+    for symbol, content in {description.SYMBOL: described.model_dump_json(), description.PTX: pathless}.items():
         (library.parent / symbol).write_text(content, encoding="utf-8")
         source += f'KG_EXPORT const char {symbol}[] = {{\n#embed "{symbol}"\n, 0}};\n'
     with host.objects(_RUNTIME, _ANY_NVIDIA) as runtime:

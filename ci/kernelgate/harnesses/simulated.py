@@ -45,5 +45,5 @@ def assign(problems: Sequence[Problem], cases: Sequence[Case]) -> tuple[list[Cas
 def as_stage_problem(problem: Problem) -> Problem:
     if problem.code != TOO_SLOW:
         return problem
-    advice = 'No case printed that, so none can be listed as not measured. Raise "case_seconds", or run fewer cases a process.'
-    return Problem(code=TOO_SLOW, message=f"the simulator ended a process: {problem.message}. {advice}")
+    found = f"the simulator ended a process that no one case owns: {problem.message}."
+    return Problem(code=TOO_SLOW, message=f'{found} Raise "case_seconds", or give each case a process of its own.')

@@ -57,7 +57,12 @@ _ORDERED = {"lt": 1, "eq": 2, "le": 3, "gt": 4, "ne": 5, "ge": 6}
 _COMPARISONS = {
     **_ORDERED,
     **{f"{name}u": outcomes | 8 for name, outcomes in _ORDERED.items()},
-    "lo": 1, "ls": 3, "hi": 4, "hs": 6, "num": 7, "nan": 8,
+    "lo": 1,
+    "ls": 3,
+    "hi": 4,
+    "hs": 6,
+    "num": 7,
+    "nan": 8,
 }
 _CLASSES = {"notanumber": 1, "infinite": 2, "number": 30, "finite": 28, "normal": 20, "subnormal": 8}
 _ONE = {"f32": "0x3f800000", "f16": "0x3c00", "bf16": "0x3f80"}
@@ -135,7 +140,8 @@ def _video(instruction: Instruction, operands: Operands) -> str:
         formula = _VIDEO[name]
     a, b, c, *_ = *operands.values(sources), "0"
     template = f"{instruction.opcode[len(name) :] or 1}, {of_d}, {of_a}, {of_b}, {_modifiers(instruction, 'sat add')}"
-    return f"{operands.target(target)} = video<{template}>({a}, {b}, {c}, [](s64 x, s64 y) -> s64 {{ return {formula}; }});"
+    compute = f"[](s64 x, s64 y) -> s64 {{ return {formula}; }}"
+    return f"{operands.target(target)} = video<{template}>({a}, {b}, {c}, {compute});"
 
 
 def _compare(instruction: Instruction, operands: Operands) -> str:

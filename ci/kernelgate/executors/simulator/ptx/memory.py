@@ -132,7 +132,8 @@ def _mbarrier(instruction: Instruction, operands: Operands) -> str:
             return f"{operands.target(target)} = {operands.value(state)} & kPendingBits;"
         case "test_wait", [target, place, state]:
             parity = f"{operands.value(state)} {'& 1' if is_parity else '>> 63'}"
-            return f"{operands.target(target)} = has_mbarrier_passed({space}, {operands.address(place)}, {parity}, {site});"
+            arguments = f"{space}, {operands.address(place)}, {parity}, {site}"
+            return f"{operands.target(target)} = has_mbarrier_passed({arguments});"
     target, place, count, *_ = *instruction.operands, "1"
     arguments = f"{space}, {operands.address(place)}, {operands.value(count)}, {int(action == 'arrive_drop')}, {site}"
     return f"{operands.target(target)} = arrive_at_mbarrier({arguments});"
