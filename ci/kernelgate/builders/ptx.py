@@ -34,7 +34,7 @@ def build_kernel(source: str, folder: Path) -> Path:
     def make(scratch: Path) -> None:
         host.link([_compile(source, scratch)], scratch / "kernel.so")
 
-    key = host.key([Path(__file__), *host.HEADERS], source)
+    key = host.key([Path(__file__), *host.HEADERS], [source, _cpu_flags()])
     with cache.cached(key, make, [".so"]) as [library]:
         return folder / key if (folder / key).exists() else Path(shutil.copy(library, folder / key))
 
@@ -49,7 +49,7 @@ def build_for_suite(toolchain: Toolchain, unit: Unit, kernels: Sequence[Kernel],
         build_library(text, [kernel.symbol for kernel in kernels], made := own.output(compiled, abi.PTX_SUFFIX))
         shutil.move(made, scratch)
 
-    more = host.key([], ["ptx", str(toolchain.compiler)])
+    more = host.key([], ["ptx", str(toolchain.compiler), _cpu_flags()])
     [library] = cache.compiled(unit, toolchain.dependencies(unit), more, make, folder)
     return library
 
@@ -99,9 +99,14 @@ def _compile(source: str, folder: Path, *flags: str) -> Path:
     unit = Unit(folder / "translated.cpp", _ANY_NVIDIA, seconds=_KERNEL_SECONDS)
     unit.source.write_text(source, encoding="utf-8")
     try:
-        return host.compile_unit(unit, folder, "-O1", "-w", "-fno-plt", f"-I{ptx.INCLUDE}", *flags)
+        return host.compile_unit(unit, folder, "-O1", "-w", "-fno-plt", *_cpu_flags(), f"-I{ptx.INCLUDE}", *flags)
     except GateError as error:
         raise GateError("unsupported", f"the simulator cannot translate this PTX. {error}") from None
+
+
+def _cpu_flags() -> list[str]:
+    """Without its own instruction, each fused multiply-add is a call."""
+    return ["-mfma"] if re.search(r"\bfma\b", Path("/proc/cpuinfo").read_text()) else []
 
 
 def _system_libraries(folder: Path) -> list[Path]:

@@ -27,7 +27,7 @@ _INSTRUMENTED = [
 ]
 # What the library may ask of the process that loads it.
 _FROM_LIBC = re.compile(
-    r"mem(cpy|move|set|cmp)|bcmp|m(un)?map|mprotect|__tls_get_addr|(exp2?|log2?|sqrt|fma|fmin|fmax|floor|ceil|rint)f"
+    r"mem(cpy|move|set|cmp)|bcmp|m(un)?map|madvise|mprotect|__tls_get_addr|(exp2?|log2?|sqrt|fma|fmin|fmax|floor|ceil|rint)f"
     r"|__(extendhfsf|truncsfhf)2"
 )
 _LAUNCH = re.compile(rb"<<<[^;]*?>>>")  # of a host-side launcher, which is not C++

@@ -165,17 +165,13 @@ def test_a_wrong_launch_is_explained(device, launch, cause):
 
 
 @pytest.mark.parametrize(
-    ("arch", "statement", "named"),
-    [
-        ("sm_90", 'asm("mov.u32 %0, %%smid;" : "=r"(*out))', "mov.u32"),
-        ("sm_90", "*out = __match_any_sync(~0u, *out)", "__match_any_sync"),
-        ("gfx1201", "*out = __builtin_amdgcn_s_getpc()", "__builtin_amdgcn_s_getpc"),
-    ],
+    ("statement", "named"),
+    [('asm("s_mov_b32 %0, 1" : "=r"(*out))', "s_mov_b32"), ("*out = __builtin_amdgcn_s_getpc()", "__builtin_amdgcn_s_getpc")],
 )
-def test_an_unsupported_construct_is_named(load, tmp_path, arch, statement, named):
+def test_an_unsupported_construct_is_named(load, tmp_path, statement, named):
     (tmp_path / "odd.cu").write_text(f"__global__ void odd(int* out) {{\n{statement};\n}}")
     with pytest.raises(
         GateError, match=r"(?s)odd\.cu uses something that the simulator does not support.*odd\.cu:2"
     ) as caught:
-        load(tmp_path / "odd.cu", arch)
+        load(tmp_path / "odd.cu", "gfx1201")
     assert named in str(caught.value)

@@ -26,6 +26,7 @@ _TRANSLATIONS = arithmetic.TRANSLATIONS | memory.TRANSLATIONS | threads.TRANSLAT
 _RESULT_IS_USED = re.compile(rf"{memory.RESULT_IS_USED}\((\w+)\)")
 _MOST_SITES = 1 << 22  # that a Stamp can hold
 _MOST_THREADS = 1024
+_LONG_SITES = 600
 
 
 def translate(module: Module, symbols: Sequence[str]) -> tuple[str, Description]:
@@ -53,7 +54,8 @@ class _Translation:
     def source(self) -> str:
         table = f"KG_EXPORT u64 {VARIABLES}[];\nu64 {VARIABLES}[{len(self._variables) + 1}];"
         declarations = [f"static void {name}(char**, u32);" for name in self._names.values()]
-        return "\n".join(['#include "kernel.h"', table, *declarations, *self._definitions, ""])
+        head = f'#define KG_IS_LONG {int(len(self.sites) > _LONG_SITES)}\n#include "kernel.h"'
+        return "\n".join([head, table, *declarations, *self._definitions, ""])
 
     def address(self, variable: Variable) -> str:
         if variable.space != "shared":

@@ -47,7 +47,9 @@ def _load_or_store(instruction: Instruction, operands: Operands) -> str:
         use = "kPoll" if not is_store else "kVolatileStore" if order == "volatile" else "kExchange"
         pointer = f"ordered({space}, {operands.address(place)}, {size}, Use::{use}, {operands.site})"
     else:
-        pointer = f"plain<{space}, {size}, {int(is_store)}>({operands.address(place)}, {operands.site})"
+        base, _, offset = place.removesuffix("]").partition("+")
+        arguments = f"{operands.address(base + ']')}, {operands.site}, {operands.value(offset.strip() or '0')}"
+        pointer = f"plain<{space}, {size}, {int(is_store)}>({arguments})"
     moves = [
         f"write<{element}>(at, {number}, {operands.value(own, type_name)});"
         if is_store

@@ -33,14 +33,12 @@ bool release_source_barrier(Thread* threads, int count) {
   return true;
 }
 
-BarrierSlot& slot(const Thread& thread) { return *static_cast<BarrierSlot*>(thread.slot); }
-
 // Whether all lanes of the wave that have not left wait at one barrier.
 bool waits_as_a_whole(const Thread* wave, int lanes, const Thread& waiting) {
   for (const Thread* lane = wave; lane != wave + lanes; ++lane) {
     if (lane->state == Thread::kDone) continue;
     if (lane->state != Thread::kAtBarrier) return false;
-    if (lane->barrier != waiting.barrier || (lane->site != waiting.site && slot(waiting).is_aligned)) report_divergence(waiting, *lane);
+    if (lane->barrier != waiting.barrier || (lane->site != waiting.site && waiting.barrier_slot.is_aligned)) report_divergence(waiting, *lane);
   }
   return true;
 }
@@ -51,16 +49,18 @@ bool release_ptx_barriers(Thread* threads, int count) {
     uint32_t expected, votes, voters;
   } barriers[kBarriers] = {};
   uint64_t live_waves = 0, released_waves = 0;
-  for (int id = 0; id < count; ++id) live_waves |= uint64_t(threads[id].state != Thread::kDone) << id / kWave;
+  for (int id = 0; id < count; ++id) {
+    if (threads[id].state != Thread::kDone) live_waves |= 1ul << id / kWave, id |= kWave - 1;
+  }
   for (int first = 0; first < count; first += kWave) {
     const int lanes = count - first < kWave ? count - first : kWave;
     const Thread* waiting = first_waiting(threads + first, lanes);
     if (!waiting || !waits_as_a_whole(threads + first, lanes, *waiting)) continue;
     auto& barrier = barriers[waiting->barrier];
     barrier.waves |= 1ul << first / kWave;
-    barrier.expected = slot(*waiting).threads;
+    barrier.expected = waiting->barrier_slot.threads;
     for (const Thread* lane = waiting; lane != threads + first + lanes; ++lane) {
-      if (lane->state == Thread::kAtBarrier) barrier.votes += slot(*lane).vote, ++barrier.voters;
+      if (lane->state == Thread::kAtBarrier) barrier.votes += lane->barrier_slot.vote, ++barrier.voters;
     }
   }
   for (int number = 0; number < kBarriers; ++number) {
@@ -72,7 +72,8 @@ bool release_ptx_barriers(Thread* threads, int count) {
   }
   for (Thread* thread = threads; thread != threads + count; ++thread) {
     if (thread->state != Thread::kAtBarrier || !(released_waves >> thread->id / kWave & 1)) continue;
-    slot(*thread).votes = barriers[thread->barrier].votes, slot(*thread).voters = barriers[thread->barrier].voters;
+    thread->barrier_slot.votes = barriers[thread->barrier].votes;
+    thread->barrier_slot.voters = barriers[thread->barrier].voters;
     thread->state = Thread::kRunnable;
   }
   return released_waves;

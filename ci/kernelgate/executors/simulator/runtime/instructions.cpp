@@ -63,10 +63,13 @@ struct CopyQueue {
   unsigned issued, landed;
   int groups;
 } queues[kMaxThreads];
+int copying_threads;  // only threads below this number have copied
 
 }  // namespace
 
-void kg::sim::forget_copies(int thread) { queues[thread].landed = queues[thread].issued; }
+void kg::sim::forget_copies() {
+  for (; copying_threads; --copying_threads) queues[copying_threads - 1].landed = queues[copying_threads - 1].issued;
+}
 
 void kg::sim::land_copies() { kg_ptx_cp_async_wait(-1); }
 
@@ -80,6 +83,7 @@ void kg::sim::load_matrices(void* registers, const void* row, int count, bool tr
 // The bytes beyond `bytes_read` become zeros.
 void kg::sim::start_copy(void* to, const void* from, size_t bytes, size_t bytes_read, uint32_t site) {
   CopyQueue& queue = queues[current->id];
+  if (current->id >= copying_threads) copying_threads = current->id + 1;
   if (queue.issued - queue.landed == CopyQueue::kCapacity) report({Cause::kTooManyOpen, {current->id, site}});
   check_shared_chunk(to, bytes, Access::kPromise, site);
   auto& copy = queue.copies[queue.issued++ % CopyQueue::kCapacity] = {to, {}, queue.groups, site, bytes};

@@ -23,6 +23,12 @@ inline bool follows_by_barrier(const Memory& memory, Stamp now, Stamp earlier) {
          (same_wave(earlier, now) && earlier.time < clock.wave_sync[now.thread / kWave]);
 }
 
+// A read is also over once its wave has met, since a lane takes part in a shuffle only with the values that it has loaded.
+inline bool is_read_over(const Memory& memory, Stamp now, Stamp read) {
+  return follows_by_barrier(memory, now, read) ||
+         (read.time >= clock.workgroup_start && same_wave(read, now) && read.time < clock.wave_meeting[now.thread / kWave]);
+}
+
 // Keeps accesses of two different waves where there are such: then any later thread differs from one of them.
 inline void remember(Stamp (&kept)[2], Stamp now, bool follows_first) {
   auto& [first, second] = kept;
@@ -47,10 +53,10 @@ __attribute__((always_inline)) inline bool track_quickly(Memory& memory, size_t 
   for (const Shadow* end = cell + (bytes >> shift); cell != end; ++cell) {
     if (!follows_by_barrier(memory, now, cell->write)) return false;
     if (writes) {
-      if (!follows_by_barrier(memory, now, cell->reads[0]) || !follows_by_barrier(memory, now, cell->reads[1])) return false;
+      if (!is_read_over(memory, now, cell->reads[0]) || !is_read_over(memory, now, cell->reads[1])) return false;
     } else {
       if (memory.shared && cell->write.time < clock.workgroup_start) return false;
-      remember(cell->reads, now, follows_by_barrier(memory, now, cell->reads[0]));
+      remember(cell->reads, now, is_read_over(memory, now, cell->reads[0]));
     }
   }
   for (size_t count = bytes >> shift; writes && count; --count) (--cell)->write = now;

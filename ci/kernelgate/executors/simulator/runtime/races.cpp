@@ -47,10 +47,7 @@ struct Visit {
   size_t offset, bytes;
 
   bool follows(Stamp earlier) const { return follows_by_barrier(memory, now, earlier) || is_handed_over(earlier); }
-
-  bool has_its_value(Stamp read) const {
-    return read.time >= clock.workgroup_start && same_wave(read, now) && read.time < clock.wave_meeting[now.thread / kWave];
-  }
+  bool follows_read(Stamp read) const { return is_read_over(memory, now, read) || is_handed_over(read); }
 
   RareShadow& rare() const {
     if (!memory.rare) memory.rare = static_cast<RareShadow*>(reserve(cell_count(memory) * sizeof(RareShadow)));
@@ -87,12 +84,12 @@ struct Visit {
     if (finding.first.access == Access::kAsyncRead && byte.write.time >= clock.async_fence[byte.write.thread]) {
       report_race(finding, byte.write, Access::kWrite, Cause::kUnpublished);
     }
-    remember(byte.reads, now, follows(byte.reads[0]));
+    remember(byte.reads, now, follows_read(byte.reads[0]));
   }
 
   void write(Shadow& byte) const {
     for (const Stamp read : byte.reads) {
-      if (follows(read) || has_its_value(read)) continue;
+      if (follows_read(read)) continue;
       // Each workgroup may store the same table and then read it.
       if (read.time >= clock.workgroup_start || byte.write.time == 0) report_race(finding, read, Access::kRead);
       contest(read, false);
@@ -115,7 +112,7 @@ struct Visit {
     if (is_unwritten_shared(byte)) byte.write = {clock.workgroup_start};
     if (!follows(rare().same_write)) report_race(finding, rare().same_write, Access::kWrite);
     for (const Stamp read : byte.reads) {
-      if (!read.is_polling && !now.is_polling && !follows(read) && !has_its_value(read)) report_race(finding, read, Access::kRead);
+      if (!read.is_polling && !now.is_polling && !follows_read(read)) report_race(finding, read, Access::kRead);
     }
     remember(rare().atomics, now, follows_by_barrier(memory, now, rare().atomics[0]));  // to look for a handover would be slow
   }

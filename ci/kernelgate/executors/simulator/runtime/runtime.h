@@ -8,6 +8,7 @@
 extern "C" {
 void* mmap(void*, size_t, int, int, int, long);
 int munmap(void*, size_t);
+int madvise(void*, size_t, int);
 int mprotect(void*, size_t, int);
 extern const char __ehdr_start[], _end[];  // this library's own image
 }
@@ -83,6 +84,14 @@ struct Launch {
 // Runs once all the lanes of a wave instruction have arrived. A lane that takes no part has a null slot.
 using Combine = void (*)(void* const* slots);
 
+// A thread's part in a PTX barrier.
+struct BarrierSlot {
+  uint32_t threads;  // that it waits for. 0: all that have not left the kernel
+  bool is_aligned;   // the lanes of a wave must all be at this very instruction
+  bool vote;
+  uint32_t votes, voters;
+};
+
 struct Thread {
   enum State { kRunnable, kAtWaveInstruction, kAtBarrier, kPolling, kDone };
   void* stack_pointer;
@@ -95,6 +104,7 @@ struct Thread {
   uint64_t mask;
   Combine combine;
   void* slot;
+  BarrierSlot barrier_slot;
 };
 
 // The clock ticks at each barrier. An access happened before another thread's if a barrier between them ticked later.
@@ -117,14 +127,6 @@ struct Shadow {
 };
 struct RareShadow;
 
-// A thread's part in a PTX barrier.
-struct BarrierSlot {
-  uint32_t threads;  // that it waits for. 0: all that have not left the kernel
-  bool is_aligned;   // the lanes of a wave must all be at this very instruction
-  bool vote;
-  uint32_t votes, voters;
-};
-
 // A region, and what this launch has done to it. Each array is reserved when it is first needed.
 struct Memory : Region {
   Shadow* shadow;
@@ -140,6 +142,8 @@ extern Launch* launch;
 extern Thread* current;
 extern Clock clock;
 extern uint64_t run_count;  // a launch may take several runs
+// Numbers that never recur. A turn is one pass over the lanes of a wave, and an epoch lasts until the next barrier.
+extern uint64_t turn, epoch;
 #pragma GCC visibility pop
 
 // scheduler.cpp
@@ -213,13 +217,13 @@ bool has_seen_atomic(uintptr_t address, Stamp atomic);
 dim3 workgroup_of(Stamp stamp);
 
 // instructions.cpp
-void forget_copies(int thread);
+void forget_copies();
 void land_copies();  // all of this thread's, committed or not
 void load_matrices(void* registers, const void* row, int count, bool transposed, uint32_t site);
 void start_copy(void* to, const void* from, size_t bytes, size_t bytes_read, uint32_t site);
 
 // warpgroup.cpp
-void forget_products(int thread);
+void forget_products();
 void require_whole_warpgroups(int threads);
 
 }  // namespace kg::sim

@@ -1,6 +1,6 @@
 // Runs a grid: each wave as far as it can go, then the next, until all stand at one barrier or have left.
 #include "fiber.h"
-#include "runtime.h"
+#include "quick.h"
 
 extern "C" {
 dim3 threadIdx, blockIdx, blockDim, gridDim;
@@ -11,7 +11,7 @@ namespace kg::sim {
 Launch* launch;
 Thread* current;
 Clock clock;
-uint64_t run_count;
+uint64_t run_count, turn, epoch;
 
 namespace {
 
@@ -19,6 +19,7 @@ constexpr size_t kGuardBytes = 64 << 10;  // below each stack; a multiple of eve
 
 Thread threads[kMaxThreads];
 int thread_count;
+Thread* wave_end;  // of the wave whose turn it is
 void *host_stack, *scheduler_stack;
 bool must_start_again, is_memory_open, has_polling_thread;
 
@@ -27,6 +28,22 @@ bool must_start_again, is_memory_open, has_polling_thread;
   void* abandoned;
   switch_stacks(&abandoned, host_stack);
   __builtin_unreachable();
+}
+
+// Goes on to the first lane from `lane` on that can run, or else to the scheduler. Going from lane to lane directly halves
+// the switches, and lets the processor predict their returns.
+inline void pass_on(void** from, Thread* lane) {
+  while (lane != wave_end && lane->state != Thread::kRunnable) ++lane;
+  if (lane == wave_end) {
+    if (from != &scheduler_stack) switch_stacks(from, scheduler_stack);
+    return;
+  }
+  current = lane;
+  threadIdx = lane->index;
+  if (lane + 1 != threads + kMaxThreads) {
+    for (int line = 0; line < 3; ++line) __builtin_prefetch(static_cast<char*>(lane[1].stack_pointer) + 64 * line);
+  }
+  switch_stacks(from, lane->stack_pointer);
 }
 
 void run_thread() {
@@ -77,15 +94,13 @@ uint64_t lanes_at_same_site(const Thread* wave, int lanes, const Thread& leader)
 
 // Returns once every lane stands at a barrier, has left, or waits for a thread that polls.
 void run_wave(Thread* wave, int lanes) {
-  for (bool is_polling = false;;) {
-    for (current = wave; current != wave + lanes; ++current) {
-      if (current->state != Thread::kRunnable) continue;
-      threadIdx = current->index;
-      switch_stacks(&scheduler_stack, current->stack_pointer);
-      is_polling |= current->state == Thread::kPolling;
-    }
+  for (wave_end = wave + lanes;;) {
+    ++turn;
+    pass_on(&scheduler_stack, wave);
+    bool is_polling = false;
     Thread *ready = nullptr, *stuck = nullptr, *unmasked = nullptr;
     for (Thread* lane = wave; lane != wave + lanes && !ready; ++lane) {
+      is_polling |= lane->state == Thread::kPolling;
       if (lane->state != Thread::kAtWaveInstruction) continue;
       (lane->mask == kLanesHere ? unmasked : awaited_lane(wave, lanes, *lane) ? stuck : ready) = lane;
     }
@@ -114,14 +129,15 @@ bool resume_polling_threads() {
 void run_workgroup() {
   begin_workgroup();
   forget_arrivals();
+  forget_copies();
+  forget_products();
   for (int id = 0; id < thread_count; ++id) {
     Thread& thread = threads[id];
     thread.state = Thread::kRunnable;
     thread.stack_pointer = prepare_stack(thread);
-    forget_copies(id);
-    forget_products(id);
   }
   for (bool can_go_on = true; can_go_on;) {
+    epoch = ++turn;
     for (int first = 0; first < thread_count; first += kWave) {
       run_wave(threads + first, thread_count - first < kWave ? thread_count - first : kWave);
     }
@@ -164,10 +180,10 @@ void start_again() {
 }
 
 void wait_as(Thread::State state, uint32_t site) {
-  settle_writes();
+  if (has_contested_writes) settle_writes();
   current->state = state;
   current->site = site;
-  switch_stacks(&current->stack_pointer, scheduler_stack);
+  pass_on(&current->stack_pointer, current + 1);
 }
 
 void report_missing_lane(int lane) {
@@ -197,9 +213,10 @@ void run_launch() {
 
 // Zeroed address space that costs memory only where it is touched.
 void* reserve(size_t bytes) {
-  constexpr int kReadWrite = 3, kPrivateAnonymousUnreserved = 0x4022;
+  constexpr int kReadWrite = 3, kPrivateAnonymousUnreserved = 0x4022, kHugePages = 14, kHugeBytes = 8 << 20;
   void* start = mmap(nullptr, bytes, kReadWrite, kPrivateAnonymousUnreserved, -1, 0);
   if (start == reinterpret_cast<void*>(-1)) report({Cause::kNoMemory});
+  if (bytes >= kHugeBytes) madvise(start, bytes, kHugePages);  // page faults would take most of a large launch's time
   return start;
 }
 

@@ -64,6 +64,7 @@ struct Queue {
   Product& oldest() { return products[made % kCapacity]; }
   bool is_due() { return made != started && oldest().group < groups - pending; }
 } queues[kMaxThreads];
+bool is_used;  // by this workgroup
 
 void make_oldest(void* const* slots) {
   const Product& first = slot_of<Queue>(slots, 0).oldest();
@@ -100,9 +101,9 @@ void make_due(void* const* slots) {
 
 }  // namespace
 
-void kg::sim::forget_products(int thread) {
-  queues[thread].made = queues[thread].started;
-  queues[thread].waits = 0;
+void kg::sim::forget_products() {
+  for (int id = 0; is_used && id < kMaxThreads; ++id) queues[id].made = queues[id].started, queues[id].waits = 0;
+  is_used = false;
 }
 
 // An H200 lets one wave wait alone, but compute-sanitizer's synccheck ends such a kernel.
@@ -110,7 +111,7 @@ void kg::sim::require_whole_warpgroups(int threads) {
   const auto require_no_more = [](int one, int other) {
     if (queues[one].waits > queues[other].waits) report({Cause::kDivergentWarpgroup, {one, queues[one].wait_site}, {other}});
   };
-  for (int id = 0; id < threads; id += kWave) {
+  for (int id = 0; is_used && id < threads; id += kWave) {
     const int first = id - id % (kGroupWaves * kWave);
     require_no_more(id, first), require_no_more(first, id);
   }
@@ -118,6 +119,7 @@ void kg::sim::require_whole_warpgroups(int threads) {
 
 void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_t b, bool b_by_rows, bool is_bf16, bool adds) {
   Queue& queue = queues[current->id];
+  is_used = true;
   if (queue.started - queue.made == Queue::kCapacity) report({Cause::kTooManyOpen, {current->id, KG_CALLER}});
   Product& product = queue.products[queue.started++ % Queue::kCapacity];
   product = {static_cast<float*>(sums), columns, queue.groups, {a, false}, {b, b_by_rows}, {}, is_bf16, adds, KG_CALLER};
@@ -130,6 +132,7 @@ void kg_ptx_wgmma_commit() { ++queues[current->id].groups; }
 
 void kg_ptx_wgmma_wait(int pending) {
   Queue& queue = queues[current->id];
+  is_used = true;
   queue.pending = pending, queue.wait_site = KG_CALLER, ++queue.waits;
   wave_instruction(kWholeWave, make_due, &queue, KG_CALLER);
 }

@@ -11,7 +11,8 @@ enum class Use { kLoad, kStore, kPoll, kVolatileStore, kExchange, kAtomic, kComp
 enum class Stop { kUnknownInstruction, kTrap };
 
 // access.cpp. The first two check an access, and return where its bytes are.
-template <Space, int kBytes, bool kWrites> void* plain(u64 address, u32 site);
+// The offset comes apart from its base, or the compiler would keep every sum of the two on the stack.
+template <Space, int kBytes, bool kWrites> void* plain(u64 base, u32 site, s32 offset = 0);
 void* ordered(Space space, u64 address, u32 bytes, Use use, u32 site);
 void use_atomic_result(const void* bytes);
 void fence(bool reaches_device);

@@ -3,8 +3,7 @@
 
 #include "values.h"
 
-// Inlined into a kernel of ten thousand instructions, these would cost more time in the compiler than they save.
-#define KG_FLOAT template <Float T, u64 M> __attribute__((noinline, const)) Bits<T>
+#define KG_FLOAT template <Float T, u64 M> KG_COSTLY Bits<T>
 
 namespace kg::ptx {
 
@@ -96,14 +95,14 @@ template <class T, u64 M> constexpr u64 kFlushing = kIs<T, f32> ? M : M & ~_ftz;
 
 template <Integer To, Integer From, u64 M> inline To cvt_(From a) { return M & _sat ? clamped<To>(a) : To(a); }
 
-template <Integer To, Float From, u64 M> __attribute__((noinline, const)) To cvt_(Bits<From> a) {
+template <Integer To, Float From, u64 M> KG_COSTLY To cvt_(Bits<From> a) {
   const double value = integral<M>(number<From, kFlushing<From, M>>(a));
   if (value != value) return kIs<From, f64> || sizeof(To) == 8 ? 1ul << (kWidth<To> - 1) : 0;
   if (value >= 0x1p64) return clamped<To>(s128(1) << 64);
   return clamped<To>(value >= 0 ? s128(u64(value)) : value > -0x1p63 ? s64(value) : -(s128(1) << 63));
 }
 
-template <Float To, Integer From, u64 M> __attribute__((noinline, const)) Bits<To> cvt_(From a) {
+template <Float To, Integer From, u64 M> KG_COSTLY Bits<To> cvt_(From a) {
   if constexpr (sizeof(From) < 8) {
     return result<To, M>(double(a));
   } else if constexpr (kIs<To, f64>) {
@@ -113,7 +112,7 @@ template <Float To, Integer From, u64 M> __attribute__((noinline, const)) Bits<T
   }
 }
 
-template <Float To, Float From, u64 M> __attribute__((noinline, const)) Bits<To> cvt_(Bits<From> a) {
+template <Float To, Float From, u64 M> KG_COSTLY Bits<To> cvt_(Bits<From> a) {
   const Bits<To> bits = result<To, kFlushing<To, M>>(integral<M>(number<From, kFlushing<From, M>>(a)));
   return kIs<To, tf32> ? bits << 13 : bits;
 }

@@ -99,7 +99,7 @@ KG_INTEGER u32 lop3_(u32 a, u32 b, u32 c, u8 table) {
   return bits;
 }
 
-template <Integer T, u64 M> __attribute__((noinline, const)) u32 prmt_(u32 low, u32 high, u32 selectors) {
+template <Integer T, u64 M> KG_COSTLY u32 prmt_(u32 low, u32 high, u32 selectors) {
   u32 bits = 0;
   for (u32 at = 0, mode = selectors % 4; at < 4; ++at) {
     u32 selector = selectors >> 4 * at & 15;
@@ -118,7 +118,7 @@ template <Integer T, u64 M> __attribute__((noinline, const)) u32 prmt_(u32 low, 
 // One of `kParts` equal parts of a word, with the sign of T.
 template <class T, int kParts> inline s64 part(u32 word, int at) { return T(word << (32 - 32 / kParts * (at + 1))) >> (32 - 32 / kParts); }
 
-template <int kParts, class A, class B, u64 M> __attribute__((noinline, const)) u32 dot(u32 a, u32 b, u32 sum) {
+template <int kParts, class A, class B, u64 M> KG_COSTLY u32 dot(u32 a, u32 b, u32 sum) {
 #pragma unroll
   for (int at = 0; at < kParts; ++at) sum += part<A, kParts>(a, at) * part<B, 4>(b, M & _hi ? at + 2 : at);
   return sum;

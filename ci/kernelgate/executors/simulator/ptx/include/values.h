@@ -5,6 +5,13 @@
 
 #include "../../runtime/formats.h"
 
+// Inlined into a long kernel, such a function would cost more time in the compiler than it saves.
+#if KG_IS_LONG
+#define KG_COSTLY __attribute__((noinline, const))
+#else
+#define KG_COSTLY inline
+#endif
+
 namespace kg::ptx {
 
 using sim::Rounding;

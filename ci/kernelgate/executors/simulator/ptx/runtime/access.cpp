@@ -12,9 +12,9 @@ namespace {
 
 constexpr u64 kSharedBytes = 1ul << 32;  // every 32-bit address falls into the window
 constexpr u64 kLocalBytes = 512 << 10, kLocalStride = 2 * kLocalBytes + 576, kSpareStackBytes = 64 << 10;
-constexpr u32 kPollsInATurn = 64;
+constexpr u32 kPollsInATurn = 64, kTaggedBytes = 1 << 26;
 
-u64 shared_start, local_start;
+u64 shared_start, local_start, *tags;
 struct {
   u32 local_top, polls;
 } threads[kMaxThreads];
@@ -34,6 +34,36 @@ __attribute__((noinline)) void* check_fully(Space space, u64 address, u32 bytes,
   return pointer;
 }
 
+// A tile is read by many threads, and a cell remembers only two. Once it has two of different waves, further reads add
+// nothing for the rest of the epoch. Two of this wave serve for the rest of its turn. Its tag is then that epoch or turn.
+template <int kBytes> u64& tag(u32 address) { return tags[kTaggedBytes / kBytes + address / kBytes]; }
+
+template <int kBytes> void tag_if_full(const Memory& memory, u64 address) {
+  if (address - shared_start >= kTaggedBytes) return;
+  u64 until = epoch;
+  const Shadow* cell = memory.shadow + ((address - memory.start) >> memory.cell_shift);
+  for (const Shadow* end = cell + (kBytes >> memory.cell_shift); cell != end; ++cell) {
+    const auto [first, second] = cell->reads;
+    if (first.time < clock.workgroup_sync || second.time < clock.workgroup_sync || first.thread == second.thread) return;
+    if (!same_wave(first, second)) continue;
+    if (first.time != clock.now || second.time != clock.now) return;
+    until = turn;
+  }
+  tag<kBytes>(address - shared_start) = until;
+}
+
+template <Space kSpace, int kBytes, bool kWrites> __attribute__((noinline)) void* check_plain(u64 address, u32 site) {
+  void* pointer = reinterpret_cast<void*>(address);
+  if (address % kBytes == 0) {
+    if ((kSpace == Space::kLocal || kSpace == Space::kGeneric) && is_own_local(address, kBytes)) return pointer;
+    if (kSpace != Space::kLocal && check_quickly(address, kBytes, kWrites, site)) {
+      if (kSpace == Space::kShared && !kWrites) tag_if_full<kBytes>(*last_memory[site % kRememberedSites], address);
+      return pointer;
+    }
+  }
+  return check_fully(kSpace, address, kBytes, kWrites ? Access::kWrite : Access::kRead, site);
+}
+
 // An mbarrier's 64 bits are opaque. The state that an arrival returns is these bits from before it.
 struct Mbarrier {
   u64 pending : 21, expected : 21, unused : 21, phase : 1;
@@ -45,18 +75,22 @@ void* located(Space space, u64 address) {
   return reinterpret_cast<void*>(space == Space::kShared ? shared_start + u32(address) : space == Space::kLocal ? address : backing(address));
 }
 
-template <Space kSpace, int kBytes, bool kWrites> void* plain(u64 address, u32 site) {
-  address = reinterpret_cast<u64>(located(kSpace, address));
-  if (address % kBytes == 0) {
-    const bool may_be_local = kSpace == Space::kLocal || kSpace == Space::kGeneric;
-    if ((may_be_local && is_own_local(address, kBytes)) || (kSpace != Space::kLocal && check_quickly(address, kBytes, kWrites, site))) {
+template <Space kSpace, int kBytes, bool kWrites> void* plain(u64 base, u32 site, s32 offset) {
+  const u64 address = reinterpret_cast<u64>(located(kSpace, base + offset));
+  if constexpr (kSpace == Space::kShared && !kWrites) {
+    const u32 at = base + offset;
+    if (!(at & ~(kTaggedBytes - kBytes)) && (tag<kBytes>(at) == turn || tag<kBytes>(at) == epoch)) return reinterpret_cast<void*>(address);
+  } else if constexpr (kSpace != Space::kLocal && !kWrites) {
+    const Memory* memory = last_memory[site % kRememberedSites];
+    const bool is_input = memory && !memory->is_tracked && memory->has_untracked_reads && !memory->unwritten;
+    if (is_input && address % kBytes == 0 && address >= memory->start && address - memory->start + kBytes <= memory->bytes) {
       return reinterpret_cast<void*>(address);
     }
   }
-  return check_fully(kSpace, address, kBytes, kWrites ? Access::kWrite : Access::kRead, site);
+  return check_plain<kSpace, kBytes, kWrites>(address, site);
 }
 
-#define KG_SIZE(space, bytes) template void* plain<space, bytes, false>(u64, u32); template void* plain<space, bytes, true>(u64, u32);
+#define KG_SIZE(space, bytes) template void* plain<space, bytes, false>(u64, u32, s32); template void* plain<space, bytes, true>(u64, u32, s32);
 #define KG_SPACE(space) KG_SIZE(space, 1) KG_SIZE(space, 2) KG_SIZE(space, 4) KG_SIZE(space, 8) KG_SIZE(space, 16)
 KG_SPACE(Space::kGlobal)
 KG_SPACE(Space::kShared)
@@ -145,14 +179,16 @@ bool has_mbarrier_passed(Space space, u64 address, bool parity, u32 site) {
 
 using namespace kg::ptx;
 
-// Both are reserved outside a launch, and so without reserve(), which reports a failure to the launch.
+// These are reserved outside a launch, and so without reserve(), which reports a failure to the launch.
 uintptr_t kg_shared_window() {
   if (shared_start) return shared_start;
   constexpr int kReadWrite = 3, kPrivateAnonymousUnreserved = 0x4022;
-  void* start = mmap(nullptr, 2 * kSharedBytes + kMaxThreads * kLocalStride, kReadWrite, kPrivateAnonymousUnreserved, -1, 0);
+  constexpr u64 kTagsBytes = 2ul * kTaggedBytes * sizeof *tags;
+  void* start = mmap(nullptr, 2 * kSharedBytes + kMaxThreads * kLocalStride + kTagsBytes, kReadWrite, kPrivateAnonymousUnreserved, -1, 0);
   if (start == reinterpret_cast<void*>(-1)) return 0;
   shared_start = (reinterpret_cast<u64>(start) + kSharedBytes - 1) & -kSharedBytes;  // some code takes the low half
   local_start = shared_start + kSharedBytes;
+  tags = reinterpret_cast<u64*>(local_start + kMaxThreads * kLocalStride);
   return shared_start;
 }
 

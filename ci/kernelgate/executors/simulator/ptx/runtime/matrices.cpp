@@ -164,10 +164,10 @@ void multiply_by_quads(void* const* slots) {
 
 void* checked(Space space, u64 address, int bytes, bool writes, u32 site) {
   address = reinterpret_cast<u64>(located(space, address));
-  if (bytes == 1) return (writes ? plain<Space::kGeneric, 1, true> : plain<Space::kGeneric, 1, false>)(address, site);
-  if (bytes == 2) return (writes ? plain<Space::kGeneric, 2, true> : plain<Space::kGeneric, 2, false>)(address, site);
-  if (bytes == 4) return (writes ? plain<Space::kGeneric, 4, true> : plain<Space::kGeneric, 4, false>)(address, site);
-  return (writes ? plain<Space::kGeneric, 8, true> : plain<Space::kGeneric, 8, false>)(address, site);
+  if (bytes == 1) return (writes ? plain<Space::kGeneric, 1, true> : plain<Space::kGeneric, 1, false>)(address, site, 0);
+  if (bytes == 2) return (writes ? plain<Space::kGeneric, 2, true> : plain<Space::kGeneric, 2, false>)(address, site, 0);
+  if (bytes == 4) return (writes ? plain<Space::kGeneric, 4, true> : plain<Space::kGeneric, 4, false>)(address, site, 0);
+  return (writes ? plain<Space::kGeneric, 8, true> : plain<Space::kGeneric, 8, false>)(address, site, 0);
 }
 
 }  // namespace

@@ -69,9 +69,8 @@ u64 special(Special which, int axis) {
 }
 
 Tally barrier(u32 number, u32 threads, bool is_aligned, bool vote, u32 site) {
-  BarrierSlot slot = {threads, is_aligned, vote};
+  const BarrierSlot& slot = current->barrier_slot = {threads, is_aligned, vote};
   current->barrier = number % 16;
-  current->slot = &slot;
   wait_as(Thread::kAtBarrier, site);
   return {slot.votes, slot.voters};
 }
