@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
+from kernelgate.errors import MACHINE_FAULT
 from kernelgate.evidence.cases import Case
 from kernelgate.evidence.cell import Problem, Record
 from kernelgate.executors.simulator.cudart import TOO_SLOW
@@ -35,8 +36,9 @@ def ended_by(case: Case, problem: Problem) -> Case:
 def assign(problems: Sequence[Problem], cases: Sequence[Case]) -> tuple[list[Case], list[Problem]]:
     """Give each problem to the cases that printed it. Return the cases, and the problems that none printed."""
     assigned, claimed = [], set()
+    of_kernels = [problem for problem in problems if problem.code != MACHINE_FAULT]
     for case in cases:
-        own = [problem for problem in problems if problem.message in f"{case.message}{case.details}{case.output}"]
+        own = [problem for problem in of_kernels if problem.message in f"{case.message}{case.details}{case.output}"]
         claimed |= {problem.message for problem in own}
         assigned.append(ended_by(case, own[0]) if own else case)
     return assigned, [as_stage_problem(problem) for problem in problems if problem.message not in claimed]

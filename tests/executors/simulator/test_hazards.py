@@ -166,7 +166,10 @@ def test_a_wrong_launch_is_explained(device, launch, cause):
 
 @pytest.mark.parametrize(
     ("statement", "named"),
-    [('asm("s_mov_b32 %0, 1" : "=r"(*out))', "s_mov_b32"), ("*out = __builtin_amdgcn_s_getpc()", "__builtin_amdgcn_s_getpc")],
+    [
+        ('asm("s_mov_b32 %0, 1" : "=r"(*out))', "s_mov_b32"),
+        ("*out = __builtin_amdgcn_s_getpc()", "__builtin_amdgcn_s_getpc"),
+    ],
 )
 def test_an_unsupported_construct_is_named(load, tmp_path, statement, named):
     (tmp_path / "odd.cu").write_text(f"__global__ void odd(int* out) {{\n{statement};\n}}")

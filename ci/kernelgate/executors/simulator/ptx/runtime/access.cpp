@@ -102,8 +102,7 @@ void* ordered(Space space, u64 address, u32 bytes, Use use, u32 site) {
   address = reinterpret_cast<u64>(pointer);
   check_alignment(pointer, bytes, site);
   if (is_own_local(address, bytes)) return pointer;
-  const bool may_spin = use != Use::kVolatileStore && !(use == Use::kAtomic && space == Space::kShared);
-  if (may_spin && ++threads[current->id].polls % kPollsInATurn == 0) yield(site);
+  if (++threads[current->id].polls % kPollsInATurn == 0) yield(site);  // it may be spinning until another thread acts
   if (use == Use::kPoll) {
     check_volatile(pointer, bytes, Access::kPoll, site);
   } else if (use == Use::kVolatileStore) {
