@@ -3,6 +3,7 @@
 # ///
 """The arch sessions of kernelgate.yml, and this repository's own checks."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -44,6 +45,13 @@ def faults(session: nox.Session) -> None:
     """Plant faults in a copy of a suite, and see each go red at the right stage."""
     install(session, "tests")
     session.run("python", "-m", "pytest", "-n", "auto", "-v", "tests/faults", *session.posargs)
+
+
+@nox.session(default=False)
+def ptx(session: nox.Session) -> None:
+    """Every PTX instruction, and CUDA programs that nvcc builds, on the simulator. With a GPU, also against that."""
+    install(session, "tests", *([] if shutil.which("nvcc") else ["nvcc"]))
+    session.run("python", "-m", "pytest", "-n", "auto", "--dist", "loadfile", "tests/ptx", *session.posargs)
 
 
 @nox.session(default=False)

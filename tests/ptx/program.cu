@@ -101,11 +101,15 @@ __global__ void in_place(int* x, const volatile int* unwritten, int keep) {
   if (threadIdx.x == 31) x[0] = sum;
 }
 
-__global__ void __launch_bounds__(128) add(int* out, const int* x, int amount) { out[threadIdx.x] = x[threadIdx.x] + amount; }
+__global__ void __launch_bounds__(128) add(int* out, const int* x, int amount) { out[threadIdx.x] = x[threadIdx.x] + amount; }  // add
+
+__device__ int peek(const int* x, int index) { return x[index]; }  // pick
+
+__global__ void pick(int* out, const int* x, int index) { out[0] = peek(x, index); }
 
 void limits_and_errors() {
   cudaDeviceProp device;
-  int most_shared = 0, workgroups = 0;
+  int most_shared = 0, workgroups = 0, *too_large;
   EXPECT(cudaGetDeviceProperties(&device, 0) == cudaSuccess && device.major == 8 && device.minor == 9 && device.warpSize == 32);
   EXPECT(device.sharedMemPerBlockOptin == 99 << 10 && device.sharedMemPerMultiprocessor == 100 << 10 && device.managedMemory);
   EXPECT(device.maxThreadsPerMultiProcessor == 1536 && device.maxBlocksPerMultiProcessor == 24 && device.multiProcessorCount == 4);
@@ -120,7 +124,7 @@ void limits_and_errors() {
   EXPECT(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&workgroups, add, 128, 40 << 10) == cudaSuccess && workgroups == 2);
   EXPECT(cudaMemset(numbers, 0, kCount * sizeof(int) + 1) == cudaErrorInvalidValue && cudaFree(numbers + 1) == cudaErrorInvalidValue);
   EXPECT(cudaMemcpyToSymbol(primes, &device, sizeof primes + 1) == cudaErrorInvalidValue);
-  EXPECT(cudaMemcpyToSymbol(&device, &device, 1) == cudaErrorInvalidSymbol && cudaMalloc(&numbers, 1ul << 40) == cudaErrorMemoryAllocation);
+  EXPECT(cudaMemcpyToSymbol(&device, &device, 1) == cudaErrorInvalidSymbol && cudaMalloc(&too_large, 1ul << 40) == cudaErrorMemoryAllocation);
   cudaStream_t stream;
   cudaEvent_t start, stop;
   float milliseconds = -1;
@@ -128,6 +132,15 @@ void limits_and_errors() {
   EXPECT(cudaEventElapsedTime(&milliseconds, start, stop) == cudaErrorInvalidResourceHandle);
   EXPECT(!cudaEventRecord(stop, stream) && !cudaEventElapsedTime(&milliseconds, start, stop) && milliseconds >= 0);
   EXPECT(!cudaStreamDestroy(stream) && cudaStreamSynchronize(stream) == cudaErrorInvalidResourceHandle);
+}
+
+// Half of a workspace depends on unwritten memory. It is copied on, and only `used` numbers reach the result.
+void padding(int used) {
+  int *input = fresh(), *workspace = fresh(), *copy = fresh();
+  cudaMemset(input, 0, kCount / 2 * sizeof(int));
+  add<<<1, kCount>>>(workspace, input, 1);
+  cudaMemcpy(copy, workspace, kCount * sizeof(int), cudaMemcpyDeviceToDevice);
+  pick<<<1, 1>>>(numbers, copy, used - 1);
 }
 
 // A launch that is skipped as a repeat must run again once its input or its output has changed.
@@ -168,10 +181,6 @@ void cublas(int leading) {
 }
 
 // What is wrong.
-
-__device__ int peek(const int* x, int index) { return x[index]; }  // overrun
-
-__global__ void overrun(int* out, const int* x, int index) { out[0] = peek(x, index); }
 
 __global__ void shared_overrun(int* x) {
   __shared__ int first[kCount], second[kCount];
@@ -231,12 +240,14 @@ int main(int count, char** words) {
       {"mbarrier", [] { int* out = fresh(); copies_behind_an_mbarrier<<<1, kCount>>>(out, numbers), EXPECT(at(3, out) == 60); }},
       {"in_place", [] { in_place<<<1, 32>>>(numbers, fresh(), 0), EXPECT(at(0) == 496); }},
       {"limits_and_errors", limits_and_errors},
+      {"padding", [] { padding(kCount / 2); }},
+      {"padding_is_used", [] { padding(kCount); }},
       {"repeats", repeats},
       {"cublas", [] { cublas(3); }},
       {"cublas_overrun", [] { cublas(4); }},
-      {"overrun", [] { overrun<<<1, 1>>>(fresh(), numbers, kCount), EXPECT(cudaDeviceSynchronize() == cudaErrorIllegalAddress); }},
-      {"use_after_free", [] { cudaFree(numbers), overrun<<<1, 1>>>(fresh(), numbers, 0); }},
-      {"unwritten", [] { overrun<<<1, 1>>>(numbers, fresh(), 0); }},
+      {"overrun", [] { pick<<<1, 1>>>(fresh(), numbers, kCount), EXPECT(cudaDeviceSynchronize() == cudaErrorIllegalAddress); }},
+      {"use_after_free", [] { cudaFree(numbers), pick<<<1, 1>>>(fresh(), numbers, 0); }},
+      {"unwritten", [] { pick<<<1, 1>>>(numbers, fresh(), 0); }},
       {"shared_overrun", [] { shared_overrun<<<1, kCount>>>(numbers); }},
       {"local_overrun", [] { local_overrun<<<1, 1>>>(numbers); }},
       {"missing_barrier", [] { missing_barrier<<<1, 32>>>(fresh(), numbers, 31); }},
@@ -255,4 +266,5 @@ int main(int count, char** words) {
       {"nothing", [] {}},
   };
   for (int word = 1; word < count; ++word) actions.at(words[word])();
+  cudaMemcpy(host, numbers, sizeof host, cudaMemcpyDeviceToHost);
 }

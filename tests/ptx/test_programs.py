@@ -34,7 +34,7 @@ def line_of(mark):
 
 @pytest.mark.parametrize(
     "action",
-    ["handover", "spins", "mbarrier", "in_place", "limits_and_errors", "repeats", "cublas", "unknown_not_reached"],
+    ["handover", "spins", "mbarrier", "in_place", "limits_and_errors", "repeats", "padding", "cublas", "unknown_not_reached"],
 )
 def test_what_is_right_passes(simulate, program, action):
     done, errors = simulate(program, action)
@@ -50,9 +50,10 @@ def test_calls_variables_and_printf(simulate, program, build, flags):
 @pytest.mark.parametrize(
     ("action", "code", "mark", "words"),
     [
-        ("overrun", "out-of-bounds", "overrun", "offset 256 of the buffer in argument 2 (256 bytes)"),
-        ("use_after_free", "out-of-bounds", "overrun", "a buffer that was freed"),
-        ("unwritten", "unwritten-global", "overrun", "never written"),
+        ("overrun", "out-of-bounds", "pick", "offset 256 of the buffer in argument 2 (256 bytes)"),
+        ("use_after_free", "out-of-bounds", "pick", "a buffer that was freed"),
+        ("unwritten", "unwritten-global", "pick", "never written"),
+        ("padding_is_used", "unwritten-global", "add", "never written"),
         ("shared_overrun", "out-of-bounds", "shared_overrun", "offset 256 of shared array first"),
         ("local_overrun", "out-of-bounds", "local_overrun", "offset 160 of its local memory"),
         ("missing_barrier", "missing-barrier", "missing_barrier", "__syncwarp()"),

@@ -61,6 +61,7 @@ class CRegion(ctypes.Structure):
         ("unwritten", ctypes.c_void_p),
         ("was_used", ctypes.c_bool),
         ("was_changed", ctypes.c_bool),
+        ("undefined", ctypes.c_void_p),
     )
 
 
@@ -90,6 +91,8 @@ class CLaunch(ctypes.Structure):
         ("region_count", ctypes.c_int32),
         ("finding", CFinding),
         ("is_ptx", ctypes.c_bool),
+        ("may_defer", ctypes.c_bool),
+        ("is_deferred", ctypes.c_bool),
     )
 
 

@@ -24,7 +24,7 @@ from kernelgate.executors.simulator.ptx.module import Module
 
 VARIABLE = "KERNELGATE_SIMULATOR"  # the path of the socket
 _ALIGNMENT = 16
-_BUFFER = struct.Struct("QQ24x")  # the address and the size of a Buffer in cudart.h
+_BUFFER = struct.Struct("QQ40x")  # the address and the size of a Buffer in cudart.h
 
 
 class Service:

@@ -41,6 +41,15 @@ template <class Copy> void copy_page(const Memory& memory, size_t page, Copy cop
   if (memory.unwritten) copy(memory.unwritten + at, memory.backup + memory.bytes + at, bytes);
 }
 
+template <class Visit> void each_saved_byte(const Memory& memory, Visit visit) {
+  for (size_t page = 0; memory.backup && page < page_count(memory); ++page) {
+    if (!is_saved(memory, page)) continue;
+    for (size_t at = page * kPageBytes; at < (page + 1) * kPageBytes && at < memory.bytes; ++at) {
+      visit(at, reinterpret_cast<const char*>(memory.start)[at]);
+    }
+  }
+}
+
 void prepare_global_write(Memory& memory, size_t offset, size_t bytes) {
   if (!memory.is_tracked) {
     memory.is_tracked = true;
@@ -144,24 +153,38 @@ void mark_unwritten(Memory& memory, const void* address, const bool* marks, size
 uint64_t digest_of_writes() {
   uint64_t digest = 0;
   for (const Memory& memory : memories) {
-    const char *live = reinterpret_cast<const char*>(memory.start), *saved = memory.backup;
-    for (size_t page = 0; saved && page < page_count(memory); ++page) {
-      if (!is_saved(memory, page)) continue;
-      for (size_t at = page * kPageBytes; at < (page + 1) * kPageBytes && at < memory.bytes; ++at) {
-        const bool is_unwritten = memory.unwritten && memory.unwritten[at], was_unwritten = saved[memory.bytes + at];
-        if (is_unwritten || (!was_unwritten && live[at] == saved[at])) continue;
-        digest = (__builtin_rotateleft64(digest, 29) ^ ((memory.start + at) << 8 | uint8_t(live[at]))) * 0x9e3779b97f4a7c15;
-      }
-    }
+    each_saved_byte(memory, [&](size_t at, char byte) {
+      const bool is_unwritten = memory.unwritten && memory.unwritten[at], was_unwritten = memory.backup[memory.bytes + at];
+      if (is_unwritten || (!was_unwritten && byte == memory.backup[at])) return;
+      digest = (__builtin_rotateleft64(digest, 29) ^ ((memory.start + at) << 8 | uint8_t(byte))) * 0x9e3779b97f4a7c15;
+    });
   }
   return digest;
+}
+
+void keep_result() {
+  for (Memory& memory : memories) {
+    if (!memory.backup) continue;
+    memory.first_result = static_cast<char*>(reserve(memory.bytes));
+    each_saved_byte(memory, [&](size_t at, char byte) { memory.first_result[at] = byte; });
+  }
+}
+
+void mark_differences() {
+  for (Memory& memory : memories) {
+    each_saved_byte(memory, [&](size_t at, char byte) {
+      if (byte == memory.first_result[at] || (memory.unwritten && memory.unwritten[at])) return;
+      if (!memory.undefined) memory.undefined = static_cast<bool*>(reserve(memory.bytes));
+      memory.undefined[at] = true;
+    });
+  }
 }
 
 void open_memory() {
   __builtin_memset(last_memory, 0, sizeof last_memory);
   variables_start = ~0ul, variables_end = 0;
   for (const Region* region = launch->regions; region != launch->regions + launch->region_count; ++region) {
-    memories.add({*region, nullptr, nullptr, nullptr, region->shared, false});
+    memories.add({*region, nullptr, nullptr, nullptr, nullptr, region->shared, false});
     if (!is_in_image(region->start)) continue;
     if (region->start < variables_start) variables_start = region->start;
     if (region->start + region->bytes > variables_end) variables_end = region->start + region->bytes;
@@ -181,8 +204,9 @@ void undo_writes() {
 void close_memory() {
   for (Memory& memory : memories) {
     Region& region = launch->regions[&memory - memories.begin()];
-    region.was_used = memory.was_used, region.was_changed = has_changed(memory);
+    region.was_used = memory.was_used, region.was_changed = has_changed(memory), region.undefined = memory.undefined;
     forget_accesses(memory);
+    if (memory.first_result) munmap(memory.first_result, memory.bytes);
     if (memory.backup) munmap(memory.backup, backup_bytes(memory));
     if (memory.shared && memory.unwritten) munmap(memory.unwritten, memory.bytes);
   }

@@ -55,6 +55,7 @@ struct Region {
   bool shared;
   bool* unwritten;  // for each byte, whether it holds an output's poison. Null if none does.
   bool was_used, was_changed;  // by the launch, which sets these two
+  bool* undefined;  // see Launch. The caller unmaps it
 };
 
 struct Party {
@@ -79,6 +80,9 @@ struct Launch {
   int32_t region_count;
   Finding finding;
   bool is_ptx;  // PTX has its own rules for barriers and for undefined values
+  // With this, a finding that is only the use of an undefined value leaves the launch whole, and sets `is_deferred`. Each
+  // region's `undefined` then marks the bytes that depend on that value.
+  bool may_defer, is_deferred;
 };
 
 // Runs once all the lanes of a wave instruction have arrived. A lane that takes no part has a null slot.
@@ -131,7 +135,7 @@ struct RareShadow;
 struct Memory : Region {
   Shadow* shadow;
   RareShadow* rare;
-  char* backup;
+  char *backup, *first_result;
   bool is_tracked, has_untracked_reads;
   int cell_shift;  // a cell has 2^cell_shift bytes: as many as every access so far allows
   size_t first_used, last_used;  // offsets, between which the cells have a history
@@ -196,6 +200,8 @@ const bool* unwritten_bytes(const Memory* memory, const void* address, size_t by
 void mark_unwritten(Memory& memory, const void* address, const bool* marks, size_t bytes);
 void check_volatile(const void* address, size_t bytes, Access access, uint32_t site);
 uint64_t digest_of_writes();
+void keep_result();
+void mark_differences();  // from the result that was kept
 void open_memory();
 void undo_writes();
 void close_memory();

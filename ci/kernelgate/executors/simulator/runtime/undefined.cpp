@@ -16,43 +16,56 @@ constexpr char kOtherBytes[] = {char(0xff), 0x7b};
 
 List<Finding> uses;  // the first at each site
 char trial_byte;
-uint32_t trial_site;  // 0: every site
+size_t trial_first, trial_end;  // the uses that get the trial byte
 
-bool changes_the_result(uint64_t digest, char byte, uint32_t site) {
-  trial_byte = byte, trial_site = site;
+bool run_trial(char byte, size_t first = 0, size_t end = -1) {
+  trial_byte = byte, trial_first = first, trial_end = end;
   run_launch();
-  return launch->finding.cause != Cause::kNone || digest_of_writes() != digest;
+  return launch->finding.cause == Cause::kNone;
 }
 
-Finding first_use_that_matters() {
+Finding use_that_matters(uint64_t digest, char byte, size_t count) {
+  size_t first = 0;
+  for (size_t end = count; end - first > 1;) {
+    const size_t middle = (first + end) / 2;
+    (run_trial(byte, first, middle) && digest_of_writes() == digest ? first : end) = middle;
+  }
+  return uses.items[first];
+}
+
+Finding judge() {
   const uint64_t digest = digest_of_writes();
   const size_t count = uses.size;
+  char telling_byte = 0;
   for (const char byte : kOtherBytes) {
-    if (!changes_the_result(digest, byte, 0)) continue;
-    for (size_t at = 0; count > 1 && at < count; ++at) {
-      if (changes_the_result(digest, byte, uses.items[at].first.site)) return uses.items[at];
-    }
-    return uses.items[0];
+    if (!run_trial(byte)) return use_that_matters(digest, byte, count);
+    if (digest_of_writes() != digest) telling_byte = byte;
   }
-  return {};
+  if (!telling_byte) return {};
+  const Finding use = use_that_matters(digest, telling_byte, count);
+  if ((launch->is_deferred = launch->may_defer)) {
+    run_trial(0), keep_result();
+    for (const char byte : kOtherBytes) run_trial(byte), mark_differences();
+  }
+  return use;
 }
 
 }  // namespace
 
 char undefined_byte(const Finding& use) {
   if (!launch->is_ptx) report(use);
-  const Finding* known = uses.begin();
-  while (known != uses.end() && known->first.site != use.first.site) ++known;
-  if (known == uses.end()) {
+  size_t at = 0;
+  while (at != uses.size && uses.items[at].first.site != use.first.site) ++at;
+  if (at == uses.size) {
     uses.add(use);
-    uses.end()[-1].workgroup = blockIdx;
+    uses.items[at].workgroup = blockIdx;
   }
-  return !trial_site || trial_site == use.first.site ? trial_byte : 0;
+  return trial_first <= at && at < trial_end ? trial_byte : 0;
 }
 
 void judge_undefined_values() {
-  if (uses.size && launch->finding.cause == Cause::kNone) launch->finding = first_use_that_matters();
-  uses.size = trial_byte = trial_site = 0;
+  if (uses.size && launch->finding.cause == Cause::kNone) launch->finding = judge();
+  uses.size = trial_end = 0;
 }
 
 }  // namespace kg::sim

@@ -43,6 +43,7 @@ struct Batch {
   static void* checked(const void* pointer, size_t bytes, bool writes) {
     void* found = writes ? for_writing(pointer, bytes) : for_reading(pointer, bytes);
     if (!found && bytes) Request("cublas_out_of_bounds").send();
+    if (!writes) require_defined(pointer, bytes);
     return found;
   }
 

@@ -59,6 +59,8 @@ template <class T> struct Array {
   void clear() { free(items), *this = {}; }
 };
 
+template <class T> T* kept(const T& value) { return &(*static_cast<T*>(calloc(1, sizeof(T))) = value); }
+
 // connection.cpp
 struct Field {
   const char* bytes;
@@ -108,6 +110,10 @@ struct Buffer {  // service.py reads these too
   Kind kind;
   bool* unwritten;
   u64 changed_at;
+  // Kernels write padding that nothing uses. So a byte that depends on an undefined value is marked here and as unwritten,
+  // and is a finding only when the host gets it. This is that finding.
+  bool* undefined;
+  const Request* origin;
   bool is_hosts() const { return kind >= Kind::kManagedVariable; }
   bool is_variable() const { return kind == Kind::kVariable || kind == Kind::kManagedVariable; }
 };
@@ -119,6 +125,8 @@ Buffer* buffer_at(const void* pointer, size_t bytes = 1);
 void* for_reading(const void* pointer, size_t bytes);  // null unless all of it is in one buffer
 void* for_writing(const void* pointer, size_t bytes);
 void note_change(Buffer& buffer);
+void mark_undefined(Buffer& buffer, size_t offset, const bool* marks, size_t bytes, const Request* origin);
+Error require_defined(const void* pointer, size_t bytes);
 Error copy(void* to, const void* from, size_t bytes, int direction);
 
 // modules.cpp

@@ -103,7 +103,7 @@ Error check_limits(const Kernel& kernel, const Configuration& sizes) {
   return required[0] && __builtin_memcmp(required, &block, sizeof block) ? kInvalidValue : kSuccess;
 }
 
-Error report_finding(const Kernel& kernel, const sim::Finding& finding, size_t shared_bytes, void** arguments) {
+Request describe(const Kernel& kernel, const sim::Finding& finding, size_t shared_bytes, void** arguments) {
   const u64 places[] = {kg_shared_window(), shared_bytes, device_start, kDeviceBytes};
   const bool is_assertion = finding.cause == Cause::kAssertion;
   Request request = about(kernel, "finding");
@@ -111,9 +111,31 @@ Error report_finding(const Kernel& kernel, const sim::Finding& finding, size_t s
   request.add(buffers.items, buffers.size * sizeof(Buffer)).add(freed_buffers.items, freed_buffers.size * sizeof(Buffer));
   request.add(variable_addresses(kernel).items, variable_addresses(kernel).size * 8);
   for (size_t at = 0; at < kernel.answer[1].size / 4; ++at) request.add(arguments[at], kernel.answer[1].as<u32>()[at]);
-  request.send();
-  if (finding.cause == Cause::kOutOfBounds || finding.cause == Cause::kOutOfLocal) return kIllegalAddress;
-  return is_assertion ? kAssertion : finding.cause == Cause::kMisaligned ? kMisaligned : kLaunchFailure;
+  return request;
+}
+
+Error error_of(Cause cause) {
+  if (cause == Cause::kOutOfBounds || cause == Cause::kOutOfLocal) return kIllegalAddress;
+  return cause == Cause::kAssertion ? kAssertion : cause == Cause::kMisaligned ? kMisaligned : kLaunchFailure;
+}
+
+// Marks what the launch left undefined. False if the host can see some of it already.
+bool defer(const sim::Finding& use, const Request& request, const Region* regions) {
+  const Request* origin = nullptr;
+  bool is_hidden = true;
+  for (const Buffer& buffer : buffers) {
+    const u64 offset = use.address - backing(buffer.address);
+    if (offset < buffer.size && buffer.undefined && buffer.undefined[offset]) origin = buffer.origin;  // an earlier launch's
+  }
+  if (!origin) origin = kept(request);
+  for (size_t at = 0; at < buffers.size; ++at) {
+    if (!regions[at].undefined) continue;
+    Buffer& buffer = buffers.items[at];
+    is_hidden &= !buffer.is_hosts();
+    mark_undefined(buffer, 0, regions[at].undefined, buffer.size, origin);
+    munmap(regions[at].undefined, buffer.size);
+  }
+  return is_hidden;
 }
 
 // A finding is the error of every later call, as on a GPU.
@@ -133,11 +155,17 @@ void run(Kernel& kernel, const Configuration& sizes, void** arguments) {
   for (size_t at = 0; at < array_count; ++at) regions.add({window + arrays[2 * at], at ? arrays[2 * at + 1] : sizes.shared_bytes, true});
   for (const Buffer& buffer : buffers) regions.add({backing(buffer.address), buffer.size, false, buffer.unwritten});
   sim::Launch launch = {kernel.entry, arguments, sizes.grid, sizes.block, regions.items, int(regions.size)};
+  launch.may_defer = true;
   running = &kernel;
   kg_launch_ptx(&launch);
   running = nullptr;
-  if (launch.finding.cause == Cause::kNone) return note_effects(call, regions.items + array_count);
-  spoil(report_finding(kernel, launch.finding, sizes.shared_bytes, arguments));
+  if (launch.finding.cause != Cause::kNone) {
+    Request request = describe(kernel, launch.finding, sizes.shared_bytes, arguments);
+    if (!launch.is_deferred || !defer(launch.finding, request, regions.items + array_count)) {
+      return request.send(), spoil(error_of(launch.finding.cause));
+    }
+  }
+  note_effects(call, regions.items + array_count);
 }
 
 Error launch(const void* function, const Configuration& sizes, void** arguments) {

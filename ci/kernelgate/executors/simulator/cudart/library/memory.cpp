@@ -26,8 +26,11 @@ bool is_on_device(const void* pointer) { return backing(number(pointer)) != numb
 
 void drop_marks(Buffer& buffer) {
   if (buffer.unwritten) munmap(buffer.unwritten, buffer.size);
-  buffer.unwritten = nullptr;
+  if (buffer.undefined) munmap(buffer.undefined, buffer.size);
+  buffer.unwritten = buffer.undefined = nullptr;
 }
+
+bool is_undefined(const Buffer& buffer, size_t offset) { return buffer.undefined && buffer.undefined[offset] && buffer.unwritten[offset]; }
 
 void release(Buffer& buffer) {
   if (buffer.kind != Kind::kRegistered) {
@@ -115,7 +118,29 @@ void note_change(Buffer& buffer) {
   if (buffer.unwritten && !__builtin_memchr(buffer.unwritten, true, buffer.size)) drop_marks(buffer);
 }
 
-// A copy takes unwritten bytes along, so only their use in a kernel is a finding.
+void mark_undefined(Buffer& buffer, size_t offset, const bool* marks, size_t bytes, const Request* origin) {
+  if (!buffer.unwritten) buffer.unwritten = static_cast<bool*>(map(0, buffer.size, kReadWrite));
+  if (!buffer.undefined) buffer.undefined = static_cast<bool*>(map(0, buffer.size, kReadWrite));
+  if (!buffer.unwritten || !buffer.undefined) Request("no_address_space").send();
+  for (size_t at = 0; at < bytes; ++at) {
+    if (marks[at]) buffer.unwritten[offset + at] = buffer.undefined[offset + at] = true;
+  }
+  buffer.origin = origin, buffer.changed_at = ++change_count;
+}
+
+Error require_defined(const void* pointer, size_t bytes) {
+  const Buffer* buffer = buffer_at(pointer, bytes);
+  for (size_t at = 0; buffer && buffer->undefined && at < bytes; ++at) {
+    if (!is_undefined(*buffer, number(pointer) - buffer->address + at)) continue;
+    Request request = *buffer->origin;
+    request.bytes = {};
+    request.bytes.add(buffer->origin->bytes.items, buffer->origin->bytes.size);
+    return request.send(), spoil(kLaunchFailure), kLaunchFailure;
+  }
+  return kSuccess;
+}
+
+// A copy on the device takes unwritten bytes along, so only their use is a finding.
 Error copy(void* to, const void* from, size_t bytes, int direction) {
   if (direction < kHostToHost || direction > kByPointers) return kInvalidDirection;
   if (!bytes) return kSuccess;
@@ -123,8 +148,11 @@ Error copy(void* to, const void* from, size_t bytes, int direction) {
   const bool is_to_device = is_on_device(to) || direction == kHostToDevice || direction == kDeviceToDevice;
   const bool is_from_device = is_on_device(from) || direction == kDeviceToHost || direction == kDeviceToDevice;
   if (!to || !from || (is_to_device && !target) || (is_from_device && !source)) return kInvalidValue;
-  if (target && target->unwritten && source && source->unwritten) {
-    __builtin_memmove(target->unwritten + (number(to) - target->address), source->unwritten + (number(from) - source->address), bytes);
+  if (!target || target->is_hosts()) KG_TRY(require_defined(from, bytes));
+  if (target && !target->is_hosts() && source && source->unwritten && (target->unwritten || source->undefined)) {
+    const size_t offset = number(to) - target->address, source_offset = number(from) - source->address;
+    if (source->undefined) mark_undefined(*target, offset, source->undefined + source_offset, bytes, source->origin);
+    __builtin_memmove(target->unwritten + offset, source->unwritten + source_offset, bytes);
     target->changed_at = ++change_count;
   } else {
     for_writing(to, bytes);

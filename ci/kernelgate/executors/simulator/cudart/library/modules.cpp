@@ -98,8 +98,6 @@ template <class Use> Error with_kernel(const void* function, Use use) {
   return on_stream(nullptr, [&] { return described(function) ? use(*described(function)) : kInvalidFunction; });
 }
 
-template <class T> T* kept(const T& value) { return &(*static_cast<T*>(calloc(1, sizeof(T))) = value); }
-
 }  // namespace
 
 Request about(const Kernel& kernel, const char* verb) { return Request(verb).add(kernel.module->answer[0].bytes).add(kernel.symbol); }
