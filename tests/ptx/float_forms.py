@@ -137,8 +137,8 @@ def _comparisons():
         yield Form(name, ["pred"], [kind] * 2, partial(holds, comparison, bool(flushes), kind))
     for word, kind in spellings("and or xor", "s32 f32"):
 
-        def both(a, b, c, combine=getattr(operator, f"__{word}__"), kind=kind):
-            answer = holds("lt", False, kind, a, b)
+        def both(a, b, c, word=word, kind=kind):
+            answer, combine = holds("lt", False, kind, a, b), getattr(operator, f"__{word}__")
             return combine(answer, not c), combine(not answer, not c)
 
         name = f"setp.lt.{word}.{kind}"
@@ -210,7 +210,8 @@ def _conversions():
         *spellings("rn", _RELU, "f16x2", "e4m3x2 e5m2x2"),
     ]:
 
-        def of_pair(*bits, one=partial(_convert, modifiers, to[:-2], kind.removesuffix("x2")), to=to, kind=kind):
+        def of_pair(*bits, modifiers=modifiers, to=to, kind=kind):
+            one = partial(_convert, modifiers, to[:-2], kind.removesuffix("x2"))
             high, low = bits if len(bits) == 2 else divmod(bits[0], 1 << width(kind) // 2)
             return one(high) << width(to) // 2 | one(low)
 

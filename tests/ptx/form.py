@@ -17,7 +17,7 @@ _EDGES = 0.0, 0.5, 1, 1.5, 2, 2.5, 127.5, 255.5, 448, 464, 32767.5, 57344, 65504
 
 @dataclass(frozen=True)
 class Form:
-    """A source is a type, or `type:values` for a narrower choice of inputs. The PTX reads s0, s1... and sets d0, d1..."""
+    """A source is a type, or `type:values` for narrower inputs. The PTX reads s0, s1 and so on, and sets d0."""
 
     name: str
     results: Sequence[str]

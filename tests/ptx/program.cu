@@ -115,7 +115,9 @@ void limits_and_errors() {
   EXPECT(device.maxThreadsPerMultiProcessor == 1536 && device.maxBlocksPerMultiProcessor == 24 && device.multiProcessorCount == 4);
   EXPECT(cudaDeviceGetAttribute(&most_shared, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0) == cudaSuccess && most_shared == 99 << 10);
   EXPECT(cudaSetDevice(1) == cudaErrorInvalidDevice && cudaGetLastError() == cudaErrorInvalidDevice && !cudaGetLastError());
-  const auto error_of = [](dim3 grid, int threads, int shared) { return add<<<grid, threads, shared>>>(numbers, numbers, 0), cudaGetLastError(); };
+  const auto error_of = [](dim3 grid, int threads, int shared) {
+    return add<<<grid, threads, shared>>>(numbers, numbers, 0), cudaGetLastError();
+  };
   EXPECT(error_of(1, 1025, 0) == cudaErrorInvalidConfiguration && error_of({1, 65536}, 1, 0) == cudaErrorInvalidConfiguration);
   EXPECT(error_of(1, 129, 0) && error_of(1, 1, most_shared) == cudaErrorInvalidValue);
   EXPECT(cudaFuncSetAttribute(add, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared + 1) == cudaErrorInvalidValue);
@@ -124,7 +126,8 @@ void limits_and_errors() {
   EXPECT(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&workgroups, add, 128, 40 << 10) == cudaSuccess && workgroups == 2);
   EXPECT(cudaMemset(numbers, 0, kCount * sizeof(int) + 1) == cudaErrorInvalidValue && cudaFree(numbers + 1) == cudaErrorInvalidValue);
   EXPECT(cudaMemcpyToSymbol(primes, &device, sizeof primes + 1) == cudaErrorInvalidValue);
-  EXPECT(cudaMemcpyToSymbol(&device, &device, 1) == cudaErrorInvalidSymbol && cudaMalloc(&too_large, 1ul << 40) == cudaErrorMemoryAllocation);
+  EXPECT(cudaMemcpyToSymbol(&device, &device, 1) == cudaErrorInvalidSymbol &&
+         cudaMalloc(&too_large, 1ul << 40) == cudaErrorMemoryAllocation);
   cudaStream_t stream;
   cudaEvent_t start, stop;
   float milliseconds = -1;
@@ -159,7 +162,8 @@ void repeats() {
 
 // The stand-in has these, so the program needs no cuBLAS to link.
 extern "C" __attribute__((weak)) int cublasCreate_v2(void**);
-extern "C" __attribute__((weak)) int cublasSgemm_v2(void*, int, int, int, int, int, float*, float*, int, float*, int, float*, float*, int);
+extern "C" __attribute__((weak)) int cublasSgemm_v2(void*, int, int, int, int, int, float*, float*, int, float*, int, float*,
+                                                    float*, int);
 extern "C" __attribute__((weak)) int cublasStrsmBatched(void*, int, int, int, int, int, int, float*, float**, int, float**, int, int);
 
 // Each triangular solve, undone by the product that it inverts.
@@ -255,7 +259,7 @@ int main(int count, char** words) {
       {"workgroup_race", [] { workgroup_race<<<2, 1>>>(numbers); }},
       {"misaligned", [] { misaligned<<<1, 1>>>(numbers); }},
       {"assertion", [] { assertion<<<1, 1>>>(numbers); }},
-      {"division", [] { division<<<1, 1>>>(numbers); }},
+      {"division", [] { division<<<1, 1>>>(numbers), std::exit(0); }},
       {"unknown", [] { unknown<<<1, 1>>>(numbers); }},
       {"unknown_not_reached", [] { cudaMemset(numbers, 0, 8), unknown<<<1, 1>>>(numbers), EXPECT(at(1) == 0); }},
       {"absent_lane", [] { absent_lane<<<1, 32>>>(numbers); }},

@@ -34,7 +34,17 @@ def line_of(mark):
 
 @pytest.mark.parametrize(
     "action",
-    ["handover", "spins", "mbarrier", "in_place", "limits_and_errors", "repeats", "padding", "cublas", "unknown_not_reached"],
+    [
+        "handover",
+        "spins",
+        "mbarrier",
+        "in_place",
+        "limits_and_errors",
+        "repeats",
+        "padding",
+        "cublas",
+        "unknown_not_reached",
+    ],
 )
 def test_what_is_right_passes(simulate, program, action):
     done, errors = simulate(program, action)

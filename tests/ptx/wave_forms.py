@@ -49,7 +49,8 @@ def _memory():
             f"b{width(kind)}",
         )
         sources = [f"{kind}:2", f"{kind}:2", kind] if operation == "cas" else [kind] * 2
-        ptx = f"{_OWN_PLACE} st.{space}.{bits} {place}, s0; {name} d0, {place}, s1{', s2' * (operation == 'cas')}; ld.{space}.{bits} d1, {place};"
+        ptx = f"{_OWN_PLACE} st.{space}.{bits} {place}, s0; {name} d0, {place}, s1{', s2' * (operation == 'cas')};"
+        ptx += f"ld.{space}.{bits} d1, {place};"
         updated = partial(_updated, space, operation, kind)
         yield Form(name, [bits, kind], sources, lambda *given, updated=updated: (given[0], updated(*given)), ptx)
     for [kind] in spellings("u8 s8 u16 s16 u32 s32"):
@@ -132,7 +133,8 @@ def _exchanges():
     )
     for name in ("eq", "lt", "le", "gt", "ge"):
 
-        def mask(lanes, compare=getattr(operator, name)):
+        def mask(lanes, name=name):
+            compare = getattr(operator, name)
             return [sum(compare(other, lane) << other for other in range(LANES)) for lane in range(LANES)]
 
         yield Form(f"mov.u32 %lanemask_{name}", ["b32"], [], mask, f"mov.u32 d0, %lanemask_{name};", is_by_wave=True)
@@ -147,7 +149,8 @@ def _matrix_moves():
             return matrices.view(np.uint32).reshape(count, LANES).T.tolist()
 
         name = ".".join(["ldmatrix.sync.aligned.m8n8", f"x{count}", *transposed, "shared.b16"])
-        ptx = f"{_OWN_PLACE} st.shared.v4.b32 [own], {_vector('s', 0, 4)}; bar.sync 0; {name} {_vector('d', 0, int(count))}, [own];"
+        ptx = f"{_OWN_PLACE} st.shared.v4.b32 [own], {_vector('s', 0, 4)}; bar.sync 0;"
+        ptx += f"{name} {_vector('d', 0, int(count))}, [own];"
         yield Form(name, ["b32"] * int(count), ["b32"] * 4, load, ptx, is_by_wave=True)
 
     def transpose(lanes):
@@ -285,9 +288,8 @@ def _wmma(shape, kind, of_c, layouts):
     lines += [f"st.shared.{word} [own+{at * LANES * step}], s{at};" for at in range(sum(counts))]
     lines += ["bar.sync 0;"]
     for operand, own, layout, first, count in zip("abc", kinds, layouts, firsts, held, strict=True):
-        lines += [
-            f"wmma.load.{operand}.sync.aligned.{layout}.{size}.shared.{own} {_vector(operand, 0, count)}, [base+{first * LANES * step}];"
-        ]
+        load = f"wmma.load.{operand}.sync.aligned.{layout}.{size}.shared.{own}"
+        lines += [f"{load} {_vector(operand, 0, count)}, [base+{first * LANES * step}];"]
     types = [of_c, of_c] if kind == "f16" else [of_c, *kinds]
     name, sums = ".".join(["wmma.mma.sync.aligned", *layouts[:2], size, *types]), _vector("c", 0, held[2])
     lines += [f"{name} {sums}, {_vector('a', 0, held[0])}, {_vector('b', 0, held[1])}, {sums};"]

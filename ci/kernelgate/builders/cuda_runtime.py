@@ -30,17 +30,17 @@ def build_variables(archs: Sequence[Arch], build: Path, env: Mapping[str, str | 
         "-lineinfo -cudart=shared",
         *(f"-gencode=arch={own},code={own}" for own in virtual),
     ]
-    return {
-        "NVCC_APPEND_FLAGS": " ".join(filter(None, flags)),
-        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [known.get("LD_LIBRARY_PATH"), str(build / _KEPT)])),
-    }
+    paths = {name: [known.get(name), str(build / _KEPT)] for name in ("LIBRARY_PATH", "LD_LIBRARY_PATH")}
+    joined = {name: os.pathsep.join(filter(None, folders)) for name, folders in paths.items()}
+    return {"NVCC_APPEND_FLAGS": " ".join(filter(None, flags)), **joined}
 
 
 def keep_runtime(build: Path) -> None:
     """The build takes the runtime along, since the machine with the GPU may have no toolkit."""
     (build / _KEPT).mkdir(exist_ok=True)
-    for library in _toolkit_files(_LIBRARIES[:1]):
+    for library in _toolkit_files(_LIBRARIES[:1])[:1]:
         shutil.copyfile(library, build / _KEPT / library.name)
+        (build / _KEPT / "libcudart.so").write_text(f"INPUT({library.name})\n")  # NVIDIA's wheels lack that name
 
 
 def possible_calls(programs: Iterable[Path]) -> set[str]:
@@ -67,5 +67,7 @@ def _toolkit_files(patterns: Sequence[str]) -> list[Path]:
     except MachineFault:
         return []
     plan = processes.run([nvcc, "--dryrun", "-x", "cu", os.devnull], seconds=60).output
-    folders = dict.fromkeys(re.findall(r'-L"?([^"\s]+)', plan))
-    return [file for folder in folders for pattern in patterns for file in sorted(Path(folder).glob(pattern))]
+    named = re.findall(r'-L"?([^"\s]+)', plan)
+    folders = dict.fromkeys([*named, *(folder.removesuffix("64") for folder in named)])  # the wheels have no lib64
+    files = (file for folder in folders for pattern in patterns for file in sorted(Path(folder).glob(pattern)))
+    return list({file.resolve(): file for file in files}.values())

@@ -100,7 +100,7 @@ class PtxLibrary(Library):
         module = Module([self._text(description.PTX).decode(errors="replace")])
         self._memory = [mmap.mmap(-1, variable.size + 2 * _GAP_BYTES) for variable in module.variables]
         starts = [ctypes.addressof(ctypes.c_char.from_buffer(memory)) + _GAP_BYTES for memory in self._memory]
-        (ctypes.c_size_t * len(starts)).in_dll(self._code, description.VARIABLES)[:] = starts
+        (ctypes.c_size_t * len(starts)).in_dll(self._code, description.VARIABLES)[:] = [*starts]
         self._variables = []
         for variable, start, content in zip(module.variables, starts, module.contents(starts), strict=True):
             ctypes.memmove(start, content, len(content))

@@ -38,7 +38,8 @@ bool waits_as_a_whole(const Thread* wave, int lanes, const Thread& waiting) {
   for (const Thread* lane = wave; lane != wave + lanes; ++lane) {
     if (lane->state == Thread::kDone) continue;
     if (lane->state != Thread::kAtBarrier) return false;
-    if (lane->barrier != waiting.barrier || (lane->site != waiting.site && waiting.barrier_slot.is_aligned)) report_divergence(waiting, *lane);
+    if (lane->barrier != waiting.barrier || (lane->site != waiting.site && waiting.barrier_slot.is_aligned))
+      report_divergence(waiting, *lane);
   }
   return true;
 }

@@ -73,7 +73,8 @@ Finding unwritten_read(const void* address, const bool* marks, size_t bytes, Par
 void check_poison(Memory& memory, const Finding& finding) {
   char* address = reinterpret_cast<char*>(finding.address);
   const Access access = finding.first.access;
-  const bool uses_value = access != Access::kCopy && access != Access::kWrite && access != Access::kPromise && access != Access::kExchange;
+  const bool uses_value =
+      access != Access::kCopy && access != Access::kWrite && access != Access::kPromise && access != Access::kExchange;
   if (const bool* marks = uses_value ? unwritten_bytes(&memory, address, finding.bytes) : nullptr) {
     const char value = undefined_byte(unwritten_read(address, marks, finding.bytes, finding.first));
     for (size_t at = 0; at < finding.bytes; ++at) address[at] = marks[at] ? value : address[at];

@@ -24,7 +24,8 @@ struct Event {
   uintptr_t address;    // of a release; 0 for a fence
 
   bool follows(Stamp access) const {
-    return access.time < workgroup_sync || access.thread == thread || (access.thread / kWave == thread / kWave && access.time < wave_sync);
+    return access.time < workgroup_sync || access.thread == thread ||
+           (access.thread / kWave == thread / kWave && access.time < wave_sync);
   }
 };
 

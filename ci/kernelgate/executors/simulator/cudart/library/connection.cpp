@@ -33,7 +33,8 @@ constexpr size_t kAlignment = 16;
 template <class Call> long surely(Call call) {
   long result;
   while ((result = call()) < 0) {
-    if (*__errno_location() != kInterrupted) end_process("the simulator cannot be reached. Has kernelgate ended, or is this a container?");
+    if (*__errno_location() != kInterrupted)
+      end_process("the simulator cannot be reached. Has kernelgate ended, or is this a container?");
   }
   return result;
 }
@@ -48,13 +49,20 @@ Request& Request::add(const void* field, size_t size) {
   return *this;
 }
 
+Request Request::copy() const {
+  Request other = *this;
+  (other.bytes = {}).add(bytes.items, bytes.size);
+  return other;
+}
+
 // The first field of an answer says whether to go on, and the second is for the user.
 const Field* Request::send() {
   SocketAddress address = {kUnix};
   snprintf(address.path, sizeof address.path, "%s", getenv("KERNELGATE_SIMULATOR") ?: "");
   const int peer = surely([] { return socket(kUnix, kStreamClosedOnExec, 0); });
   surely([&] { return connect(peer, &address, sizeof address); });
-  for (size_t sent = 0; sent < bytes.size;) sent += surely([&] { return ::send(peer, bytes.items + sent, bytes.size - sent, kNoSignal); });
+  for (size_t sent = 0; sent < bytes.size;)
+    sent += surely([&] { return ::send(peer, bytes.items + sent, bytes.size - sent, kNoSignal); });
   shutdown(peer, kNoMoreWrites);
   bytes.clear();
   char chunk[4096];

@@ -13,7 +13,8 @@ int size_of(Type type) {
 }
 
 double load(const void* values, Type type, size_t at) {
-  if (type == kF64 || type == kF32) return type == kF64 ? static_cast<const double*>(values)[at] : static_cast<const float*>(values)[at];
+  if (type == kF64 || type == kF32)
+    return type == kF64 ? static_cast<const double*>(values)[at] : static_cast<const float*>(values)[at];
   return type == kF16 ? f16::value(static_cast<const u16*>(values)[at]) : bf16::value(static_cast<const u16*>(values)[at]);
 }
 
@@ -65,7 +66,8 @@ Status multiply(void* handle, const Product& product, const Batch& a, const Batc
   const Locked locked;
   const auto [is_a_transposed, is_b_transposed, m, n, k, alpha, beta] = product;
   if (!handle) return kNotInitialized;
-  if ((m | n | k | count) < 0 || a.leading < (is_a_transposed ? k : m) || b.leading < (is_b_transposed ? n : k) || c.leading < m) return kBadValue;
+  if ((m | n | k | count) < 0 || a.leading < (is_a_transposed ? k : m) || b.leading < (is_b_transposed ? n : k) || c.leading < m)
+    return kBadValue;
   if (usable()) return kFailed;
   const double scale = load(alpha, of_scalars, 0), kept = load(beta, of_scalars, 0);
   double *rows = static_cast<double*>(calloc(size_t(m + n) * k + 1, sizeof(double))), *columns = rows + size_t(m) * k;
@@ -105,35 +107,41 @@ KG_EXPORT Status cublasSetWorkspace_v2(void* handle) { return handle ? kOk : kNo
 KG_EXPORT Status cublasLoggerConfigure() { return kOk; }
 
 KG_EXPORT const char* cublasGetStatusString(Status status) {
-  return status == kOk ? "success" : status == kNotInitialized ? "no handle" : status == kBadValue ? "a wrong argument" : "an earlier kernel failed";
+  return status == kOk               ? "success"
+         : status == kNotInitialized ? "no handle"
+         : status == kBadValue       ? "a wrong argument"
+                                     : "an earlier kernel failed";
 }
 
 #define KG_SHAPE void *handle, int op_a, int op_b, int m, int n, int k, const void *alpha
 #define KG_PRODUCT handle, {op_a, op_b, m, n, k, alpha, beta}
 
-KG_EXPORT Status cublasGemmStridedBatchedEx(KG_SHAPE, void* a, Type of_a, int lda, long stride_a, void* b, Type of_b, int ldb, long stride_b,
-                                            void* beta, void* c, Type of_c, int ldc, long stride_c, int count, int compute) {
+KG_EXPORT Status cublasGemmStridedBatchedEx(KG_SHAPE, void* a, Type of_a, int lda, long stride_a, void* b, Type of_b, int ldb,
+                                            long stride_b, void* beta, void* c, Type of_c, int ldc, long stride_c, int count,
+                                            int compute) {
   return multiply(KG_PRODUCT, {a, of_a, lda, stride_a}, {b, of_b, ldb, stride_b}, {c, of_c, ldc, stride_c}, count, scalars_of(compute));
 }
 
-KG_EXPORT Status cublasGemmBatchedEx(KG_SHAPE, void* a, Type of_a, int lda, void* b, Type of_b, int ldb, void* beta, void* c, Type of_c, int ldc,
-                                     int count, int compute) {
+KG_EXPORT Status cublasGemmBatchedEx(KG_SHAPE, void* a, Type of_a, int lda, void* b, Type of_b, int ldb, void* beta, void* c,
+                                     Type of_c, int ldc, int count, int compute) {
   return multiply(KG_PRODUCT, {a, of_a, lda, 0, true}, {b, of_b, ldb, 0, true}, {c, of_c, ldc, 0, true}, count, scalars_of(compute));
 }
 
-KG_EXPORT Status cublasGemmEx(KG_SHAPE, void* a, Type of_a, int lda, void* b, Type of_b, int ldb, void* beta, void* c, Type of_c, int ldc, int compute) {
+KG_EXPORT Status cublasGemmEx(KG_SHAPE, void* a, Type of_a, int lda, void* b, Type of_b, int ldb, void* beta, void* c, Type of_c,
+                              int ldc, int compute) {
   return multiply(KG_PRODUCT, {a, of_a, lda}, {b, of_b, ldb}, {c, of_c, ldc}, 1, scalars_of(compute));
 }
 
-#define KG_OF_ONE_TYPE(plain, batched, strided, type)                                                                                          \
-  KG_EXPORT Status plain(KG_SHAPE, void* a, int lda, void* b, int ldb, void* beta, void* c, int ldc) {                                         \
-    return multiply(KG_PRODUCT, {a, type, lda}, {b, type, ldb}, {c, type, ldc}, 1, type);                                                      \
-  }                                                                                                                                            \
-  KG_EXPORT Status batched(KG_SHAPE, void* a, int lda, void* b, int ldb, void* beta, void* c, int ldc, int count) {                            \
-    return multiply(KG_PRODUCT, {a, type, lda, 0, true}, {b, type, ldb, 0, true}, {c, type, ldc, 0, true}, count, type);                       \
-  }                                                                                                                                            \
-  KG_EXPORT Status strided(KG_SHAPE, void* a, int lda, long sa, void* b, int ldb, long sb, void* beta, void* c, int ldc, long sc, int count) { \
-    return multiply(KG_PRODUCT, {a, type, lda, sa}, {b, type, ldb, sb}, {c, type, ldc, sc}, count, type);                                      \
+#define KG_OF_ONE_TYPE(plain, batched, strided, type)                                                                             \
+  KG_EXPORT Status plain(KG_SHAPE, void* a, int lda, void* b, int ldb, void* beta, void* c, int ldc) {                            \
+    return multiply(KG_PRODUCT, {a, type, lda}, {b, type, ldb}, {c, type, ldc}, 1, type);                                         \
+  }                                                                                                                               \
+  KG_EXPORT Status batched(KG_SHAPE, void* a, int lda, void* b, int ldb, void* beta, void* c, int ldc, int count) {               \
+    return multiply(KG_PRODUCT, {a, type, lda, 0, true}, {b, type, ldb, 0, true}, {c, type, ldc, 0, true}, count, type);          \
+  }                                                                                                                               \
+  KG_EXPORT Status strided(KG_SHAPE, void* a, int lda, long sa, void* b, int ldb, long sb, void* beta, void* c, int ldc, long sc, \
+                           int count) {                                                                                           \
+    return multiply(KG_PRODUCT, {a, type, lda, sa}, {b, type, ldb, sb}, {c, type, ldc, sc}, count, type);                         \
   }
 KG_OF_ONE_TYPE(cublasSgemm_v2, cublasSgemmBatched, cublasSgemmStridedBatched, kF32)
 KG_OF_ONE_TYPE(cublasDgemm_v2, cublasDgemmBatched, cublasDgemmStridedBatched, kF64)

@@ -72,6 +72,7 @@ struct Request {
   explicit Request(const char* verb) { add(verb); }
   Request& add(const void* field, size_t size);
   Request& add(const char* text) { return add(text, __builtin_strlen(text)); }
+  Request copy() const;
   const Field* send();  // the fields of the answer, which stay. If the service refuses, the process ends
 };
 [[noreturn]] void refuse(const char* what);  // something that is not implemented

@@ -113,7 +113,9 @@ int attribute(int which) { return facts()[0].as<int>()[which]; }
 u64 total_bytes() { return *facts()[1].as<u64>(); }
 Error noted(Error error) { return error ? last_error = error : error; }
 void spoil(Error error) { kernels_error = error; }
-Error usable(void* stream) { return kernels_error ?: reinterpret_cast<u64>(stream) < kDefaultStreams || find(stream, false) ? kSuccess : kInvalidHandle; }
+Error usable(void* stream) {
+  return kernels_error ?: reinterpret_cast<u64>(stream) < kDefaultStreams || find(stream, false) ? kSuccess : kInvalidHandle;
+}
 
 }  // namespace kg::cudart
 
@@ -140,7 +142,9 @@ KG_CALL cudaDeviceGetAttribute(int* value, unsigned which, int device) {
 }
 KG_CALL cudaDeviceGetPCIBusId(char* text, int size, int device) { return snprintf(text, size, "0000:00:00.0"), only_device(device); }
 KG_CALL cudaDeviceCanAccessPeer(int* can, int device, int peer) { return only_device(device | peer) ?: give(can, 0); }
-KG_CALL cudaDeviceGetLimit(size_t* value, unsigned which) { return which < sizeof limits / 8 ? give(value, limits[which]) : noted(kInvalidValue); }
+KG_CALL cudaDeviceGetLimit(size_t* value, unsigned which) {
+  return which < sizeof limits / 8 ? give(value, limits[which]) : noted(kInvalidValue);
+}
 KG_CALL cudaDeviceSetLimit(unsigned which, size_t value) { return give(which < sizeof limits / 8 ? limits + which : nullptr, value); }
 KG_CALL cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   if (least) *least = 0;
@@ -206,7 +210,8 @@ KG_CALL cudaEventRecordWithFlags(void* event, void* stream) { return cudaEventRe
 KG_CALL cudaEventElapsedTime(float* milliseconds, void* start, void* stop) {
   return on_stream(nullptr, [&] {
     const Handle *first = find(start, true), *last = find(stop, true);
-    if (!first || !last || !first->recorded_at || !last->recorded_at || (first->flags | last->flags) & kWithoutTiming) return kInvalidHandle;
+    if (!first || !last || !first->recorded_at || !last->recorded_at || (first->flags | last->flags) & kWithoutTiming)
+      return kInvalidHandle;
     return give(milliseconds, float(last->recorded_at - first->recorded_at));
   });
 }

@@ -89,7 +89,8 @@ void count_launch(const Kernel& kernel) {
     name.add(escaped, snprintf(escaped, sizeof escaped, *at == '"' || *at == '\\' || u8(*at) < ' ' ? "\\u%04x" : "%c", *at));
   }
   const char* rank = getenv("RANK") ?: getenv("OMPI_COMM_WORLD_RANK") ?: "0";
-  dprintf(trace, "{\"rank\": %s, \"kernel\": \"%s\"%s%.*s%s}\n", rank, kernel.symbol, name.size ? ", \"case\": \"" : "", int(name.size), name.items ?: "", name.size ? "\"" : "");
+  dprintf(trace, "{\"rank\": %s, \"kernel\": \"%s\"%s%.*s%s}\n", rank, kernel.symbol, name.size ? ", \"case\": \"" : "",
+          int(name.size), name.items ?: "", name.size ? "\"" : "");
   name.clear();
 }
 
@@ -107,7 +108,9 @@ Request describe(const Kernel& kernel, const sim::Finding& finding, size_t share
   const u64 places[] = {kg_shared_window(), shared_bytes, device_start, kDeviceBytes};
   const bool is_assertion = finding.cause == Cause::kAssertion;
   Request request = about(kernel, "finding");
-  request.add(&finding, sizeof finding).add(reinterpret_cast<void*>(finding.address), is_assertion ? finding.bytes : 0).add(places, sizeof places);
+  request.add(&finding, sizeof finding)
+      .add(reinterpret_cast<void*>(finding.address), is_assertion ? finding.bytes : 0)
+      .add(places, sizeof places);
   request.add(buffers.items, buffers.size * sizeof(Buffer)).add(freed_buffers.items, freed_buffers.size * sizeof(Buffer));
   request.add(variable_addresses(kernel).items, variable_addresses(kernel).size * 8);
   for (size_t at = 0; at < kernel.answer[1].size / 4; ++at) request.add(arguments[at], kernel.answer[1].as<u32>()[at]);
@@ -152,7 +155,8 @@ void run(Kernel& kernel, const Configuration& sizes, void** arguments) {
   const u64 window = kg_shared_window(), *arrays = kernel.answer[2].as<u64>();  // the first is the dynamic one
   if (!window) Request("no_address_space").send();
   const size_t array_count = kernel.answer[2].size / 16;
-  for (size_t at = 0; at < array_count; ++at) regions.add({window + arrays[2 * at], at ? arrays[2 * at + 1] : sizes.shared_bytes, true});
+  for (size_t at = 0; at < array_count; ++at)
+    regions.add({window + arrays[2 * at], at ? arrays[2 * at + 1] : sizes.shared_bytes, true});
   for (const Buffer& buffer : buffers) regions.add({backing(buffer.address), buffer.size, false, buffer.unwritten});
   sim::Launch launch = {kernel.entry, arguments, sizes.grid, sizes.block, regions.items, int(regions.size)};
   launch.may_defer = true;

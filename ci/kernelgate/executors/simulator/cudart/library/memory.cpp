@@ -15,6 +15,13 @@ constexpr int kReadWrite = 3, kPrivateAnonymousUnreserved = 0x4022, kFixed = 0x1
 enum Direction { kHostToHost, kHostToDevice, kDeviceToHost, kDeviceToDevice, kByPointers };
 
 u64 next_offset = kGapBytes, used_bytes;
+const Request* first_origin;  // of an undefined value
+bool has_read_back;
+
+// With no result to go by, any undefined value that a kernel wrote is a finding.
+__attribute__((destructor)) void report_if_nothing_was_read() {
+  if (first_origin && !has_read_back && !usable()) first_origin->copy().send();
+}
 
 void* map(u64 at, size_t bytes, int protection) {
   void* start = mmap(reinterpret_cast<void*>(at), bytes, protection, kPrivateAnonymousUnreserved | (at ? kFixed : 0), -1, 0);
@@ -30,7 +37,9 @@ void drop_marks(Buffer& buffer) {
   buffer.unwritten = buffer.undefined = nullptr;
 }
 
-bool is_undefined(const Buffer& buffer, size_t offset) { return buffer.undefined && buffer.undefined[offset] && buffer.unwritten[offset]; }
+bool is_undefined(const Buffer& buffer, size_t offset) {
+  return buffer.undefined && buffer.undefined[offset] && buffer.unwritten[offset];
+}
 
 void release(Buffer& buffer) {
   if (buffer.kind != Kind::kRegistered) {
@@ -102,7 +111,9 @@ Buffer* buffer_at(const void* pointer, size_t bytes) {
   return nullptr;
 }
 
-void* for_reading(const void* pointer, size_t bytes) { return buffer_at(pointer, bytes) ? located(Space::kGlobal, number(pointer)) : nullptr; }
+void* for_reading(const void* pointer, size_t bytes) {
+  return buffer_at(pointer, bytes) ? located(Space::kGlobal, number(pointer)) : nullptr;
+}
 
 void* for_writing(const void* pointer, size_t bytes) {
   Buffer* buffer = buffer_at(pointer, bytes);
@@ -125,6 +136,7 @@ void mark_undefined(Buffer& buffer, size_t offset, const bool* marks, size_t byt
   for (size_t at = 0; at < bytes; ++at) {
     if (marks[at]) buffer.unwritten[offset + at] = buffer.undefined[offset + at] = true;
   }
+  if (!first_origin) first_origin = origin;
   buffer.origin = origin, buffer.changed_at = ++change_count;
 }
 
@@ -132,10 +144,7 @@ Error require_defined(const void* pointer, size_t bytes) {
   const Buffer* buffer = buffer_at(pointer, bytes);
   for (size_t at = 0; buffer && buffer->undefined && at < bytes; ++at) {
     if (!is_undefined(*buffer, number(pointer) - buffer->address + at)) continue;
-    Request request = *buffer->origin;
-    request.bytes = {};
-    request.bytes.add(buffer->origin->bytes.items, buffer->origin->bytes.size);
-    return request.send(), spoil(kLaunchFailure), kLaunchFailure;
+    return buffer->origin->copy().send(), spoil(kLaunchFailure), kLaunchFailure;
   }
   return kSuccess;
 }
@@ -148,7 +157,10 @@ Error copy(void* to, const void* from, size_t bytes, int direction) {
   const bool is_to_device = is_on_device(to) || direction == kHostToDevice || direction == kDeviceToDevice;
   const bool is_from_device = is_on_device(from) || direction == kDeviceToHost || direction == kDeviceToDevice;
   if (!to || !from || (is_to_device && !target) || (is_from_device && !source)) return kInvalidValue;
-  if (!target || target->is_hosts()) KG_TRY(require_defined(from, bytes));
+  if (source && (!target || target->is_hosts())) {
+    has_read_back = true;
+    KG_TRY(require_defined(from, bytes));
+  }
   if (target && !target->is_hosts() && source && source->unwritten && (target->unwritten || source->undefined)) {
     const size_t offset = number(to) - target->address, source_offset = number(from) - source->address;
     if (source->undefined) mark_undefined(*target, offset, source->undefined + source_offset, bytes, source->origin);
@@ -163,12 +175,20 @@ Error copy(void* to, const void* from, size_t bytes, int direction) {
 
 }  // namespace kg::cudart
 
-KG_CALL cudaMallocAsync(void** pointer, size_t size, void* stream) { return on_stream(stream, [&] { return allocate(pointer, size, Kind::kDevice); }); }
+KG_CALL cudaMallocAsync(void** pointer, size_t size, void* stream) {
+  return on_stream(stream, [&] { return allocate(pointer, size, Kind::kDevice); });
+}
 KG_CALL cudaMalloc(void** pointer, size_t size) { return cudaMallocAsync(pointer, size, nullptr); }
-KG_CALL cudaMallocManaged(void** pointer, size_t size) { return on_stream(nullptr, [&] { return allocate(pointer, size, Kind::kManaged); }); }
-KG_CALL cudaMallocHost(void** pointer, size_t size) { return on_stream(nullptr, [&] { return allocate(pointer, size, Kind::kPinned); }); }
+KG_CALL cudaMallocManaged(void** pointer, size_t size) {
+  return on_stream(nullptr, [&] { return allocate(pointer, size, Kind::kManaged); });
+}
+KG_CALL cudaMallocHost(void** pointer, size_t size) {
+  return on_stream(nullptr, [&] { return allocate(pointer, size, Kind::kPinned); });
+}
 KG_CALL cudaHostAlloc(void** pointer, size_t size) { return cudaMallocHost(pointer, size); }
-KG_CALL cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) { return cudaMalloc(pointer, (*pitch = (width + 511) & -512) * height); }
+KG_CALL cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
+  return cudaMalloc(pointer, (*pitch = (width + 511) & -512) * height);
+}
 KG_CALL cudaFreeAsync(void* pointer, void* stream) { return release(pointer, Kind::kDevice, Kind::kManaged, stream); }
 KG_CALL cudaFree(void* pointer) { return cudaFreeAsync(pointer, nullptr); }
 KG_CALL cudaFreeHost(void* pointer) { return release(pointer, Kind::kPinned, Kind::kPinned); }
@@ -185,7 +205,8 @@ KG_CALL cudaHostRegister(void* pointer, size_t size) {
 }
 
 KG_CALL cudaHostGetDevicePointer(void** on_device, void* pointer) {
-  return on_stream(nullptr, [&] { return buffer_at(pointer) && !is_on_device(pointer) ? (*on_device = pointer, kSuccess) : kInvalidValue; });
+  return on_stream(nullptr,
+                   [&] { return buffer_at(pointer) && !is_on_device(pointer) ? (*on_device = pointer, kSuccess) : kInvalidValue; });
 }
 
 KG_CALL cudaMemGetInfo(size_t* free, size_t* total) {
@@ -210,13 +231,16 @@ KG_CALL cudaPointerGetAttributes(PointerAttributes* attributes, const void* poin
 KG_CALL cudaMemcpyAsync(void* to, const void* from, size_t bytes, int direction, void* stream) {
   return on_stream(stream, [&] { return copy(to, from, bytes, direction); });
 }
-KG_CALL cudaMemcpy(void* to, const void* from, size_t bytes, int direction) { return cudaMemcpyAsync(to, from, bytes, direction, nullptr); }
+KG_CALL cudaMemcpy(void* to, const void* from, size_t bytes, int direction) {
+  return cudaMemcpyAsync(to, from, bytes, direction, nullptr);
+}
 
 KG_CALL cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t bytes, void* stream) {
   return to_device || from_device ? noted(kInvalidDevice) : cudaMemcpyAsync(to, from, bytes, kDeviceToDevice, stream);
 }
 
-KG_CALL cudaMemcpy2DAsync(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width, size_t height, int direction, void* stream) {
+KG_CALL cudaMemcpy2DAsync(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width, size_t height,
+                          int direction, void* stream) {
   const auto row = [&](size_t at) { return copy(to + at * to_pitch, from + at * from_pitch, width, direction); };
   return by_rows(stream, width, to_pitch < from_pitch ? to_pitch : from_pitch, height, row);
 }
@@ -224,10 +248,14 @@ KG_CALL cudaMemcpy2D(char* to, size_t to_pitch, const char* from, size_t from_pi
   return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, direction, nullptr);
 }
 
-KG_CALL cudaMemsetAsync(void* to, int byte, size_t bytes, void* stream) { return on_stream(stream, [&] { return fill(to, byte, bytes); }); }
+KG_CALL cudaMemsetAsync(void* to, int byte, size_t bytes, void* stream) {
+  return on_stream(stream, [&] { return fill(to, byte, bytes); });
+}
 KG_CALL cudaMemset(void* to, int byte, size_t bytes) { return cudaMemsetAsync(to, byte, bytes, nullptr); }
 
 KG_CALL cudaMemset2DAsync(char* to, size_t pitch, int byte, size_t width, size_t height, void* stream) {
   return by_rows(stream, width, pitch, height, [&](size_t at) { return fill(to + at * pitch, byte, width); });
 }
-KG_CALL cudaMemset2D(char* to, size_t pitch, int byte, size_t width, size_t height) { return cudaMemset2DAsync(to, pitch, byte, width, height, nullptr); }
+KG_CALL cudaMemset2D(char* to, size_t pitch, int byte, size_t width, size_t height) {
+  return cudaMemset2DAsync(to, pitch, byte, width, height, nullptr);
+}

@@ -116,7 +116,9 @@ template <Integer T, u64 M> KG_COSTLY u32 prmt_(u32 low, u32 high, u32 selectors
 }
 
 // One of `kParts` equal parts of a word, with the sign of T.
-template <class T, int kParts> inline s64 part(u32 word, int at) { return T(word << (32 - 32 / kParts * (at + 1))) >> (32 - 32 / kParts); }
+template <class T, int kParts> inline s64 part(u32 word, int at) {
+  return T(word << (32 - 32 / kParts * (at + 1))) >> (32 - 32 / kParts);
+}
 
 template <int kParts, class A, class B, u64 M> KG_COSTLY u32 dot(u32 a, u32 b, u32 sum) {
 #pragma unroll

@@ -72,14 +72,17 @@ struct Mbarrier {
 }  // namespace
 
 void* located(Space space, u64 address) {
-  return reinterpret_cast<void*>(space == Space::kShared ? shared_start + u32(address) : space == Space::kLocal ? address : backing(address));
+  return reinterpret_cast<void*>(space == Space::kShared  ? shared_start + u32(address)
+                                 : space == Space::kLocal ? address
+                                                          : backing(address));
 }
 
 template <Space kSpace, int kBytes, bool kWrites> void* plain(u64 base, u32 site, s32 offset) {
   const u64 address = reinterpret_cast<u64>(located(kSpace, base + offset));
   if constexpr (kSpace == Space::kShared && !kWrites) {
     const u32 at = base + offset;
-    if (!(at & ~(kTaggedBytes - kBytes)) && (tag<kBytes>(at) == turn || tag<kBytes>(at) == epoch)) return reinterpret_cast<void*>(address);
+    if (!(at & ~(kTaggedBytes - kBytes)) && (tag<kBytes>(at) == turn || tag<kBytes>(at) == epoch))
+      return reinterpret_cast<void*>(address);
   } else if constexpr (kSpace != Space::kLocal && !kWrites) {
     const Memory* memory = last_memory[site % kRememberedSites];
     const bool is_input = memory && !memory->is_tracked && memory->has_untracked_reads && !memory->unwritten;
@@ -90,7 +93,9 @@ template <Space kSpace, int kBytes, bool kWrites> void* plain(u64 base, u32 site
   return check_plain<kSpace, kBytes, kWrites>(address, site);
 }
 
-#define KG_SIZE(space, bytes) template void* plain<space, bytes, false>(u64, u32, s32); template void* plain<space, bytes, true>(u64, u32, s32);
+#define KG_SIZE(space, bytes)                               \
+  template void* plain<space, bytes, false>(u64, u32, s32); \
+  template void* plain<space, bytes, true>(u64, u32, s32);
 #define KG_SPACE(space) KG_SIZE(space, 1) KG_SIZE(space, 2) KG_SIZE(space, 4) KG_SIZE(space, 8) KG_SIZE(space, 16)
 KG_SPACE(Space::kGlobal)
 KG_SPACE(Space::kShared)
@@ -109,7 +114,11 @@ void* ordered(Space space, u64 address, u32 bytes, Use use, u32 site) {
     // In shared memory it is mostly a sign of code that counts on lanes in lockstep, which sm_70 gave up.
     check_volatile(pointer, bytes, is_in(Space::kShared, address) ? Access::kVolatileWrite : Access::kExchange, site);
   } else {
-    check_fully(space, address, bytes, use == Use::kAtomic ? Access::kAtomic : use == Use::kExchange ? Access::kExchange : Access::kCompareAndSwap, site);
+    check_fully(space, address, bytes,
+                use == Use::kAtomic     ? Access::kAtomic
+                : use == Use::kExchange ? Access::kExchange
+                                        : Access::kCompareAndSwap,
+                site);
     release(address);
   }
   return pointer;
@@ -183,7 +192,8 @@ uintptr_t kg_shared_window() {
   if (shared_start) return shared_start;
   constexpr int kReadWrite = 3, kPrivateAnonymousUnreserved = 0x4022;
   constexpr u64 kTagsBytes = 2ul * kTaggedBytes * sizeof *tags;
-  void* start = mmap(nullptr, 2 * kSharedBytes + kMaxThreads * kLocalStride + kTagsBytes, kReadWrite, kPrivateAnonymousUnreserved, -1, 0);
+  void* start =
+      mmap(nullptr, 2 * kSharedBytes + kMaxThreads * kLocalStride + kTagsBytes, kReadWrite, kPrivateAnonymousUnreserved, -1, 0);
   if (start == reinterpret_cast<void*>(-1)) return 0;
   shared_start = (reinterpret_cast<u64>(start) + kSharedBytes - 1) & -kSharedBytes;  // some code takes the low half
   local_start = shared_start + kSharedBytes;

@@ -22,7 +22,12 @@ struct Layout {
   int lines, length, run;  // a run is the neighbouring elements that a lane holds of one tile
 
   Layout(Operand operand, Element element, int lines, int length)
-      : operand(operand), lines(lines), length(length), run(operand == Operand::c ? 2 : width(element) < 32 ? 32 / width(element) : 1) {}
+      : operand(operand),
+        lines(lines),
+        length(length),
+        run(operand == Operand::c ? 2
+            : width(element) < 32 ? 32 / width(element)
+                                  : 1) {}
 
   int tiles() const { return lines * length / (kWave * run); }
 
@@ -126,7 +131,8 @@ template <class Value, class Sum> void multiply_tiles(void* const* slots) {
   for (int tile = 0; tile < of_c.tiles(); ++tile) {
     const Sum* corner = c + of_c.start(0, tile);
     for (int lane = 0; lane < kWave; ++lane) {
-      for (int e = 0; e < 2; ++e) encode(slot_of<Operands>(slots, lane).d, product, 2 * tile + e, corner[lane / 4 * n + lane % 4 * 2 + e]);
+      for (int e = 0; e < 2; ++e)
+        encode(slot_of<Operands>(slots, lane).d, product, 2 * tile + e, corner[lane / 4 * n + lane % 4 * 2 + e]);
     }
   }
 }
@@ -183,14 +189,16 @@ void multiply(const MatrixProduct& product, void* d, const void* a, const void* 
 // The wave acts as one here, so its lanes are in order before and after.
 void move_fragment(const Fragment& fragment, void* registers, bool stores, Space space, u64 address, u32 stride, u32 site) {
   const bool is_b = fragment.operand == Operand::b, is_along_memory = fragment.is_by_rows != is_b;
-  const Layout layout = {fragment.operand, fragment.element, is_b ? fragment.columns : fragment.rows, is_b ? fragment.rows : fragment.columns};
+  const Layout layout = {fragment.operand, fragment.element, is_b ? fragment.columns : fragment.rows,
+                         is_b ? fragment.rows : fragment.columns};
   const int bits = width(fragment.element), count = fragment.registers * (bits == 64 ? 64 : 32) / bits;
   const int together = is_along_memory && bits < 32 ? 32 / bits : 1, bytes = together * bits / 8;
   sim::sync_wave(kWholeWave, site);
   for (int e = 0; e < count; e += together) {
     const u64 at = layout.start(current->id % kWave, e / layout.run) + e % layout.run;
     const u64 line = at / layout.length, along = at % layout.length;
-    void* memory = checked(space, address + (is_along_memory ? line * stride + along : along * stride + line) * bits / 8, bytes, stores, site);
+    void* memory =
+        checked(space, address + (is_along_memory ? line * stride + along : along * stride + line) * bits / 8, bytes, stores, site);
     char* own = static_cast<char*>(registers) + e * bits / 8;
     stores ? __builtin_memcpy(memory, own, bytes) : __builtin_memcpy(own, memory, bytes);
   }
@@ -206,7 +214,8 @@ u32 transpose(u32 word, u32 site) {
   const Combine swap = [](void* const* slots) {
     u16 matrix[64];
     for (int lane = 0; lane < kWave; ++lane) reinterpret_cast<u32*>(matrix)[lane] = slot_of<u32>(slots, lane);
-    for (int lane = 0; lane < kWave; ++lane) slot_of<u32>(slots, lane) = pair(matrix[lane % 4 * 16 + lane / 4], matrix[lane % 4 * 16 + 8 + lane / 4]);
+    for (int lane = 0; lane < kWave; ++lane)
+      slot_of<u32>(slots, lane) = pair(matrix[lane % 4 * 16 + lane / 4], matrix[lane % 4 * 16 + 8 + lane / 4]);
   };
   wave_instruction(kWholeWave, swap, &word, site);
   return word;
