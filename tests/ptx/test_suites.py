@@ -56,7 +56,7 @@ def test_a_wrong_route_is_red(run):
     [
         {"correctness": {"command": JUNIT % "spins endless"}},
         {"correctness": {"command": EACH, "each": ["spins", "endless"]}},
-        {"equivalence": {"commands": {"spins": f"{EACH} language", "endless": EACH}, "candidate": {}}},
+        {"equivalence": {"commands": {"language": EACH, "endless": EACH}, "candidate": {}}},
     ],
     ids=["results", "each", "arms"],
 )

@@ -80,12 +80,14 @@ class _Translation:
         )
         self._definitions.append(f"void entry{self.name(kernel)}(char** arguments) {{ {call} }}")
         reached: list[Function | Variable] = [kernel]
+        known = set(reached)
         for item in reached:
             if isinstance(item, Function):
                 if item not in self._uses:
                     self._used = self._uses[item] = {}
                     self._definitions.append("\n".join(self._function(item)))
-                reached += [used for used in self._uses[item] if used not in reached]
+                reached += [used for used in self._uses[item] if used not in known]
+                known.update(self._uses[item])
         variables = [item for item in reached if isinstance(item, Variable)]
         required = kernel.block_size("reqntid")
         return TranslatedKernel(
