@@ -1,4 +1,4 @@
-# A CMake and CTest project, as it is. With no GPU: `kernelgate run sm_90 --stage build`.
+# A CMake and CTest project, as it is. With no GPU, `kernelgate run sm_90` simulates it.
 archs:
   sm_89:
   sm_90:
@@ -9,6 +9,7 @@ suites:
     path: .
     archs: [sm_89, sm_90]
     inputs: []
+    simulate: true
     routes:
       plain: [row_sum_plain]
       fast: [row_sum_fast]
