@@ -104,9 +104,8 @@ class Service:
         regions = described.kernels[symbol.decode()].shared_regions(window, dynamic_bytes)
         for start, size in _BUFFER.iter_unpack(buffers + freed):
             backing = start + device_bytes if device_start <= start < device_start + device_bytes else start
-            regions.append(
-                Region(names.get(start) or findings.buffer_name(start, size, arguments), backing, size, False)
-            )
+            name = names.get(start) or findings.buffer_name(start, size, arguments)
+            regions.append(Region(name, backing, size, shared=False))
         quoted = described.unknown.get(finding.first.site) or assertion.decode(errors="replace")
         lanes = self._arch.wave_size
         return findings.explain(
@@ -143,22 +142,19 @@ def _number(arch: str) -> int:
     return int(re.sub(r"\D", "", arch))
 
 
+def _runs_on(built_for: str, arch: Arch, *, is_ptx: bool) -> bool:
+    """PTX runs on every later arch, and machine code on those of its generation. Code for an "a" target on neither."""
+    is_older = built_for[-1].isdigit() and _number(built_for) < _number(arch.name)
+    return serves(built_for, arch.name) or (is_older and (is_ptx or built_for[:-1] == arch.name[:-1]))
+
+
 def _read_module(fat_binaries: Sequence[bytes], arch: Arch) -> tuple[Module, int]:
     """The PTX of the code that a GPU of the arch would choose."""
-    texts, numbers, found, wanted = [], [], set(), _number(arch.name)
+    texts, numbers, found = [], [], set()
     for data in fat_binaries:
         listed = fatbin.list_entries(data)
         found |= {f"{'PTX' if entry.is_ptx else 'machine code'} for {entry.arch}" for entry in listed}
-        usable = [
-            entry
-            for entry in listed
-            if serves(entry.arch, arch.name)
-            or (
-                entry.arch[-1].isdigit()
-                and _number(entry.arch) < wanted
-                and (entry.is_ptx or entry.arch[:-1] == arch.name[:-1])
-            )
-        ]
+        usable = [entry for entry in listed if _runs_on(entry.arch, arch, is_ptx=entry.is_ptx)]
         best = max(usable, key=lambda entry: (_number(entry.arch), entry.is_ptx, entry.arch), default=None)
         if best and best.is_ptx:
             texts.append(best.content().decode(errors="replace"))
