@@ -14,6 +14,7 @@ from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.rows import Row, Timing, Turn
 from kernelgate.gates.routes import beyond_triton
 from kernelgate.harnesses.sanitizer import Sanitizer
+from kernelgate.harnesses.simulated import Inbox
 from kernelgate.processes import Progress
 
 
@@ -39,6 +40,7 @@ class Job(Record):
     witness: dict[str, str] = Field(default_factory=dict)  # variables for untimed processes, to see them use the GPU
     sanitizer: Sanitizer | None = None
     plugins: tuple[str, ...] = ()  # further modules for pytest to load
+    inbox: Inbox | None = None  # of the simulator, where that runs the suite's own programs
     tops: tuple[Path, Path] | None = None  # with --against: the top of the other checkout, and of this one
 
     @property

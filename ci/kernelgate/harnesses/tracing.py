@@ -1,4 +1,4 @@
-"""The kernels that other programs launched, from their own counters, from CUPTI or from rocprofv3."""
+"""The kernels that other programs launched, from their own counters, CUPTI, rocprofv3 or the simulator."""
 
 import json
 import re
@@ -34,12 +34,20 @@ class Watch:
     traced: Vendor | None
     build_folder: Path
     compiler: Compiler | None = None  # of the programs
+    is_simulated: bool = False  # the simulator then writes the trace, in the tracer's format
     _read: Counter[Path] = field(default_factory=Counter)  # how many bytes of each file
 
     @property
     def variables(self) -> dict[str, str]:
-        injected = _cupti_variables(self) if self.traced is Vendor.NVIDIA else {}
-        return {"KERNELGATE_COUNTERS": str(self.folder / _COUNTERS), **injected}
+        variables = {"KERNELGATE_COUNTERS": str(self.folder / _COUNTERS)}
+        if self.traced is Vendor.NVIDIA:
+            variables["KERNELGATE_TRACE"] = str(self.folder)
+        if self.traced is Vendor.NVIDIA and not self.is_simulated:
+            variables |= {
+                "CUDA_INJECTION64_PATH": str(self.build_folder / TRACER),
+                "KERNELGATE_CUPTI": find_cupti(self.compiler),
+            }
+        return variables
 
     @property
     def prefix(self) -> list[str]:
@@ -80,14 +88,6 @@ class Watch:
 
 
 _FLUSH_SECONDS = 30
-
-
-def _cupti_variables(watch: Watch) -> dict[str, str]:
-    return {
-        "CUDA_INJECTION64_PATH": str(watch.build_folder / TRACER),
-        "KERNELGATE_CUPTI": find_cupti(watch.compiler),
-        "KERNELGATE_TRACE": str(watch.folder),
-    }
 
 
 def _wait_for_flushes(trace: Path) -> None:

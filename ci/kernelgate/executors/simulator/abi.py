@@ -8,6 +8,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Symbol, SymbolTableSection
 
 ENTRY_PREFIX = "kg_entry_"
+PTX_SUFFIX = ".ptx.sim.so"  # of a library that was translated from PTX
 DYNAMIC_SHARED = "kg_dynamic_shared"
 VARIABLE_SECTIONS = ("kg_variables_data", "kg_variables_bss")  # they hold the __device__ variables
 
@@ -28,6 +29,12 @@ class Cause(IntEnum):
     UNPUBLISHED = 12
     DIVERGENT_WARPGROUP = 13
     UNWRITTEN_GLOBAL = 14
+    UNKNOWN_INSTRUCTION = 15
+    TRAP = 16
+    ASSERTION = 17
+    OUT_OF_STACK = 18
+    ABSENT_LANE = 19
+    OUT_OF_LOCAL = 20
 
 
 class Access(IntEnum):
@@ -52,6 +59,9 @@ class CRegion(ctypes.Structure):
         ("bytes", ctypes.c_size_t),
         ("shared", ctypes.c_bool),
         ("unwritten", ctypes.c_void_p),
+        ("was_used", ctypes.c_bool),
+        ("was_changed", ctypes.c_bool),
+        ("undefined", ctypes.c_void_p),
     )
 
 
@@ -80,6 +90,9 @@ class CLaunch(ctypes.Structure):
         ("regions", ctypes.POINTER(CRegion)),
         ("region_count", ctypes.c_int32),
         ("finding", CFinding),
+        ("is_ptx", ctypes.c_bool),
+        ("may_defer", ctypes.c_bool),
+        ("is_deferred", ctypes.c_bool),
     )
 
 
