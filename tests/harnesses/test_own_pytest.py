@@ -95,3 +95,10 @@ def test_each_case_has_its_own_launches(wrapped, stage, codes):
         """,
     )
     assert run(wrapped, suite={"routes": {"fast": ["tiled"], "slow": ["plain"]}}, **stage).codes == codes
+
+
+def test_it_sees_only_the_gpu_that_is_locked(wrapped, tiny_on_hip):
+    wrapped.env = tiny_on_hip.env
+    wrapped.write("test_a.py", "import os\ndef test_a(): assert os.environ['HIP_VISIBLE_DEVICES'] == '0'")
+    done = wrapped.declare("gfx1201", correctness={"pytest": []}).run("gfx1201")
+    assert done.stages["correctness"] == ("passed", "hardware")

@@ -93,7 +93,7 @@ def test_a_python_package_that_cmake_builds_keeps_its_pytest_files(tmp_path):
     for name in ("CMakeLists.txt", "setup.py", "csrc/a.cu", "tests/test_a.py"):
         project.write(name, "def test_a(): ..." * name.startswith("tests"))
     assert "has build, correctness, on sm_90" in project.kernelgate("init").stdout
-    assert "python -m pytest" in project.read("kernelgate.yml")
+    assert "pytest: []" in project.read("kernelgate.yml")
 
 
 def test_a_pytest_project_runs_as_written(tmp_path):

@@ -22,7 +22,7 @@ def test_all_four_stages(tiny_on_hip):
     [row] = json.loads(tiny_on_hip.read("evidence/*/*/throughput-hardware/samples.json"))["rows"]
     assert (row["baseline"]["route"], row["candidate"]["route"]) == ("plain", "fast")
     assert (row["verdict"], row["unit"], len(row["candidate"]["rounds"]), row["ratio"]) == ("faster", "process", 6, 0.5)
-    shown = "| 2 ms (plain) | 1 ms (fast) | 0.500 | 0.500 to 0.500 | 0.00% | ✅ faster | 1.0 TFLOP/s |"
+    shown = "| 2 ms (plain) | 1 ms (fast) | 0.500 | 0.500 to 0.500 | 0.00% | ✅ faster | 1 TFLOP/s |"
     assert shown in tiny_on_hip.read("evidence/report/report.md")
 
 

@@ -86,7 +86,7 @@ def _compile(clang: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) 
 def _compile_instrumented(clang: Clang, unit: Unit, front_end: Sequence[str | Path], output: Path) -> None:
     ir = output.with_suffix(".ll")
     printed = unit.ask([*front_end, *instrument.FLAGS, "-o", ir])
-    unit.log.append(instrument.LAYOUT.sub("", printed))
+    unit.log.append(instrument.without_layouts(printed))
     ir.write_text(instrument.instrument(ir.read_text(encoding="utf-8"), printed), encoding="utf-8")
     try:
         unit.run([clang.zig, "clang", *host.FLAGS, *_INSTRUMENTED, "-Qunused-arguments", ir, "-c", "-o", output])

@@ -56,12 +56,14 @@ def prove_launches(outcome: Outcome, declared: Sequence[Expected], arm: str, rou
     if outcome.has_red_case or outcome.problems:
         return
     own, lead = [seen for seen in outcome.launches if seen.arm == arm], f"the {arm} arm: " if arm else ""
-    is_whole &= not any(case.is_unmeasured for case in outcome.cases)
+    unmeasured = {case.name for case in outcome.cases if case.is_unmeasured}
     for expected in declared:
-        named = [case for case in outcome.cases if expected.case and matches(case.name, [expected.case])]
-        cases = [case.name for case in named if not case.is_unmeasured]
-        if not (is_whole or cases):
+        named = [case.name for case in outcome.cases if expected.case and matches(case.name, [expected.case])]
+        cases = [name for name in named if name not in unmeasured]
+        if not (is_whole or named):
             outcome.not_measured.append(f"{lead}{statement(expected)}, because only some cases ran")
+        elif unmeasured and not cases and (named or not expected.case):
+            outcome.not_measured.append(f"{lead}{statement(expected)}, because a case was beyond the simulator")
         elif misses := list(islice(judge_launches(expected, own, cases, routes), _MISSES_SHOWN)):
             outcome.problems += [Problem(code="launch-count", message=f"{lead}{miss}") for miss in misses]
         else:

@@ -6,29 +6,26 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from kernelgate.config.archs import ARCHS, Vendor
-from kernelgate.config.section import expand, matches
+from kernelgate.config.section import expand
 from kernelgate.config.stages import ArmSection, CommandStage, TestCommand
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Case, Launches, by_kernel
-from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.executors import visibility
 from kernelgate.files import locked_folder, stamp
 from kernelgate.gates.cases import NO_ASSERTIONS, forbidden_output
 from kernelgate.gates.conduct import Conduct
-from kernelgate.gates.routes import NO_SOURCE, judge_launches, routes_of, statement, wrong_route
+from kernelgate.gates.routes import NO_SOURCE, prove_launches, routes_of, wrong_route
 from kernelgate.harnesses.base import Job
 from kernelgate.harnesses.observer import Observer, isolated
 from kernelgate.harnesses.shell import Shell
 from kernelgate.harnesses.tracing import Watch
 from kernelgate.processes import Progress
 
-_MISSES_SHOWN = 5
 _TRANSLATING_SECONDS = 120
 S = TypeVar("S", bound=CommandStage)
 
@@ -114,17 +111,6 @@ class CommandHarness(Generic[S]):
         return case.with_properties(Conduct(counts, taken).properties)
 
     def _prove_launches(self, outcome: Outcome, name: str, arm: ArmSection) -> None:
-        """Check the arm's `launches`. A red case has its own problem, and its counts mean nothing."""
-        if outcome.has_red_case or outcome.problems or self._job.sanitizer:
-            return
-        own, lead = [seen for seen in outcome.launches if seen.arm == name], f"the {name} arm: " if name else ""
-        for expected in arm.launches:
-            cases = [case.name for case in outcome.cases if expected.case and matches(case.name, [expected.case])]
-            if (self._job.selection or self._job.shard) and not cases:
-                outcome.not_measured.append(f"{lead}{statement(expected)}, because only some cases ran")
-            elif any(case.is_unmeasured and case.name in (cases or [case.name]) for case in outcome.cases):
-                outcome.not_measured.append(f"{lead}{statement(expected)}, because a case was beyond the simulator")
-            elif misses := list(islice(judge_launches(expected, own, cases, self._job.routes), _MISSES_SHOWN)):
-                outcome.problems += [Problem(code="launch-count", message=f"{lead}{miss}") for miss in misses]
-            else:
-                outcome.proofs.append(f"{lead}{statement(expected)}")
+        job = self._job
+        if not job.sanitizer:
+            prove_launches(outcome, arm.launches, name, job.routes, is_whole=not (job.selection or job.shard))

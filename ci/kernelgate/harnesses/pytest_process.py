@@ -8,11 +8,13 @@ from pathlib import Path
 
 from kernelgate import processes
 from kernelgate.binaries import read_kernels
+from kernelgate.config.archs import ARCHS
 from kernelgate.config.stages import OwnPytest, Tests
 from kernelgate.evidence.cases import FULL_SIZE, Case, Property, Result
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.manifest import Binary, Role
 from kernelgate.evidence.outcome import Outcome
+from kernelgate.executors import visibility
 from kernelgate.files import file_digest
 from kernelgate.formats import stage_folder
 from kernelgate.gates.cases import NO_ASSERTIONS, forbidden_output, is_unexpected
@@ -116,11 +118,15 @@ class Supervisor:
         job, folder, section = self.assignment.job, self.stage.folder, self.stage.section
         with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
             file, observer = Path(scratch, "assignment.json"), Observer(Path(scratch, "reads"))
-            now = {"done": self._done, "is_own_run": isinstance(section, OwnPytest)}
-            file.write_text(self.assignment.model_copy(update=now).model_dump_json(), encoding="utf-8")
+            now: dict[str, object] = {"done": self._done, "is_own_run": isinstance(section, OwnPytest)}
             command = [*(job.sanitizer.prefix if job.sanitizer else ()), *pytest_command(section, folder, file)]
             command += [word for plugin in job.plugins for word in ("-p", plugin)]
             env = {**job.env, **self.assignment.env, **self.stage.bytecode}
+            if isinstance(section, OwnPytest) and job.gpus:  # its tests take "cuda" for granted
+                env |= visibility.showing_only(ARCHS[job.arch].vendor, job.gpus)
+                gpus = tuple(gpu.model_copy(update={"index": index}) for index, gpu in enumerate(job.gpus))
+                now["job"] = job.model_copy(update={"gpus": gpus})
+            file.write_text(self.assignment.model_copy(update=now).model_dump_json(), encoding="utf-8")
             env = isolated(pytest_variables(section, folder, file, env), job.tops)
             env |= job.sanitizer.variables if job.sanitizer else {}
             if not self.assignment.side:  # nothing may slow a timed process

@@ -20,6 +20,7 @@ LAYOUT = re.compile(
     r"\n?\*\*\* Dumping AST Record Layout\nType: (.*)\s+"
     r"Layout: .*\s+Size:(\d+)[^>]*?Alignment:(\d+)[^*]*?FieldOffsets: .*\n?"
 )
+_IR_LAYOUT = re.compile(r"(?s)\n?\*\*\* Dumping IRgen Record Layout\n.*?\n\]>\n")
 
 _WIDEST_ACCESS = 16  # bytes. No GPU needs more alignment than this.
 _POINTER = r"(?P<pointer>[%@](?:\"[^\"]*\"|[-\w.$]+)|getelementptr [a-z ]*\(.*?\)(?=,| \w))"
@@ -138,3 +139,8 @@ def _announcements(line: str) -> Iterator[str]:
         yield "@kg_fence_device()"
     if (access := _LOAD_OR_STORE.match(line) or _UPDATE.match(line)) and access["kind"] in _ANNOUNCED:
         yield f"@kg_announce_access(ptr {access['pointer']}, i32 {_ANNOUNCED[access['kind']].value})"
+
+
+def without_layouts(printed: str) -> str:
+    """What is left for the build's log."""
+    return _IR_LAYOUT.sub("", LAYOUT.sub("", printed))

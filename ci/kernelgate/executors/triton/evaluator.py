@@ -212,28 +212,14 @@ class _Function(CodeGenerator):  # type: ignore[misc]
 
     def _evaluate(self, node: ast.AST, compute: Callable[[], Any] | None = None) -> Any:
         """Visit the node or call `compute`, or else replay what that did for variables of the same types."""
-        recorder, run, compute = self._kernel.recorder, current(), compute or partial(self.visit, node)
-        if recorder.recording:  # of a statement that calls this function
+        compute = compute or partial(self.visit, node)
+        if self._kernel.recorder.recording:  # of a statement that calls this function
             return compute()
         names, assigned = _names_in(node)
         inputs = [self.lscope.get(name) for name in names]
         key = node, *map(type_key, inputs)
         if key not in self._recordings:
-            # Each input gets a handle of its own, since two that are the same now need not be next time.
-            copies = [copy.copy(handle) for handle in handles_of(inputs)]
-            renewed = zip(names, with_handles(inputs, copies), strict=True)
-            self.lscope.update((name, value) for name, value in renewed if name in self.lscope)
-            recording, steps = Recording(copies), run.steps
-            self._recordings[key], recorder.recording = None, recording
-            try:
-                value = compute()
-            except BaseException:
-                del self._recordings[key]
-                raise
-            if recorder.recording is recording:
-                recording.finish([value, *map(self.lscope.get, assigned)])
-                self._recordings[key], recording.steps, recorder.recording = recording, run.steps - steps, None
-            return value
+            return self._record(key, node, compute)
         if not (recording := self._recordings[key]):
             return compute()
         try:
@@ -242,7 +228,21 @@ class _Function(CodeGenerator):  # type: ignore[misc]
             self._kernel.note_failure(error, recording.line)
             raise
         self.lscope.update(zip(assigned, values, strict=True))
-        run.steps += recording.steps
+        current().steps += recording.steps
+        return value
+
+    def _record(self, key: object, node: ast.AST, compute: Callable[[], Any]) -> Any:
+        recorder, run, (names, assigned) = self._kernel.recorder, current(), _names_in(node)
+        inputs = {name: self.lscope[name] for name in names if name in self.lscope}
+        # Each input gets a handle of its own, since two that are the same now need not be next time.
+        copies = [copy.copy(handle) for handle in handles_of(list(inputs.values()))]
+        self.lscope.update(zip(inputs, with_handles(list(inputs.values()), copies), strict=True))
+        recorder.recording, first_step = (recording := Recording(copies)), run.steps
+        value = compute()
+        self._recordings[key] = recording if recorder.recording is recording else None
+        if recorder.recording is recording:
+            recording.finish([value, *map(self.lscope.get, assigned)])
+            recording.steps, recorder.recording = run.steps - first_step, None
         return value
 
     def _is_true(self, condition: Any) -> bool:
