@@ -35,7 +35,7 @@ def binary(*names, role=Role.MACHINE_CODE):
 )
 def test_kernels(binaries, expected):
     assert (
-        codes(judge_kernels(Build(compiler=None, binaries=binaries).kernels, BuildStage(sources=["a.cu"]), ["a", "b"]))
+        codes(judge_kernels(Build(compiler=None, binaries=binaries), BuildStage(sources=["a.cu"]), ["a", "b"]))
         == expected
     )
 
@@ -87,7 +87,8 @@ def kernels(*symbols, arch="gfx90a"):
     ],
 )
 def test_patterns_in_a_large_library(found, gates, declared, expected):
-    assert codes(judge_kernels(found, BuildStage(sources=["a.cu"], **gates), declared)) == expected
+    build = Build(compiler=None, binaries=[binary().model_copy(update={"kernels": found})])
+    assert codes(judge_kernels(build, BuildStage(sources=["a.cu"], **gates), declared)) == expected
 
 
 @pytest.mark.parametrize(

@@ -60,12 +60,13 @@ def test_a_slower_route_goes_red_even_if_its_flag_is_read_once_a_process(project
     ],
 )
 def test_each_gate_goes_red(project, file, old, new, code):
+    project.env["STAND_IN_FAST_MS"] = "1.5"  # against 2: with one round a side, a factor of two would be a verdict
     project.edit(file, old, new)
     assert project.run(*THROUGHPUT).codes == [code]
 
 
 def test_a_host_that_cannot_keep_ahead_is_an_error_except_in_cold_mode(project):
-    project.env["STAND_IN_HOST_IS_LATE"] = "1"
+    project.env |= {"STAND_IN_HOST_IS_LATE": "1", "STAND_IN_FAST_MS": "1.5"}
     assert project.run(*THROUGHPUT).codes == ["host-bound"]
     project.edit("kernelgate.yml", "budget_seconds", "mode: cold\n      budget_seconds")
     assert project.run(*THROUGHPUT).code == 0
@@ -73,7 +74,7 @@ def test_a_host_that_cannot_keep_ahead_is_an_error_except_in_cold_mode(project):
     assert (row["mode"], row["verdict"], row["candidate"]["rounds"], "interval" in row) == (
         "cold",
         "inconclusive",
-        [[0.001]],
+        [[0.0015]],
         False,
     )
 
@@ -89,7 +90,7 @@ def test_against_times_that_commits_own_binary_and_code(project):
     commit = project.commit()
     project.edit("cases.py", "    return out", "    device.launch(kernel, 1, 64, out, out, 1.0, 0)\n    return out")
     project.edit("scale.cu", "in[i] * factor", "in[i] * factor + 0.0f")
-    assert project.run("gfx1201", "--against", "HEAD").code == 0
+    assert project.run("gfx1201", "--against", "HEAD").codes == ["slower"]
     assert [(row.get("against"), row["ratio"]) for row in rows(project)] == [(None, 0.5), ("HEAD", 2)]
     manifest = project.manifest("throughput-hardware")
     assert manifest["against"]["commit"] == commit
@@ -114,7 +115,10 @@ def test_against_finds_a_change_that_both_arms_share(tiny, file, old, new, code)
 
 def test_a_ref_that_is_unknown_broken_or_older_than_the_suite(tiny):
     config = (tiny.root / "kernelgate.yml").rename(tiny.root / "later.yml")
-    older = tiny.commit()
+    source = (tiny.root / "scale.cu").rename(tiny.root / "later.cu")
+    without_sources = tiny.commit()
+    source.rename(tiny.root / "scale.cu")
+    without_configuration = tiny.commit()
     config.rename(tiny.root / "kernelgate.yml")
     tiny.append("scale.cu", "broken")
     broken = tiny.commit()
@@ -122,8 +126,9 @@ def test_a_ref_that_is_unknown_broken_or_older_than_the_suite(tiny):
     words = ("run", "gfx1201", "--stage", "equivalence", "--json")
     assert tiny.kernelgate(*words, "--against=--help").code == 2
     assert tiny.kernelgate(*words, "--against", broken).codes == ["ref-failed"]
-    assert tiny.kernelgate(*words, "--against", older).code == 0
-    assert f"anything against {older}, which has no such stage" in tiny.read("evidence/report/report.md")
+    for ref, said in ((without_configuration, "with today's configuration"), (without_sources, "has no such stage")):
+        assert tiny.kernelgate(*words, "--against", ref).code == 0
+        assert said in tiny.read("evidence/report/report.md")
 
 
 def test_a_wrapped_suites_printed_rows_against_a_commit(tmp_path):

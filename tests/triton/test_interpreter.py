@@ -43,19 +43,19 @@ def project(tmp_path):
 
 
 def results(project):
-    cases = (case for suite in JUnitXml.fromstring(project.read("evidence/report/junit.xml")) for case in suite)
+    cases = (case for suite in JUnitXml.fromfile(project.root / "evidence/report/junit.xml") for case in suite)
     return {case.name.removeprefix("test_"): case.result for case in cases}
 
 
-@pytest.mark.parametrize(("version", "arch"), zip(SUPPORTED, ["sm_90", "gfx942"] * 2, strict=True))
+@pytest.mark.parametrize(("version", "arch"), list(zip(SUPPORTED, ["sm_90", "gfx942"] * 2, strict=True)))
 def test_what_is_right_passes_and_what_is_wrong_does_not(project, tmp_path, version, arch):
     if not metadata.version("triton").startswith(f"{version}."):
         install = ["install", "-q", "--no-deps", "--no-compile", "--target", tmp_path / "site", f"triton=={version}.*"]
         subprocess.run([sys.executable, "-m", "pip", *install], check=True)
         project.env["PYTHONPATH"] = os.pathsep.join([str(tmp_path / "site"), project.environment.get("PYTHONPATH", "")])
     run = project.run(arch)
-    stages = [stage for stage in run.summary["stages"] if stage["stage"] == "correctness"]
-    assert [(stage["status"], stage["level"]) for stage in stages] == [("failed", "simulated"), ("passed", "simulated")]
+    stages = {s["suite"]: (s["status"], s["level"]) for s in run.summary["stages"] if s["stage"] == "correctness"}
+    assert stages == {"language": ("passed", "simulated"), "faults": ("failed", "simulated")}
     assert f"triton {version}" in project.read("evidence/report/report.md")
 
     numbered = enumerate(project.read("test_faults.py").splitlines(), 1)
