@@ -29,6 +29,12 @@ def test_its_configuration_and_plugins_apply_and_its_fixtures_win(wrapped):
     assert "checks/slow/test_b.py, which pytest is told to ignore" in wrapped.report
 
 
+def test_a_project_whose_warnings_are_errors_runs(wrapped):
+    wrapped.write("pytest.ini", "[pytest]\nfilterwarnings = error")
+    wrapped.write("test_a.py", TWO)
+    assert run(wrapped).code == 0
+
+
 def test_our_filter_narrows_the_projects(wrapped):
     wrapped.write("test_a.py", TWO)
     wrapped.write("test_b.py", TWO)
