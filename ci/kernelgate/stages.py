@@ -40,18 +40,17 @@ _LEAST_FREE_BYTES = 1 << 16
 
 
 def run(task: Task, request: Request, machine: Machine, store: Store, progress: Progress) -> Outcome:
-    outcome, is_refused = Outcome(), True
-    with outcome.catching():
+    outcome, errors = Outcome(), Outcome()  # apart, since the cases replace `outcome` with their own
+    with errors.catching():
         if task.stage is Stage.BUILD:
             _build(task, outcome, store, progress)
         else:
             outcome.build = store[task.build].manifest.build
             outcome = _run_cases(task, request, machine, store, progress)
-        is_refused = False
-    has_result = outcome.build and (task.stage is Stage.BUILD or outcome.level is not Level.BUILT)
-    if task.base and task.is_gated and has_result and not is_refused:
-        with outcome.catching():  # anew, since the cases have an outcome of their own
+        has_result = outcome.build and (task.stage is Stage.BUILD or outcome.level is not Level.BUILT)
+        if task.base and task.is_gated and has_result:
             _compare(task, outcome, store)
+    outcome.problems += errors.problems
     if outcome.status is Status.FAILED and _is_out_of_disk(task, outcome):
         full = Problem.of(MachineFault("the disk is full, so the stage's failure says nothing about the kernels."))
         return Outcome(problems=[full], log=outcome.log)

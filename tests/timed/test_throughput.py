@@ -126,9 +126,10 @@ def test_a_ref_that_is_unknown_broken_or_older_than_the_suite(tiny):
     words = ("run", "gfx1201", "--stage", "equivalence", "--json")
     assert tiny.kernelgate(*words, "--against=--help").code == 2
     assert tiny.kernelgate(*words, "--against", broken).codes == ["ref-failed"]
-    for ref, said in ((without_configuration, "with today's configuration"), (without_sources, "has no such stage")):
-        assert tiny.kernelgate(*words, "--against", ref).code == 0
-        assert said in tiny.read("evidence/report/report.md")
+    assert tiny.kernelgate(*words, "--against", without_configuration).code == 0
+    assert "with today's configuration" in tiny.read("evidence/report/report.md")
+    assert tiny.kernelgate(*words, "--against", without_sources).code == 0
+    assert f"anything against {without_sources}, which has no such stage" in tiny.read("evidence/report/report.md")
 
 
 def test_a_wrapped_suites_printed_rows_against_a_commit(tmp_path):
