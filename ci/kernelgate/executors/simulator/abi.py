@@ -35,6 +35,7 @@ class Cause(IntEnum):
     OUT_OF_STACK = 18
     ABSENT_LANE = 19
     OUT_OF_LOCAL = 20
+    DEADLOCK = 21
 
 
 class Access(IntEnum):

@@ -109,6 +109,12 @@ def explain(
         case Cause.DIVERGENT_BARRIER:
             code = "divergent-barrier"
             what = f"waits at a barrier that not all threads reach: {who(second)} {whereabouts(second)}."
+        case Cause.DEADLOCK:
+            code = "deadlock"
+            what = (
+                f"awaits the mbarrier at {place}, and no thread can go on. "
+                "Check the phase that it awaits, the count of arrivals and the expected bytes."
+            )
         case Cause.DIVERGENT_WAVE:
             code = "divergent-wave"
             what = f"is in a wave instruction that needs {who(second)}, which {whereabouts(second)}."

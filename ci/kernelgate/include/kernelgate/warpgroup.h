@@ -2,7 +2,8 @@
 // 2, 4, 8 or 16 of tile.h's Sums side by side.
 //
 //   Matrix<T, rows, columns>   FP16 or BF16 in dynamic shared memory, laid out as the instruction reads it
-//   publish()                  each thread that wrote to a Matrix calls it, and then comes a barrier
+//   publish()                  each thread that wrote to a Matrix calls it, and then comes a barrier. Or the reader
+//                              calls it, after it has awaited the writers at an Mbarrier.
 //   start<steps>(sums, a, b)   begins sums = A · B, 16 deep a step. A is a Matrix's as_a(), or one Operand a step.
 //   start<steps, kAdd>(...)    begins sums += A · B
 //   await(sums)                until then the sums, and what was read from a Matrix, must be left alone

@@ -42,13 +42,6 @@ template <bool kTransposed> void deal_matrices(void* const* slots) {
   }
 }
 
-Memory& check_shared_chunk(const void* address, size_t bytes, Access access, uint32_t site) {
-  check_alignment(address, bytes, site);
-  Memory* memory = check(address, bytes, access, site);
-  if (!memory || !memory->shared) report({Cause::kNotShared, {current->id, site}});
-  return *memory;
-}
-
 // A copy lands as late as it may, when it is awaited. Until then its target counts as unwritten.
 struct CopyQueue {
   static constexpr unsigned kCapacity = 256;
@@ -66,6 +59,13 @@ struct CopyQueue {
 int copying_threads;  // only threads below this number have copied
 
 }  // namespace
+
+Memory& kg::sim::check_shared_chunk(const void* address, size_t bytes, Access access, uint32_t site) {
+  check_alignment(address, bytes, site);
+  Memory* memory = check(address, bytes, access, site);
+  if (!memory || !memory->shared) report({Cause::kNotShared, {current->id, site}});
+  return *memory;
+}
 
 void kg::sim::forget_copies() {
   for (; copying_threads; --copying_threads) queues[copying_threads - 1].landed = queues[copying_threads - 1].issued;

@@ -20,7 +20,8 @@ inline bool same_wave(Stamp a, Stamp b) { return a.thread / kWave == b.thread / 
 inline bool follows_by_barrier(const Memory& memory, Stamp now, Stamp earlier) {
   if (earlier.time < clock.workgroup_start) return memory.shared || earlier.time == 0;
   return earlier.time < clock.workgroup_sync || earlier.thread == now.thread ||
-         (same_wave(earlier, now) && earlier.time < clock.wave_sync[now.thread / kWave]);
+         (same_wave(earlier, now) && earlier.time < clock.wave_sync[now.thread / kWave]) ||
+         earlier.time < clock.awaited[now.thread / kWave].of[earlier.thread / kWave];
 }
 
 // A read is also over once its wave has met, since a lane takes part in a shuffle only with the values that it has loaded.

@@ -47,6 +47,7 @@ enum class Cause : int32_t {
   kOutOfStack,
   kAbsentLane,
   kOutOfLocal,
+  kDeadlock,
 };
 
 struct Region {
@@ -111,10 +112,21 @@ struct Thread {
   BarrierSlot barrier_slot;
 };
 
+// For each wave, the time before which its accesses are ordered.
+struct WaveTimes {
+  uint32_t of[kMaxThreads / kWave];
+
+  void add(const WaveTimes& other) {
+    for (int wave = 0; wave < kMaxThreads / kWave; ++wave) of[wave] = other.of[wave] > of[wave] ? other.of[wave] : of[wave];
+  }
+};
+
 // The clock ticks at each barrier. An access happened before another thread's if a barrier between them ticked later.
 struct Clock {
   uint32_t now, workgroup_start, workgroup_sync, wave_sync[kMaxThreads / kWave], async_fence[kMaxThreads];
   uint32_t wave_meeting[kMaxThreads / kWave];  // in PTX, a shuffle or a vote. The loads before it have their values
+  WaveTimes awaited[kMaxThreads / kWave];    // what mbarriers have ordered before each wave
+  WaveTimes published[kMaxThreads / kWave];  // the same, at the wave's last proxy fence
 };
 
 // Who made an access, and when. Time 0 stands for no access.
@@ -223,10 +235,14 @@ bool has_seen_atomic(uintptr_t address, Stamp atomic);
 dim3 workgroup_of(Stamp stamp);
 
 // instructions.cpp
+Memory& check_shared_chunk(const void* address, size_t bytes, Access access, uint32_t site);
 void forget_copies();
 void land_copies();  // all of this thread's, committed or not
 void load_matrices(void* registers, const void* row, int count, bool transposed, uint32_t site);
 void start_copy(void* to, const void* from, size_t bytes, size_t bytes_read, uint32_t site);
+
+// mbarriers.cpp
+void forget_mbarriers();
 
 // warpgroup.cpp
 void forget_products();

@@ -130,6 +130,7 @@ void run_workgroup() {
   begin_workgroup();
   forget_arrivals();
   forget_copies();
+  forget_mbarriers();
   forget_products();
   for (int id = 0; id < thread_count; ++id) {
     Thread& thread = threads[id];

@@ -137,4 +137,7 @@ void kg_ptx_wgmma_wait(int pending) {
   wave_instruction(kWholeWave, make_due, &queue, KG_CALLER);
 }
 
-void kg_ptx_fence_proxy_async() { clock.async_fence[current->id] = ++clock.now; }
+void kg_ptx_fence_proxy_async() {
+  clock.async_fence[current->id] = ++clock.now;
+  clock.published[current->id / kWave] = clock.awaited[current->id / kWave];
+}

@@ -64,5 +64,10 @@ void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_
 void kg_ptx_wgmma_commit();
 void kg_ptx_wgmma_wait(int pending);
 void kg_ptx_fence_proxy_async();
+
+void kg_ptx_mbarrier_init(void* mbarrier, int arrivals);
+void kg_ptx_mbarrier_arrive(void* mbarrier, uint32_t expected_bytes);
+void kg_ptx_mbarrier_wait(void* mbarrier, unsigned parity);
+void kg_ptx_cp_async_bulk(void* to, const void* from, uint32_t bytes, void* mbarrier);
 }
 #pragma clang attribute pop
