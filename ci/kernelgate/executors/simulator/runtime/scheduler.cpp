@@ -142,7 +142,7 @@ void run_workgroup() {
     for (int first = 0; first < thread_count; first += kWave) {
       run_wave(threads + first, thread_count - first < kWave ? thread_count - first : kWave);
     }
-    require_whole_warpgroups(thread_count);
+    if (!has_polling_thread) require_whole_warpgroups(thread_count);  // a wave that polls may yet catch up
     can_go_on = release_barriers(threads, thread_count);
     can_go_on |= resume_polling_threads();
   }
