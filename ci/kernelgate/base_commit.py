@@ -14,7 +14,7 @@ from kernelgate.config.section import expand
 from kernelgate.errors import GateError, UsageError
 from kernelgate.evidence.cell import Stage
 from kernelgate.files import digest, files_under
-from kernelgate.git import ask, copy_commit, listed_files, top_of
+from kernelgate.git import copy_commit, find_commit, listed_files
 from kernelgate.plan import Base, Checkout
 from kernelgate.processes import Progress
 
@@ -26,12 +26,7 @@ def base_commit(project: Project, ref: str | None, on_wait: Progress) -> Iterato
     if ref is None:
         yield None
         return
-    if not ref.strip():
-        raise UsageError("--against was given an empty REF. Is the variable that should hold it unset?")
-    top = top_of(project.root)
-    commit = top and ask(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-    if not (top and commit and commit.isalnum()):
-        raise UsageError(f'--against "{ref}" names no commit of a repository at {project.root}. Fetch it first.')
+    top, commit = find_commit(project.root, ref, "--against")
     with cache.entry(f"commit-{digest(str(project.file), commit)}", on_wait) as folder:
         tree = folder.resolve() / "tree"
         copy_commit(top, commit, tree)

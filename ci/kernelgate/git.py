@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from kernelgate import processes
+from kernelgate.errors import UsageError
 from kernelgate.evidence.manifest import Origin
 from kernelgate.files import files_under, write_text
 
@@ -32,6 +33,17 @@ def top_of(folder: Path) -> Path | None:
     """The top of the repository that holds the folder. None if there is none, or if it ignores the folder."""
     top = ask(folder, "rev-parse", "--show-toplevel")
     return Path(top) if top and (Path(top) == folder or not ask(folder, "check-ignore", ".")) else None
+
+
+def find_commit(folder: Path, ref: str, option: str) -> tuple[Path, str]:
+    """The top of the folder's repository, and the commit that `option` names."""
+    if not ref.strip():
+        raise UsageError(f"{option} was given an empty REF. Is the variable that should hold it unset?")
+    top = top_of(folder)
+    commit = top and ask(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    if not (top and commit and commit.isalnum()):
+        raise UsageError(f'{option} "{ref}" names no commit of a repository at {folder}. Fetch it first.')
+    return top, commit
 
 
 def listed_files(top: Path) -> Iterator[tuple[Path, bool]]:

@@ -35,6 +35,7 @@ class Request:
     out: Path | None = None
     is_in_container: bool = False
     fails_fast: bool = False
+    step: "Step | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,14 @@ class Base:
     tops: tuple[Path, Path]  # of the repository, and of its copy at this commit
 
 
+@dataclass(frozen=True)
+class Step:
+    """A step of a bisection: a commit takes the working tree's place, and is timed only against the base."""
+
+    commit: Base
+    rounds: int
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """One stage of one variant, in one checkout."""
@@ -75,6 +84,7 @@ class Task:
     base: Base | None = None  # the commit that it is compared with, or that it runs at
     at_base: "Task | None" = None  # the same stage at that commit, if the commit has it
     timed_variants: int = 1  # how many variants share the run's error rate
+    rounds: int | None = None  # set in a step of a bisection
 
     def cell(self, level: Level = Level.BUILT) -> Cell:
         names = {"arch": self.variant.arch.name, "suite": self.variant.suite, "variant": self.variant.name}
@@ -134,6 +144,8 @@ def recipe_key(variant: Variant) -> str:
 def plan(project: Project, request: Request, base: Base | None = None) -> list[Task]:
     """The tasks that were asked for, each after the tasks that it needs."""
     planner = _Planner(Checkout(project, request.out or project.root / "evidence"), request, base)
+    if request.step:
+        return planner.plan_step(request.step)
     for variant in planner.chosen:
         for stage in variant.stages:
             if stage in request.stages:
@@ -147,6 +159,17 @@ class _Planner:
         self.chosen = dict.fromkeys(working_tree.project.all_variants if request.variants is None else request.variants)
         self.tasks: dict[object, Task] = {}
         self._timed_variants = sum(Stage.THROUGHPUT in variant.stages for variant in self.chosen)
+
+    def plan_step(self, step: Step) -> list[Task]:
+        """The step's commit is planned as a base is: with no gates, and kept away from the working tree's code."""
+        project, timed = step.commit.checkout.project, []
+        own = [project.variants(variant.arch.name, variant.suite).get(variant.name) for variant in self.chosen]
+        later = _Planner(self.working_tree, replace(self._request, variants=list(filter(None, own))), step.commit)
+        for variant in self.chosen:
+            before, after = (planner._at_base(variant, Stage.THROUGHPUT) for planner in (self, later))
+            if before and after:
+                timed.append(replace(after, at_base=before, rounds=step.rounds, must_run=True))
+        return [*self.tasks.values(), *later.tasks.values(), *timed]
 
     def add(self, checkout: Checkout, variant: Variant, stage: Stage) -> Task:
         if (variant, stage) not in self.tasks:

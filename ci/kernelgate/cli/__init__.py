@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli import dispatch, github, inventory, mutate, project, run, runner, simulate, terminal, timing
+from kernelgate.cli import bisect, dispatch, github, inventory, mutate, project, run, runner, simulate, terminal, timing
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(
@@ -19,7 +19,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "In a project": [project.init, run.run, mutate.mutate, run.lock, run.plan, project.doctor, project.schema],
+    "In a project": [
+        project.init,
+        run.run,
+        mutate.mutate,
+        bisect.bisect,
+        run.lock,
+        run.plan,
+        project.doctor,
+        project.schema,
+    ],
     "On any files or commands": [
         run.collect,
         inventory.inventory,

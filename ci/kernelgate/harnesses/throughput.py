@@ -21,23 +21,26 @@ def measure(task: Task, timer: Timer, base_timer: Timer | None, progress: Progre
     def accepted_ratio(row: str) -> float | None:
         return accepted.ratio if (accepted := accepted_slowdown(row, section, arch)) else None
 
-    has_own_rows = timer.has_baseline or not base_timer  # one arm alone is timed only where nothing else times it
+    ref, is_step = task.at_base.checkout.ref if task.at_base else None, task.rounds is not None
+    # One arm alone is timed only where nothing else times it.
+    has_own_rows = (timer.has_baseline and not is_step) or not base_timer
     comparisons = task.timed_variants * (has_own_rows + bool(base_timer) + timer.has_peers)
     policy = Policy(
         unit="process",
         mode=section.mode,
         threshold=section.threshold,
         seconds=section.budget_seconds,
+        rounds=task.rounds,
         error_rate=ERROR_RATE / comparisons,
         bound=accepted_ratio,
     )
     candidate, base_problems = partial(timer.take, "candidate"), []
     rows = sample(partial(timer.take, "baseline"), candidate, policy, progress=progress) if has_own_rows else []
-    if timer.has_peers:
+    if timer.has_peers and not is_step:
         progress("peers")
         rows += timer.against_peers(PeerTerms(threshold=policy.threshold, error_rate=policy.error_rate))
-    if base_timer and task.base:
-        ref, baseline = task.base.ref, partial(base_timer.take, "candidate")
+    if base_timer:
+        baseline = partial(base_timer.take, "candidate")
         against = sample(baseline, candidate, policy, progress=lambda step: progress(f"{ref}, {step}"))
         failed_at_base = base_timer.failed_rows
         retired = [waiver.case for waiver in section.retired if waiver.holds_on(arch)]
@@ -48,7 +51,7 @@ def measure(task: Task, timer: Timer, base_timer: Timer | None, progress: Progre
 
     outcome, failed = timer.outcome, timer.failed_rows
     outcome.is_cut_short = bool(outcome.problems or base_problems)
-    outcome.problems += [at_commit(task.base.ref if task.base else None, problem) for problem in base_problems]
+    outcome.problems += [at_commit(ref, problem) for problem in base_problems]
     outcome.rows = [with_reason(row, section, arch) for row in rows if row.name not in failed]
     if task.selection is None and not outcome.has_red_case:  # so a declared row that nothing timed has disappeared
         outcome.rows += list(vanished(outcome.rows, section, arch, lacks_peers=bool(outcome.missing_packages)))
