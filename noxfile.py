@@ -20,7 +20,7 @@ register()
 def install(session: nox.Session, *groups: str) -> None:
     if session.venv_backend != "none":
         tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), *groups)
-        session.install("--no-compile", "-e", ".[amd,clang,inventory,nvidia,nvrtc]", *tools)
+        session.install("--no-compile", "-e", ".[amd,clang,history,inventory,nvidia,nvrtc]", *tools)
         # On every core, where pip would take one. Like pip, it passes over a file that is for another Python.
         packages = Path(session.bin).with_name("lib")
         session.run_install("python", "-m", "compileall", "-qq", "-j0", packages, success_codes=[0, 1], silent=True)

@@ -9,7 +9,20 @@ from typing import Annotated
 import typer
 
 from kernelgate import __version__
-from kernelgate.cli import bisect, dispatch, github, inventory, mutate, project, run, runner, simulate, terminal, timing
+from kernelgate.cli import (
+    bisect,
+    dispatch,
+    github,
+    history,
+    inventory,
+    mutate,
+    project,
+    run,
+    runner,
+    simulate,
+    terminal,
+    timing,
+)
 from kernelgate.errors import KernelgateError, MachineFault
 
 app = typer.Typer(
@@ -42,6 +55,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel, cls=run.RunCommand if command is run.run else None)(command)
+app.add_typer(history.history, name="history", rich_help_panel="On any files or commands")
 app.add_typer(github.workflows, name="workflows", rich_help_panel="With GitHub")
 app.add_typer(runner.runner, name="runner", rich_help_panel="With GitHub")
 

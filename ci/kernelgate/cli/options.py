@@ -26,7 +26,7 @@ def positive(value: float | None) -> float | None:
     return value
 
 
-def _share(typed: object) -> float:
+def share(typed: object) -> float:
     try:
         return read_threshold(typed)
     except ValueError as error:
@@ -39,7 +39,7 @@ Require = Annotated[
         callback=_not_built, metavar="LEVEL", help="The least at which cases must run: simulated, stand-in or hardware."
     ),
 ]
-Threshold = Annotated[float, typer.Option(parser=_share, metavar="SHARE", help="The change that matters: 5% or 0.05.")]
+Threshold = Annotated[float, typer.Option(parser=share, metavar="SHARE", help="The change that matters: 5% or 0.05.")]
 
 
 Repository = Annotated[

@@ -1,0 +1,199 @@
+"""Finds the changes in one series, and adds them up to its drift. docs/history.md describes the method.
+
+All of it works on logarithms, where a ratio is a difference.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelgate.errors import MachineFault
+from kernelgate.history.files import Acceptance
+from kernelgate.history.series import Point, Series
+
+Floats = NDArray[np.float64]
+
+# How many standard errors make a change. Every stretch of a series is tried, and again after each run, so both are
+# large. benchmarks/history.py measures what they give.
+_CHAIN_ERRORS, _STEP_ERRORS = 4.0, 4.0
+LEAST_POINTS = 3  # on each side of a step in absolute times. Fewer may be outliers
+_LEAST_ERROR = 1e-6  # the stored figures are rounded
+_LENGTH_GROWTH = 1.1  # from one length of stretch that is tried to the next
+
+
+@dataclass(frozen=True)
+class Change:
+    start: int  # the last point before it
+    end: int  # the first point that has all of it
+    size: float  # the logarithm of its ratio
+    basis: Literal["paired", "absolute"]
+
+
+@dataclass(frozen=True)
+class Trend:
+    points: Sequence[Point]  # with one for each base commit that has no run of its own
+    levels: Floats  # each point's cost with the noise taken out
+    changes: Sequence[Change]
+    threshold: float
+    gaps: int  # points that no paired ratio joins to an earlier one, the first excepted
+    accepted: tuple[int, Acceptance] | None = None  # the newest acceptance, and its point
+
+    @property
+    def best(self) -> int:
+        """The last of the fastest points since the acceptance."""
+        own = self.levels[self.accepted[0] if self.accepted else 0 :]
+        return len(self.levels) - 1 - int(np.argmin(own[::-1]))
+
+    @property
+    def drift(self) -> float:
+        return float(self.levels[-1] / self.levels[self.best])
+
+    @property
+    def has_drifted(self) -> bool:
+        return self.drift > (1 + self.threshold) * (1 + _LEAST_ERROR)
+
+    @property
+    def basis(self) -> str:
+        return "absolute" if self.gaps == len(self.points) - 1 else "mixed" if self.gaps else "paired"
+
+    @property
+    def is_too_short(self) -> bool:
+        """Whether no change could have been found."""
+        return self.basis == "absolute" and len(self.points) < 2 * LEAST_POINTS
+
+
+def trend_of(series: Series, threshold: float | None = None) -> Trend:
+    points, bases = _linked(series.points)
+    accepted = _newest_acceptance(points, series.acceptances)
+    changes = list(_paired_changes(points, bases, accepted[0] if accepted else 0))
+    costs = np.log([point.cost for point in points])
+    gaps = [index for index, base in enumerate(bases) if base is None]
+    changes += _absolute_steps(costs - _summed(changes, len(points)), gaps)
+    levels = _summed(changes, len(points))
+    levels = np.exp(levels + np.median(costs - levels))
+    changes.sort(key=lambda change: change.end)
+    return Trend(points, levels, changes, threshold or series.threshold, len(gaps) - 1, accepted)
+
+
+def _linked(measured: Sequence[Point]) -> tuple[list[Point], list[int | None]]:
+    """The points, and for each the index of the point that it was compared with."""
+    points, bases, point_of = list[Point](), list[int | None](), dict[str, int]()
+
+    def add(point: Point, base: int | None) -> None:
+        earlier = point_of.get(point.run.commit)
+        # A commit keeps its first paired point, so that timing it again adds no noise to the chain.
+        if earlier is None or (bases[earlier] is None and point.run.against != point.run.commit):
+            point_of[point.run.commit] = len(points)
+        points.append(point)
+        bases.append(base)
+
+    for point in measured:
+        base = point.run.against if point.ratio else None
+        if base and base not in point_of:
+            add(Point(point.run._replace(commit=base, against=None), point.baseline), None)
+        add(point, point_of[base] if base else None)
+    return points, bases
+
+
+def _newest_acceptance(points: Sequence[Point], acceptances: Sequence[Acceptance]) -> tuple[int, Acceptance] | None:
+    by_run = {(acceptance.commit, acceptance.finished): acceptance for acceptance in acceptances}
+    runs = reversed(list(enumerate((point.run.commit, point.run.finished) for point in points if by_run)))
+    return next(((index, by_run[run]) for index, run in runs if run in by_run), None)
+
+
+def _summed(changes: Sequence[Change], count: int) -> Floats:
+    """A change over several points is spread evenly."""
+    steps = np.zeros(count)
+    for change in changes:
+        steps[change.start + 1 : change.end + 1] += change.size / (change.end - change.start)
+    return np.cumsum(steps)
+
+
+def _paired_changes(points: Sequence[Point], bases: Sequence[int | None], accepted: int) -> Iterator[Change]:
+    """A chain of noisy ratios is a random walk. So a stretch counts only if it moves further than its links explain."""
+    if not (errors := [point.error for point, base in zip(points, bases, strict=True) if base is not None]):
+        return
+    # An error from a few rounds can be small by luck.
+    least, passed_on = max(float(np.median(errors)), _LEAST_ERROR), set(bases)
+    # A link's variance passes on to every later link that builds on it. Otherwise it is that point's own.
+    chain, walked, own = [0.0], [0.0], np.zeros(len(points))
+    for index, (point, base) in enumerate(zip(points[1:], bases[1:], strict=True), 1):
+        variance = 0 if base is None else max(point.error, least) ** 2
+        start = index - 1 if base is None else base
+        chain.append(chain[start] + (0 if base is None else math.log(point.ratio or 1)))
+        walked.append(walked[start] + variance * (index in passed_on))
+        own[index] = own[start] if base is None else variance * (index not in passed_on)
+
+    sizes, of_neighbours = np.diff(chain), own[1:] + own[:-1]
+    is_step = np.abs(sizes) > _CHAIN_ERRORS * np.sqrt(np.abs(np.diff(walked)) + of_neighbours + _LEAST_ERROR**2)
+    yield from (Change(int(at), int(at) + 1, float(sizes[at]), "paired") for at in np.flatnonzero(is_step))
+
+    # What is left may still creep. Taking a step out leaves its noise in all later points.
+    rest = np.cumsum([0, *np.where(is_step, 0, sizes)])
+    variances = np.array(walked) + np.cumsum([0, *np.where(is_step, of_neighbours, 0)])
+    pending = [(0, accepted), (accepted, len(points) - 1)]
+    while pending:
+        first, last = pending.pop()
+        if found := _clearest_stretch(*(values[first : last + 1] for values in (rest, variances, own))):
+            start, end = first + found[0], first + found[1]
+            yield Change(start, end, float(rest[end] - rest[start]), "paired")
+            pending += [(first, start), (end, last)]
+
+
+def _clearest_stretch(chain: Floats, walked: Floats, own: Floats) -> tuple[int, int] | None:
+    """The two points that lie most standard errors apart, if that is enough."""
+    most, found, length = _CHAIN_ERRORS, None, len(chain) - 1
+    while length > 1:
+        variances = np.abs(walked[length:] - walked[:-length]) + own[length:] + own[:-length] + _LEAST_ERROR**2
+        scores = np.abs(chain[length:] - chain[:-length]) / np.sqrt(variances)
+        if scores[start := int(np.argmax(scores))] > most:
+            most, found = scores[start], (start, start + length)
+        length = int(length / _LENGTH_GROWTH)
+    return found
+
+
+def _absolute_steps(costs: Floats, gaps: Sequence[int]) -> list[Change]:
+    """Steps in the times themselves. They count only where no paired ratio says what happened."""
+    if len(gaps) < 2 or len(costs) < 2 * LEAST_POINTS:
+        return []
+    try:
+        from ruptures import KernelCPD
+    except ModuleNotFoundError:
+        raise MachineFault('finding steps in absolute times needs ruptures (kernelgate\'s extra "history").') from None
+    from scipy.ndimage import median_filter
+
+    smooth = median_filter(costs, 2 * LEAST_POINTS - 1, mode="mirror")
+    for start, end in pairwise([*gaps, len(costs)]):
+        if end - start > 1:  # a chain moves as one
+            smooth[start:end] = np.median(costs[start:end])
+    differences = np.abs(np.diff(costs))
+    # The largest differences may be the steps themselves.
+    noise = max(float(np.sqrt(np.mean(np.sort(differences)[: -1 - len(costs) // 100] ** 2) / 2)), _LEAST_ERROR)
+    signal = (smooth - np.median(smooth)) / noise
+    proposed = KernelCPD("linear", LEAST_POINTS).fit(signal).predict(pen=_STEP_ERRORS**2)
+    edges = [0, *sorted(set(map(int, proposed)).intersection(gaps)), len(costs)]
+
+    def clarity(at: int) -> float:
+        """The gap between what the two medians can be, in standard errors."""
+        before, after = costs[edges[at - 1] : edges[at]], costs[edges[at] : edges[at + 1]]
+        (low, high), (later_low, later_high) = _median_interval(before), _median_interval(after)
+        return max(later_low - high, low - later_high) / (noise * math.sqrt(1 / len(before) + 1 / len(after)))
+
+    scores = [math.inf, *map(clarity, range(1, len(edges) - 1)), math.inf]
+    while scores[weakest := int(np.argmin(scores))] <= _STEP_ERRORS:
+        del edges[weakest], scores[weakest]
+        for neighbour in {weakest - 1, weakest} - {0, len(edges) - 1}:
+            scores[neighbour] = clarity(neighbour)
+    sizes = np.diff([np.median(costs[start:end]) for start, end in pairwise(edges)])
+    return [Change(edge - 1, edge, float(size), "absolute") for edge, size in zip(edges[1:-1], sizes, strict=True)]
+
+
+def _median_interval(values: Floats) -> tuple[float, float]:
+    """By ranks, so that it holds for any noise. With few values it is their extremes."""
+    ordered, outside = np.sort(values), max(0, int(len(values) / 2 - math.sqrt(len(values))))
+    return ordered[outside], ordered[-1 - outside]
