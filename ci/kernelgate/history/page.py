@@ -99,10 +99,8 @@ def verdict_text(trend: Trend) -> str:
         return f"not judged: {len(trend.points)} of the {2 * LEAST_POINTS} runs that absolute times need"
     if trend.best == len(trend.points) - 1:
         return "no drift"
-    side = "over" if trend.has_drifted else "within"
-    return (
-        f"{trend.drift - 1:.1%} worse than {trend.points[trend.best].run.commit[:8]}, {side} {100 * trend.threshold:g}%"
-    )
+    side, best = "over" if trend.has_drifted else "within", trend.points[trend.best].run
+    return f"{trend.drift - 1:.1%} worse than {best.commit[:8]}, {side} {100 * trend.threshold:g}%"
 
 
 def change_text(trend: Trend, change: Change) -> str:
