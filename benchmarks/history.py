@@ -20,12 +20,12 @@ from kernelgate.evidence.rows import DEVICE_THRESHOLD, Row, Samples, Verdict
 from kernelgate.history import files
 from kernelgate.history.drift import Floats, trend_of
 from kernelgate.history.files import Entry, Pair, Resources, Timed
-from kernelgate.history.series import Point, Run, Series
+from kernelgate.history.series import Point, Run, Series, Setup
 from kernelgate.timing.statistics import paired
 
 NOISE = Path(__file__).with_name("noise.json")
 RUNS, ROUNDS, POOL = 200, 6, 3000
-FLAT_SERIES, WATCHED_SERIES, CHANGED_SERIES = 2000, 400, 400
+FLAT_SERIES, WATCHED_SERIES, CHANGED_SERIES = 2000, 200, 400
 STEPS, CREEP = (0.015, 0.02, 0.03, 0.05, 0.1), 0.05
 MOST_FALSE_ALARMS = 0.01
 rng = np.random.default_rng(0)
@@ -55,7 +55,7 @@ def comparisons(times: Floats) -> list[Timed]:
 
 
 def simulate(pool: Sequence[Timed], truth: Floats, cards: float, *, is_paired: bool) -> list[Point]:
-    """`cards` is how much slower the card is that takes three runs in ten."""
+    """`cards` is how much slower a second card is, which takes three runs in ten."""
     points, speeds = [], 1 + cards * (rng.random(RUNS) < 0.3)
     steps, signs = truth / np.append(1, truth[:-1]), rng.choice([-1, 1], RUNS)  # the pool's own mean must not add up
     for run, index, true, speed, step, sign in zip(
@@ -64,7 +64,7 @@ def simulate(pool: Sequence[Timed], truth: Floats, cards: float, *, is_paired: b
         cost, pair = pool[index].cost * true * speed, pool[index].pair
         assert pair
         link = (pair.ratio**sign * step, pair.error, pair.baseline * true * speed / step) if is_paired else ()
-        points.append(Point(run, cost, *link))
+        points.append(Point(run._replace(setup=Setup("first" if speed == 1 else "second")), cost, *link))
     return points
 
 
@@ -139,6 +139,7 @@ def size(store: Path, rows: int) -> int:
             against=commit(run - 1),
             finished=night(run),
             device="a simulated card",
+            card="one",
             size_bytes=sum(resources.code_bytes for resources in kernels.values()),
             kernels=kernels,
             rows=timed,

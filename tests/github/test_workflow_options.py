@@ -92,7 +92,7 @@ def test_only_builds_are_cached_and_other_tools_get_another_cache(jobs, tmp_path
 def test_the_jobs_that_may_write_are_hosted_and_take_nothing_from_a_fork(jobs):
     writers = {name: job for name, job in jobs.items() if "write" in job.get("permissions", {}).values()}
     assert {name: job["runs-on"] for name, job in writers.items()} == dict.fromkeys(
-        ["comment/comment", "nightly/dispatch"], "ubuntu-24.04"
+        ["comment/comment", "nightly/dispatch", "nightly/history"], "ubuntu-24.04"
     )
     [checkout] = [step for step in writers["comment/comment"]["steps"] if "uses" in step]
     assert checkout["with"].keys() <= {"persist-credentials", "submodules"}

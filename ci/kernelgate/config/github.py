@@ -33,6 +33,12 @@ def _branch(name: str) -> str:
     return name
 
 
+def _history_branch(name: str) -> str:
+    if name.startswith("refs/") or not re.fullmatch(r"\w[\w-]*([./]\w[\w-]*)*", name, re.ASCII):
+        raise _refuse('expected the name of a branch of its own, such as "kernelgate-history"')
+    return name
+
+
 def _some_branch(names: list[str]) -> list[str]:
     if all(name.startswith("!") for name in names):
         raise _refuse("this list is empty or only excludes. Expected a branch that may use a GPU")
@@ -116,3 +122,4 @@ class GitHub(Section):
     comment: bool = False
     mutate: dict[Text, Text] = {}  # for a suite, the arch on which a pull request's lines are mutated
     nightly: Annotated[str, AfterValidator(_cron)] | None = None
+    history: Annotated[str, AfterValidator(_history_branch)] | None = "kernelgate-history"  # where nightly keeps it

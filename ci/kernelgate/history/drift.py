@@ -21,6 +21,8 @@ Floats = NDArray[np.float64]
 # How many standard errors make a change. Every stretch of a series is tried, and again after each run, so both are
 # large. benchmarks/history.py measures what they give.
 _CHAIN_ERRORS, _STEP_ERRORS = 4.0, 4.0
+_ALLOWED_ERRORS = 3.0  # a paired ratio that is further from a step rules it out
+_FEW_POINTS = 12  # the noise of a short series can be small by luck, so with this many points it is doubled
 LEAST_POINTS = 3  # on each side of a step in absolute times. Fewer may be outliers
 _LEAST_ERROR = 1e-6  # the stored figures are rounded
 _LENGTH_GROWTH = 1.1  # from one length of stretch that is tried to the next
@@ -72,12 +74,15 @@ def trend_of(series: Series, threshold: float | None = None) -> Trend:
     accepted = _newest_acceptance(points, series.acceptances)
     changes = list(_paired_changes(points, bases, accepted[0] if accepted else 0))
     costs = np.log([point.cost for point in points])
-    gaps = [index for index, base in enumerate(bases) if base is None]
-    changes += _absolute_steps(costs - _summed(changes, len(points)), gaps)
+    gaps = bases.count(None) - 1
+    if gaps or points[-1].run.setup.card:  # otherwise no step would count
+        explained = _summed(changes, len(points))
+        steps = _absolute_steps(costs - explained, [point.run.setup.card for point in points])
+        changes += [step for step in steps if _is_of_the_code(step, points, bases, explained)]
     levels = _summed(changes, len(points))
     levels = np.exp(levels + np.median(costs - levels))
     changes.sort(key=lambda change: change.end)
-    return Trend(points, levels, changes, threshold or series.threshold, len(gaps) - 1, accepted)
+    return Trend(points, levels, changes, threshold or series.threshold, gaps, accepted)
 
 
 def _linked(measured: Sequence[Point]) -> tuple[list[Point], list[int | None]]:
@@ -157,9 +162,25 @@ def _clearest_stretch(chain: Floats, walked: Floats, own: Floats) -> tuple[int, 
     return found
 
 
-def _absolute_steps(costs: Floats, gaps: Sequence[int]) -> list[Change]:
-    """Steps in the times themselves. They count only where no paired ratio says what happened."""
-    if len(gaps) < 2 or len(costs) < 2 * LEAST_POINTS:
+def _is_of_the_code(step: Change, points: Sequence[Point], bases: Sequence[int | None], explained: Floats) -> bool:
+    """Whether a step in absolute times counts. Its place may be wrong by a point.
+
+    Where there are paired ratios, it counts only if the machine stayed the same, and if a ratio allows such a step.
+    """
+    nearby = [(index, bases[index]) for index in (step.end - 1, step.end, step.end + 1)]
+    if any(base is None for _, base in nearby):
+        return True
+    setups = {point.run.setup for point in points[step.end - LEAST_POINTS : step.end + LEAST_POINTS]}
+    return (len(setups) == 1 and bool(setups.pop().card)) and any(
+        abs(math.log(points[index].ratio or 1) - (explained[index] - explained[base]) - step.size)
+        <= _ALLOWED_ERRORS * points[index].error
+        for index, base in nearby
+    )
+
+
+def _absolute_steps(costs: Floats, cards: Sequence[str]) -> list[Change]:
+    """ruptures proposes the steps. Then the least clear one is dropped, until all that are left are clear."""
+    if len(costs) < 2 * LEAST_POINTS:
         return []
     try:
         from ruptures import KernelCPD
@@ -168,19 +189,29 @@ def _absolute_steps(costs: Floats, gaps: Sequence[int]) -> list[Change]:
     from scipy.ndimage import median_filter
 
     smooth = median_filter(costs, 2 * LEAST_POINTS - 1, mode="mirror")
-    for start, end in pairwise([*gaps, len(costs)]):
-        if end - start > 1:  # a chain moves as one
-            smooth[start:end] = np.median(costs[start:end])
     differences = np.abs(np.diff(costs))
     # The largest differences may be the steps themselves.
     noise = max(float(np.sqrt(np.mean(np.sort(differences)[: -1 - len(costs) // 100] ** 2) / 2)), _LEAST_ERROR)
+    noise *= 1 + _FEW_POINTS / len(costs)
     signal = (smooth - np.median(smooth)) / noise
     proposed = KernelCPD("linear", LEAST_POINTS).fit(signal).predict(pen=_STEP_ERRORS**2)
-    edges = [0, *sorted(set(map(int, proposed)).intersection(gaps)), len(costs)]
+    edges = [0, *map(int, proposed)]
+
+    names, card_of = np.unique(cards, return_inverse=True)
+    if len(names) > len(costs) / 2:  # rented cards, which seldom come twice
+        card_of[:] = 0
+
+    def sides(at: int) -> tuple[Floats, Floats]:
+        """The costs before and after an edge, on the card that has most runs on both sides."""
+        before, after = slice(edges[at - 1], edges[at]), slice(edges[at], edges[at + 1])
+        card = np.argmax(np.minimum(*(np.bincount(card_of[side], minlength=len(names)) for side in (before, after))))
+        return costs[before][card_of[before] == card], costs[after][card_of[after] == card]
 
     def clarity(at: int) -> float:
         """The gap between what the two medians can be, in standard errors."""
-        before, after = costs[edges[at - 1] : edges[at]], costs[edges[at] : edges[at + 1]]
+        before, after = sides(at)
+        if min(len(before), len(after)) < LEAST_POINTS:
+            return 0
         (low, high), (later_low, later_high) = _median_interval(before), _median_interval(after)
         return max(later_low - high, low - later_high) / (noise * math.sqrt(1 / len(before) + 1 / len(after)))
 
@@ -189,8 +220,10 @@ def _absolute_steps(costs: Floats, gaps: Sequence[int]) -> list[Change]:
         del edges[weakest], scores[weakest]
         for neighbour in {weakest - 1, weakest} - {0, len(edges) - 1}:
             scores[neighbour] = clarity(neighbour)
-    sizes = np.diff([np.median(costs[start:end]) for start, end in pairwise(edges)])
-    return [Change(edge - 1, edge, float(size), "absolute") for edge, size in zip(edges[1:-1], sizes, strict=True)]
+    kept = {edges[at]: sides(at) for at in range(1, len(edges) - 1)}
+    return [
+        Change(edge - 1, edge, float(np.median(new) - np.median(old)), "absolute") for edge, (old, new) in kept.items()
+    ]
 
 
 def _median_interval(values: Floats) -> tuple[float, float]:

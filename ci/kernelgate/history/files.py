@@ -64,6 +64,7 @@ class Entry(Record):
     committed: AwareDatetime | None = None  # None: the clone that added it did not have the commit
     finished: AwareDatetime
     device: str = ""
+    card: str = ""  # a digest that tells two cards of one model apart
     driver: str = ""
     compiler: str = ""
     against: Commit | None = None
@@ -131,6 +132,7 @@ def _entry(own: Manifest, built: Manifest, commit: str, committed: datetime | No
         committed=committed,
         finished=own.finished,
         device=own.device.name if own.device else own.cell.arch,
+        card=digest(own.device.identity)[:8] if own.device else "",
         driver=own.device.driver if own.device else "",
         compiler=str(build.compiler or ""),
         against=against,

@@ -17,7 +17,7 @@ from kernelgate.evidence.rows import unit_of
 from kernelgate.formats.text import printable
 from kernelgate.history.drift import LEAST_POINTS, Change, Floats, Trend
 from kernelgate.history.files import Resources
-from kernelgate.history.series import Builds, History, Run, SeriesKey
+from kernelgate.history.series import Builds, History, Run, SeriesKey, Setup
 
 _TEMPLATES = Path(__file__).with_name("templates"), Path(report.__file__).with_name("templates")
 MOST_PLOTS = 500  # of rows, and of kernels
@@ -53,7 +53,7 @@ class _Axes:
     def tables(self) -> dict[str, object]:
         runs: dict[Run, int] = {}
         axes = [[runs.setdefault(run, len(runs)) for run in axis] for axis in self.numbers]
-        return {"axes": axes, "runs": [" · ".join(filter(None, [_label(run), run.tools])) for run in runs]}
+        return {"axes": axes, "runs": [" · ".join(filter(None, [_label(run), *run.setup[1:]])) for run in runs]}
 
 
 def render(history: History, trends: Mapping[SeriesKey, Trend]) -> str:
@@ -105,8 +105,9 @@ def verdict_text(trend: Trend) -> str:
 
 def change_text(trend: Trend, change: Change) -> str:
     before, after = (trend.points[index].run for index in (change.start, change.end))
-    tools = f", with {after.tools} in place of {before.tools}" if before.tools != after.tools else ""
-    return f"{math.expm1(change.size):+.1%} from {before.commit[:8]} to {after.commit[:8]}{tools}"
+    others = [name for name, old, new in zip(Setup._fields, before.setup, after.setup, strict=True) if old != new]
+    note = f", on another {' and '.join(others)}" if others and change.basis == "absolute" else ""
+    return f"{math.expm1(change.size):+.1%} from {before.commit[:8]} to {after.commit[:8]}{note}"
 
 
 def _row_plot(key: SeriesKey, trend: Trend, measured_in: str | None) -> Plot:

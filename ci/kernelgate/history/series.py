@@ -13,6 +13,14 @@ from kernelgate.history import files
 from kernelgate.history.files import Acceptance, Entry, Resources
 
 
+class Setup(NamedTuple):
+    """What changes a time, other than the commit."""
+
+    card: str = ""
+    driver: str = ""
+    compiler: str = ""
+
+
 class Run(NamedTuple):
     """Runs sort by the time of their commit, and then by their own."""
 
@@ -20,7 +28,7 @@ class Run(NamedTuple):
     finished: datetime
     commit: str
     against: str | None = None
-    tools: str = ""  # the driver and the compiler
+    setup: Setup = Setup()
 
 
 class Point(NamedTuple):
@@ -99,8 +107,8 @@ class History:
         return history
 
     def _add(self, entry: Entry, shared: dict[Resources, Resources]) -> None:
-        tools = ", ".join(filter(None, [entry.driver and f"driver {entry.driver}", entry.compiler]))
-        run = Run(entry.committed or entry.finished, entry.finished, entry.commit, entry.against, tools)
+        setup = Setup(entry.card, entry.driver, entry.compiler)
+        run = Run(entry.committed or entry.finished, entry.finished, entry.commit, entry.against, setup)
         builds = self.builds[entry.arch, entry.suite]
         builds.sizes[run] = entry.size_bytes
         for title, resources in entry.kernels.items():

@@ -5,6 +5,7 @@ from typing import Any
 
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
+from kernelgate.github.branches import is_admitted
 from kernelgate.github.workflows import steps, work
 from kernelgate.github.workflows.site import Site
 from kernelgate.github.workflows.steps import Step, Variables, command, script
@@ -16,6 +17,7 @@ COMMENT_FILE, NIGHTLY_FILE = "kernelgate-comment.yml", "kernelgate-nightly.yml"
 NAMES = {Flow.HOSTED: "kernelgate", Flow.GPU: "kernelgate GPU", Flow.PERF: "kernelgate perf"}  # also of the collectors
 _AGAINST = ' ${JOB_AGAINST:+--against "$JOB_AGAINST"}'
 _TOKEN = {"GH_TOKEN": "${{ github.token }}"}
+_EXTRAS = "${{ matrix.extras }}"
 _TESTS_MINUTES = 120
 _CELL = "${{ matrix.arch }} / ${{ matrix.suite }}"
 # The user's commands inherit these variables. They have a prefix because many Makefiles read ARCH.
@@ -152,17 +154,36 @@ def nightly(site: Site) -> Yaml | None:
             f'{site.config}: github.nightly has nothing to time. It needs an arch with "labels", '
             "and a suite with a throughput stage for that arch."
         )
+    if (branch := site.github.history) and is_admitted(branch, site.github.branches):
+        raise UsageError(f'{site.config}: github.history is "{branch}", which github.branches names. Give it its own.')
     words = f'dispatch --repo="$GITHUB_REPOSITORY" --ref="$GITHUB_REF" --minutes={HOSTED_MINUTES - SETUP_MINUTES}'
-    start = script("Start the perf workflow, and follow it", command(site, words), env=_TOKEN)
+    words += f" --out={steps.NIGHTLY_RUN}{_AGAINST}" if branch else ""
+    run = [script("Start the perf workflow, and follow it", command(site, words), env=_TOKEN)]
+    if branch:
+        run = [steps.fetch_history(branch), steps.find_last_night(), *run, steps.keep_nightly_run()]
     job = {
         "name": "dispatch",
         **_plain_job(site, HOSTED_MINUTES),
         "permissions": {"actions": "write", "contents": "read"},
-        "steps": [*_prepare_to_plan(site), start],
+        "steps": [*_prepare_to_plan(site, 0 if branch else None), *run],
     }
     events = {"schedule": [{"cron": site.github.nightly}]}
     concurrency = {"group": "kernelgate-nightly", "cancel-in-progress": False}
-    return _workflow("kernelgate nightly", events, concurrency, {"dispatch": job})
+    jobs = {"dispatch": job, "history": _history_job(site, branch) if branch else None}
+    return _workflow("kernelgate nightly", events, concurrency, jobs)
+
+
+def _history_job(site: Site, branch: str) -> Yaml:
+    """It may push, so it runs none of the project's commands. A red perf run belongs in the history too."""
+    install = steps.install(site, [], extras="history")
+    return {
+        "name": "history",
+        "needs": "dispatch",
+        "if": steps.NOT_CANCELLED,
+        **_plain_job(site, SETUP_MINUTES),
+        "permissions": {"contents": "write"},
+        "steps": [steps.check_out(site.github, 0), install, steps.fetch_history(branch), *steps.keep_history(branch)],
+    }
 
 
 def _workflow(name: str, events: Yaml, concurrency: Yaml | None, jobs: Yaml) -> Yaml:
@@ -214,7 +235,7 @@ def _build_job(site: Site, flow: Flow, parts: Sequence[SuiteStages], head: Yaml)
 
 def _matrix_job(site: Site, head: Yaml, matrix: Matrix, run: list[Step], depth: int | None = None) -> Yaml:
     github, has_images = site.github, "image" in matrix.rows[0]
-    prepare = [steps.check_out(github, depth), *github.setup, steps.install(site, github.requirements, extras=True)]
+    prepare = [steps.check_out(github, depth), *github.setup, steps.install(site, github.requirements, extras=_EXTRAS)]
     return {
         **head,
         "strategy": {"fail-fast": False, "matrix": {"include": [*map(OneLine, matrix.rows)]}},

@@ -26,6 +26,8 @@ PINS = {
 NOT_CANCELLED = "${{ !cancelled() }}"
 IS_PULL_REQUEST = "github.event_name == 'pull_request'"
 VENV = "$RUNNER_TEMP/kernelgate"
+NIGHTLY_RUN = "evidence/nightly"
+_STORE = '"$RUNNER_TEMP/history"'
 _ATTEMPT = "${{ github.run_attempt }}"
 _PRINT_PATH = r'import sys; print(*sys.path, sep="\n")'
 _BUILD_DAYS = 7  # how long a GPU job can be re-run without its build job
@@ -105,7 +107,7 @@ def with_cache(site: Site, flow: Flow, build: Step) -> list[Step]:
     ]
 
 
-def install(site: Site, requirements: list[str], *, extras: bool = False, on_path: bool = True) -> Step:
+def install(site: Site, requirements: list[str], *, extras: str = "", on_path: bool = True) -> Step:
     """Install into a virtual environment that also sees the runner's own packages, such as the PyTorch of its image."""
     packages = [shlex.quote(requirement) for requirement in requirements]
     if site.source is None:
@@ -128,7 +130,7 @@ def install(site: Site, requirements: list[str], *, extras: bool = False, on_pat
         "# pip takes the runner's own kernelgate for this one if their version numbers agree.",
         f'[ -x "$venv/bin/kernelgate" ] || "$venv/bin/pip" install --quiet --ignore-installed --no-deps {wanted}',
         *['echo "$venv/bin" >> "$GITHUB_PATH"'] * on_path,
-        env={"SOURCE": site.source} | ({"EXTRAS": "${{ matrix.extras }}"} if extras else {}),
+        env={"SOURCE": site.source} | ({"EXTRAS": extras} if extras else {}),
     )
 
 
@@ -202,6 +204,67 @@ def collect(site: Site, flow: Flow, choice: Variables | None, *, may_skip: bool)
         note = "No suite ran, because github.paths_ignore matches every file that this pull request changes."
         steps.append(script("Say why no suite ran", f'echo "{note}" | tee -a "$GITHUB_STEP_SUMMARY"', when=_IS_SKIPPED))
     return steps
+
+
+def fetch_history(branch: str) -> Step:
+    """After a checkout of all branches. A worktree shares the clone's objects, and needs no token."""
+    return script(
+        "Check out the history",
+        'if git rev-parse --verify --quiet "refs/remotes/origin/$BRANCH"; then',
+        f'  git worktree add --quiet --detach {_STORE} "refs/remotes/origin/$BRANCH"',
+        "else",
+        f"  git worktree add --quiet --detach --no-checkout {_STORE}",
+        f'  git -C {_STORE} symbolic-ref HEAD "refs/heads/$BRANCH"',
+        "fi",
+        env={"BRANCH": branch},
+    )
+
+
+def find_last_night() -> Step:
+    """After a forced push, that commit may be gone."""
+    return script(
+        "Find the commit that was timed last",
+        f"commit=$(kernelgate history newest --store {_STORE})",
+        'if [ -n "$commit" ] && git merge-base --is-ancestor "$commit" HEAD; then',
+        '  echo "JOB_AGAINST=$commit" >> "$GITHUB_ENV"',
+        "fi",
+    )
+
+
+def keep_nightly_run() -> Step:
+    inputs = {"name": f"nightly.{_ATTEMPT}", "path": f"{NIGHTLY_RUN}/evidence", "if-no-files-found": "error"}
+    return _action("Upload the run's evidence", "actions/upload-artifact", inputs, NOT_CANCELLED)
+
+
+def keep_history(branch: str) -> list[Step]:
+    evidence = {"pattern": "nightly.*", "path": NIGHTLY_RUN}
+    page = {"name": f"history.{_ATTEMPT}", "path": "evidence/history.html", "if-no-files-found": "error"}
+    push = script(
+        "Push the history",
+        f"cd {_STORE}",
+        "git add --all",
+        "if git diff --cached --quiet; then exit 0; fi",
+        "export GIT_AUTHOR_NAME=kernelgate GIT_COMMITTER_NAME=kernelgate",
+        "export GIT_AUTHOR_EMAIL=kernelgate@invalid GIT_COMMITTER_EMAIL=kernelgate@invalid",
+        'git commit --quiet --message="Add the nightly run $GITHUB_RUN_ID"',
+        "# The token stays out of every command line and file.",
+        """login="credential.helper=!f() { echo username=x-access-token; echo \\"password=\\$GH_TOKEN\\"; }; f\"""",
+        "for _ in 1 2 3; do",
+        '  if git -c "$login" push origin "HEAD:refs/heads/$BRANCH"; then exit 0; fi',
+        '  git -c "$login" pull --rebase origin "refs/heads/$BRANCH"',
+        "done",
+        "exit 1",
+        when=NOT_CANCELLED,
+        env={"BRANCH": branch, "GH_TOKEN": "${{ github.token }}"},
+    )
+    show = f"kernelgate history show --store {_STORE} --out evidence/history.html"
+    return [
+        _action("Download the run's evidence", "actions/download-artifact", evidence),
+        script("Add it to the history", f"kernelgate history add {NIGHTLY_RUN} --store {_STORE}"),
+        push,
+        script("Look for drift", show, when=NOT_CANCELLED),
+        _action("Upload the page", "actions/upload-artifact", page, NOT_CANCELLED),
+    ]
 
 
 def require_success(needs: list[str], *, may_skip: bool) -> Step:
