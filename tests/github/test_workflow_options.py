@@ -106,6 +106,19 @@ def test_every_option_passes_the_strict_audit_and_its_files_go_when_it_is_off(tm
         assert audit_repository(tmp_path, Trust(), strict=True).findings == []
 
 
+def test_a_nightly_run_keeps_a_history_and_pairs_where_the_gpu_runner_can_build(tmp_path):
+    def without_builders(top):
+        del top["suites"]["cmake"]["builder"]
+
+    def nightly(*change, **github):
+        return generate(fleet(tmp_path, *change, nightly="0 3 * * *", **github))["kernelgate-nightly.yml"]
+
+    assert ["history newest" in text for text in (nightly(without_builders), nightly())] == [True, False]
+    assert ["contents: write" in text for text in (nightly(), nightly(history=None))] == [True, False]
+    with pytest.raises(UsageError, match="Give it its own"):
+        nightly(history="main")
+
+
 def test_a_nightly_run_with_nothing_to_time_is_refused(tmp_path):
     project = fleet(tmp_path, lambda top: top.update(archs=dict.fromkeys(top["archs"])), nightly="0 3 * * MON-FRI")
     with pytest.raises(UsageError, match="nightly has nothing to time"):

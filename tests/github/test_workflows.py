@@ -264,6 +264,7 @@ def test_users_text_stays_text(tmp_path):
         ({"setup": [{"name": "nothing"}]}, r"kernelgate.yml:\d+: github.setup.0: a step has either"),
         ({"setup": [{"run": "a", "evn": {}}]}, 'Did you mean "env"'),
         ({"setup": [{"run": ["a"]}]}, '"run" should be text'),
+        ({"history": "--force"}, "a branch of its own"),
         ({"nightly": "daily"}, "five fields of cron"),
         ({"nightly": "0 24 * * *"}, 'its hour is "24"'),
         ({"paths_ignore": ["**/*"]}, "would match every file"),

@@ -50,6 +50,12 @@ def test_every_kind_of_job(lint, tmp_path, github):
     assert (len(files), lint(files)) == (5, [])
 
 
+def test_a_nightly_run_against_the_last_one(lint, tmp_path):
+    project = fleet(tmp_path, lambda top: top["suites"].pop("cmake"), source=".", nightly="17 3 * * *")
+    assert "history newest" in generate(project)["kernelgate-nightly.yml"]
+    assert lint(written(project, tmp_path)) == []
+
+
 def test_the_linters_can_fail(lint, tmp_path):
     file = written(fleet(tmp_path), tmp_path)[1]
     file.write_text(file.read_text().replace('"$AGAINST"', "$AGAINST ${{ inputs.against }}"))

@@ -3,11 +3,12 @@
 import json
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
 from kernelgate import __version__
-from tests.github.stand_in import GitHub, listening
+from tests.github.stand_in import REPOSITORY, GitHub, listening
 from tests.projects import CRC32_WITH_A_CLOCK, Folder
 from tests.workflows.pull_request import comment_on, merge
 
@@ -150,3 +151,33 @@ def test_a_missing_artifact_of_a_timing_is_red(project, act):
     run = act(project, "workflow_dispatch", "kernelgate-perf.yml", STAND_IN_LOSES="evidence-cpu.timed.*")
     assert [job for job, result in run.jobs.items() if result != "success"] == ["kernelgate perf"], run.log
     assert {problem["code"] for problem in run.summary("report-perf.1")["problems"]} == {"missing-evidence"}
+
+
+def test_the_nightly_run_keeps_a_history_and_is_red_once_it_has_drifted(project, act):
+    project.edit("kernelgate.yml", "github:\n", "github:\n  nightly: 17 3 * * *\n")
+    assert project.kernelgate("workflows").code == 0
+    first = project.commit()
+
+    def night(*against):
+        """The perf run is made here, and GitHub's stand-in hands it out."""
+        project.run("cpu", *against)
+        evidence, github = project.root / "evidence", GitHub()
+        github.add_artifact("report-perf.1", {file.name: file.read_text() for file in evidence.glob("report/*")})
+        files = (file for file in evidence.glob("cpu/*/*/*") if file.is_file())
+        github.add_artifact("evidence-cpu.timed.1", {str(f.relative_to(evidence)): f.read_bytes() for f in files})
+        github.add_run = partial(github.add_run, polls=3)
+        with listening(github):
+            variables = {"GITHUB_API_URL": github.url, "GITHUB_REPOSITORY": REPOSITORY}
+            run = act(project, "schedule", "kernelgate-nightly.yml", **variables)
+        return run, github.seen("dispatches")[0].body["inputs"].get("against")
+
+    run, against = night()
+    assert (run.code, against) == (0, None), run.log
+    project.edit("kernelgate.yml", "2 - CRC_TABLE", "3 - CRC_TABLE")
+    project.commit()
+    run, against = night("--against", first)
+    assert (run.jobs["history"], against) == ("failure", first), run.log
+    assert f"100.0% worse than {first[:8]}" in run.printed
+    assert "1 of 1 rows drifted" in (run.artifacts / "history.1/history.html").read_text()
+    stored = subprocess.check_output(["git", "-C", project.root, "ls-tree", "-r", "--name-only", "kernelgate-history"])
+    assert [name.rpartition(b"/")[0] for name in stored.split()] == [b"", b"runs/cpu/crc32", b"runs/cpu/crc32"]

@@ -6,7 +6,6 @@ All of it works on logarithms, where a ratio is a difference.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np

@@ -23,6 +23,7 @@ def checkout(inputs):
         own.symlink_to(fixed)
     origin = os.environ["STAND_IN_ORIGIN"]
     git("init", "-q")
+    git("remote", "add", "origin", origin)
     if inputs["fetch-depth"] == "0":
         git("fetch", "-q", origin, "HEAD", "+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
     else:

@@ -5,7 +5,6 @@ from typing import Any
 
 from kernelgate.errors import UsageError
 from kernelgate.evidence.cell import Stage
-from kernelgate.github.branches import is_admitted
 from kernelgate.github.workflows import steps, work
 from kernelgate.github.workflows.site import Site
 from kernelgate.github.workflows.steps import Step, Variables, command, script
@@ -149,18 +148,20 @@ def nightly(site: Site) -> Yaml | None:
     """A hosted job dispatches the perf workflow, so that no GPU job starts on a schedule. It ends as that run does."""
     if not site.github.nightly:
         return None
-    if not work_of(site.project, Flow.PERF):
+    if not (parts := work_of(site.project, Flow.PERF)):
         raise UsageError(
             f'{site.config}: github.nightly has nothing to time. It needs an arch with "labels", '
             "and a suite with a throughput stage for that arch."
         )
-    if (branch := site.github.history) and is_admitted(branch, site.github.branches):
+    if (branch := site.github.history) in site.github.branches:
         raise UsageError(f'{site.config}: github.history is "{branch}", which github.branches names. Give it its own.')
     words = f'dispatch --repo="$GITHUB_REPOSITORY" --ref="$GITHUB_REF" --minutes={HOSTED_MINUTES - SETUP_MINUTES}'
     words += f" --out={steps.NIGHTLY_RUN}{_AGAINST}" if branch else ""
     run = [script("Start the perf workflow, and follow it", command(site, words), env=_TOKEN)]
     if branch:
-        run = [steps.fetch_history(branch), steps.find_last_night(), *run, steps.keep_nightly_run()]
+        # With --against the GPU runner builds both commits, and it may lack the tools of a suite's builder.
+        can_pair = not any(part.entry.builder for part in parts)
+        run = [*[steps.fetch_history(branch), steps.find_last_night()] * can_pair, *run, steps.keep_nightly_run()]
     job = {
         "name": "dispatch",
         **_plain_job(site, HOSTED_MINUTES),
