@@ -21,10 +21,11 @@ from kernelgate.history import files
 from kernelgate.history.drift import Floats, trend_of
 from kernelgate.history.files import Entry, Pair, Resources, Timed
 from kernelgate.history.series import Point, Run, Series, Setup
+from kernelgate.timing.sampling import CONTROL_ROUNDS
 from kernelgate.timing.statistics import paired
 
 NOISE = Path(__file__).with_name("noise.json")
-RUNS, ROUNDS, POOL = 200, 6, 3000
+RUNS, ROUNDS, POOL = 200, (6, 24), 2000
 FLAT_SERIES, WATCHED_SERIES, CHANGED_SERIES = 2000, 200, 400
 STEPS, CREEP = (0.015, 0.02, 0.03, 0.05, 0.1), 0.05
 MOST_FALSE_ALARMS = 0.01
@@ -42,10 +43,11 @@ def night(number: int) -> datetime:
 NIGHTS = [Run(night(number), night(number), commit(number), commit(number - 1)) for number in range(RUNS)]
 
 
-def comparisons(times: Floats) -> list[Timed]:
-    """Of equal code, each from six rounds of fresh processes, as `history add` would store them."""
+def comparisons(times: Floats, rounds: int) -> list[Timed]:
+    """Of equal code, each from rounds of fresh processes, as `history add` would store them."""
     pool = []
-    for arms in rng.choice(times, (POOL, 3, ROUNDS)).tolist():
+    for arms in rng.choice(times, (POOL, 3, rounds)).tolist():
+        del arms[2][CONTROL_ROUNDS:]
         baseline, candidate, control = (Samples(arm="", rounds=tuple((time,) for time in arm)) for arm in arms)
         ratio = paired(arms[0], arms[1], arms[2], 0.01).ratio
         sides = {"baseline": baseline, "candidate": candidate, "control": control}
@@ -102,7 +104,9 @@ def rates(noise: Path) -> int:
     times = {name: np.array(own) / np.median(own) for name, own in measured["microseconds"].items()}
     for name, own in times.items():
         print(f"{measured['device']}, {name}: {len(own)} processes scatter by {np.std(np.log(own), ddof=1):.2%}")
-    pools, louder = ([comparisons(own**factor) for own in times.values()] for factor in (1, 5))
+    pools, louder = (
+        [comparisons(own**factor, rounds) for own in times.values() for rounds in ROUNDS] for factor in (1, 5)
+    )
     scenarios = {"as measured": (pools, 0.0), "five times as much": (louder, 0.0), "cards 2% apart": (pools, 0.02)}
     columns = ["noise", "times", "false alarm", "after any run", *(f"{100 * size:g}%" for size in STEPS), "creep"]
     print(f"\n| {' | '.join(columns)} |\n{'| --- ' * len(columns)}|")

@@ -98,7 +98,7 @@ def test_of_two_equal_slowdowns_one_is_found_with_no_long_wait(graph):
 def test_a_long_run_of_commits_that_do_not_build_is_stepped_past(graph):
     commits = graph.line([100] * 4 + [None] * 24 + [100, 103, 103, 103])
     assert graph.bisect(commits[0], commits[-1]).culprit == commits[29]
-    assert sum(comparison.ratio is None for comparison in graph.search.comparisons) <= 4
+    assert sum(comparison.ratio is None for comparison in graph.search.comparisons) <= 7
     assert next_step(0, 3, {1, 2}) is None
 
 

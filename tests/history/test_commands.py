@@ -71,7 +71,8 @@ def test_steps_under_the_threshold_add_up_until_they_are_accepted(wrapped, tmp_p
         wrapped.write("ms", milliseconds)
         commits.append(wrapped.commit())
         assert (wrapped.run("cpu", "--against", "HEAD~1").code, history("add", "evidence").code) == (0, 0)
-        assert (shown := history("show", "--json")).codes == codes
+        shown = history("show", "--json")
+        assert shown.codes == codes
     [row] = shown.summary["rows"]
     assert (shown.code, row["drift"], row["since"]) == (1, pytest.approx(1.08), commits[0])
     assert [point["commit"] for point in row["points"]] == commits
@@ -85,7 +86,8 @@ def test_steps_under_the_threshold_add_up_until_they_are_accepted(wrapped, tmp_p
 
     wrapped.write("ms", "1")
     wrapped.run("cpu", "--stage", "build")
-    assert ((added := history("add", "evidence")).code, "not committed" in added.stdout) == (1, True)
+    added = history("add", "evidence")
+    assert (added.code, "not committed" in added.stdout) == (1, True)
     assert history("add", "ms").code == 1
 
 

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from kernelgate.formats import lock_file, stage_folder
+from kernelgate.history import files
 from kernelgate.testing import TuningTable
 
 STORED = Path(__file__).with_name("format_1")
@@ -34,3 +35,9 @@ def test_a_lock_file():
 
 def test_a_tuned_table():
     assert kept(TuningTable.read(STORED / "table.json")) == json.loads((STORED / "table.json").read_text())
+
+
+@pytest.mark.parametrize(("kind", "folder"), [(files.Entry, "runs"), (files.Acceptance, "accepted")])
+def test_a_history(kind, folder):
+    [record], [file] = files.read(STORED / "history", kind, pytest.fail), (STORED / "history" / folder).rglob("*.json")
+    assert kept(record) == json.loads(file.read_text())

@@ -111,14 +111,17 @@ class Bisection:
         """Halve one line of descent, and confirm the result. Then look inside it, if it is a merge."""
         line = self._line(good, bad)
         last_good, first_bad, skipped = 0, len(line) - 1, set[int]()
+        fast, slow = 1.0, whole.value  # the ratios of those two
         while (index := next_step(last_good, first_bad, skipped)) is not None:
             try:
-                is_bad = self._is_bad(good, line[index], whole)
+                ratio, is_bad = self._step(good, line[index], fast, slow)
             except Untimeable as error:
                 self._note(Comparison(line[index], good, None, f"skipped, because {error.cause}"))
                 skipped.add(index)
-            else:
-                last_good, first_bad = (last_good, index) if is_bad else (index, first_bad)
+                continue
+            last_good, first_bad = (last_good, index) if is_bad else (index, first_bad)
+            if fast < ratio.interval[0] and ratio.interval[1] < slow:  # there are two slowdowns. Follow one
+                fast, slow = (fast, ratio.value) if is_bad else (ratio.value, slow)
         parent, suspects = line[last_good], tuple(line[last_good + 1 : first_bad + 1])
         limit = 1 + self.threshold / 2
         answer = Answer(suspects, ratio := self._against_limit(parent, suspects[-1], limit))
@@ -147,19 +150,19 @@ class Bisection:
                 return replace(answer, merges=(merge, *answer.merges))
         return None
 
-    def _is_bad(self, good: str, commit: str, whole: Ratio) -> bool:
-        """A commit is bad if it has half of the whole slowdown. It is clear once the other end is ruled out."""
+    def _step(self, good: str, commit: str, fast: float, slow: float) -> tuple[Ratio, bool]:
+        """A commit is bad if its ratio is nearer to `slow`. That is clear once the other one is ruled out."""
 
         def is_bad(ratio: Ratio) -> bool:
-            return ratio.value >= math.sqrt(whole.value)
+            return ratio.value >= math.sqrt(fast * slow)
 
         def is_clear(ratio: Ratio) -> bool:
-            return ratio.interval[0] > 1 if is_bad(ratio) else ratio.interval[1] < whole.value
+            return ratio.interval[0] > fast if is_bad(ratio) else ratio.interval[1] < slow
 
         ratio = self._sample(good, commit, is_clear)
         verdict = ("" if is_clear(ratio) else "probably ") + ("bad" if is_bad(ratio) else "good")
         self._note(Comparison(commit, good, ratio, verdict))
-        return is_bad(ratio)
+        return ratio, is_bad(ratio)
 
     def _against_limit(self, base: str, commit: str, limit: float) -> Ratio:
         ratio = self._sample(base, commit, lambda ratio: not ratio.interval[0] <= limit < ratio.interval[1])
@@ -195,10 +198,14 @@ class Bisection:
 
 
 def next_step(last_good: int, first_bad: int, skipped: Collection[int]) -> int | None:
-    """The middle of the widest gap between the commits that were tried. Commits that do not build come in runs."""
+    """The middle of a gap between the commits that were tried.
+
+    Commits that do not build come in runs, so the gaps beside the two ends go first, and of those the wider.
+    """
     tried = sorted({last_good, first_bad, *(index for index in skipped if last_good < index < first_bad)})
-    width, start = max((end - start, start) for start, end in pairwise(tried))
-    return start + width // 2 if width > 1 else None
+    gaps = [(start, end) for start, end in pairwise(tried) if end - start > 1]
+    outer = [(start, end) for start, end in gaps if start == last_good or end == first_bad]
+    return sum(max(outer or gaps, key=lambda gap: (gap[1] - gap[0], gap))) // 2 if gaps else None
 
 
 def _verdict(ratio: Ratio, limit: float) -> str:

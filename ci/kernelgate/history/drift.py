@@ -19,8 +19,8 @@ Floats = NDArray[np.float64]
 
 # How many standard errors make a change. Every stretch of a series is tried, and again after each run, so both are
 # large. benchmarks/history.py measures what they give.
-_CHAIN_ERRORS, _STEP_ERRORS = 4.0, 4.0
-_ALLOWED_ERRORS = 3.0  # a paired ratio that is further from a step rules it out
+_CHAIN_ERRORS, _STEP_ERRORS = 5.0, 4.0
+_ALLOWED_ERRORS = 3.0  # a paired ratio that is further from a jump rules it out
 _FEW_POINTS = 12  # the noise of a short series can be small by luck, so with this many points it is doubled
 LEAST_POINTS = 3  # on each side of a step in absolute times. Fewer may be outliers
 _LEAST_ERROR = 1e-6  # the stored figures are rounded
@@ -164,14 +164,18 @@ def _clearest_stretch(chain: Floats, walked: Floats, own: Floats) -> tuple[int, 
 def _is_of_the_code(step: Change, points: Sequence[Point], bases: Sequence[int | None], explained: Floats) -> bool:
     """Whether a step in absolute times counts. Its place may be wrong by a point.
 
-    Where there are paired ratios, it counts only if the machine stayed the same, and if a ratio allows such a step.
+    Where there are paired ratios, it counts only if the machine stayed the same, and if a ratio allows the jump that
+    the times make there. That jump is less than the step where the step stands for a stretch of creep.
     """
     nearby = [(index, bases[index]) for index in (step.end - 1, step.end, step.end + 1)]
     if any(base is None for _, base in nearby):
         return True
-    setups = {point.run.setup for point in points[step.end - LEAST_POINTS : step.end + LEAST_POINTS]}
+    around = slice(step.end - LEAST_POINTS, step.end + LEAST_POINTS)
+    setups = {point.run.setup for point in points[around]}
+    rest = np.log([point.cost for point in points[around]]) - explained[around]
+    jump = np.median(rest[LEAST_POINTS:]) - np.median(rest[:LEAST_POINTS])
     return (len(setups) == 1 and bool(setups.pop().card)) and any(
-        abs(math.log(points[index].ratio or 1) - (explained[index] - explained[base]) - step.size)
+        abs(math.log(points[index].ratio or 1) - (explained[index] - explained[base]) - jump)
         <= _ALLOWED_ERRORS * points[index].error
         for index, base in nearby
     )
