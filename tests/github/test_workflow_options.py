@@ -54,7 +54,7 @@ def test_a_model_that_set_up_fetches_is_there_for_the_plan_too_but_not_for_the_c
 
     assert "hosted/collect" not in having(jobs(), "./install.sh")
     Folder(tmp_path).write(".gitignore", "*.bin")
-    assert (ignored := jobs()).keys() - having(ignored, "./install.sh") == {"comment/comment"}
+    assert (ignored := jobs()).keys() - having(ignored, "./install.sh") == {"comment/comment", "nightly/history"}
 
 
 def test_a_steps_inputs_stay_as_typed(tmp_path):

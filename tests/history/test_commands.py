@@ -64,9 +64,9 @@ def test_steps_under_the_threshold_add_up_until_they_are_accepted(wrapped, tmp_p
     def history(*words):
         return wrapped.kernelgate("history", *words, "--store", tmp_path / "store")
 
-    assert history("show", "--json").codes == ["no-history"]
     wrapped.declare(build=BUILD, correctness={"each": "a", "command": "true"}, throughput=BENCH).write("ms", "100")
     commits = [wrapped.commit()]
+    assert history("show", "--json").codes == ["no-history"]
     for milliseconds, codes in (("104", []), ("108", ["drifted"])):
         wrapped.write("ms", milliseconds)
         commits.append(wrapped.commit())
@@ -117,7 +117,7 @@ def test_a_file_that_cannot_be_read_is_red_and_hides_no_other(tmp_path):
     Folder(tmp_path).write("store/runs/newer.json", json.dumps({"format": 2}))
     Folder(tmp_path).write("store/accepted/cut.json", '{"format": 1, "ar')
     run = Folder(tmp_path).kernelgate("history", "show", "--store", "store", "--json")
-    assert (run.code, run.codes, len(run.summary["rows"])) == (1, ["unreadable"] * 2, 4)
+    assert (run.code, run.codes, len(run.summary["rows"])) == (1, ["unreadable"] * 2, 3)
     assert "newer kernelgate" in run.messages
 
 

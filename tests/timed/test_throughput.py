@@ -99,6 +99,15 @@ def test_against_times_that_commits_own_binary_and_code(project):
     assert subprocess.check_output(["git", "worktree", "list"], cwd=project.root).count(b"\n") == 1
 
 
+def test_bisect_times_each_commits_own_pytest_files(project):
+    good = project.commit()
+    project.edit("cases.py", "    return out", "    device.launch(kernel, 1, 64, out, out, 1.0, 0)\n    return out")
+    bad = project.commit()
+    project.write("cases.py", "not Python")
+    run = project.kernelgate("bisect", "gfx1201", "--good", good, "--bad", bad, "-k", "speed", "--json")
+    assert (run.summary["commit"], run.summary["ratio"]) == (bad, pytest.approx(2)), run.stderr
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "code"),
     [
