@@ -87,11 +87,12 @@ def require_work(task: Task, outcome: Outcome, witness: Witness) -> None:
     has_launched = any(launches.count for launches in outcome.launches) or witness.has_seen_launch
     if not outcome.gpu or outcome.is_cut_short or outcome.has_red_case or not count(outcome.cases).passed:
         return
-    if has_launched or any(case.values(Property.LAUNCHES) for case in outcome.cases):
+    if has_launched or outcome.has_reused_work or any(case.values(Property.LAUNCHES) for case in outcome.cases):
         return
     message = f"no case launched a kernel on the {outcome.gpu.name}."
     if witness.blindness:
-        outcome.add([f"whether the GPU did any work: {witness.blindness}"])
+        outcome.add(unproven := [f"whether the GPU did any work: {witness.blindness}"])
+        outcome.unproven_work = unproven
     elif not task.is_whole:
         outcome.add([Doubt(code=Kind.NO_LAUNCH, message=message)])
     else:

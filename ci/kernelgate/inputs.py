@@ -26,21 +26,21 @@ from kernelgate.files import PRIVATE, digest, file_digest, files_digest, files_u
 from kernelgate.git import listed_files, top_of
 from kernelgate.plan import Checkout, Task, recipe_key
 
-_PACKAGE = Path(__file__).resolve().parent
-_CHANGED = "changed while the stage ran"  # in place of a digest, so that it matches no file
+PACKAGE = Path(__file__).resolve().parent
+CHANGED = "changed while the stage ran"  # in place of a digest, so that it matches no file
 TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|(test[-_].*|.*[-_]tests?)\.(c|cc|cpp|cu|hip)")
 # A build may compile these although only a test stage names their folder.
-_COMPILED_FILE = re.compile(r"CMakeLists\.txt|Makefile|.*\.(c|cc|cpp|cxx|cu|cuh|hip|h|hh|hpp|inc|inl|cmake|mk)")
+COMPILED_FILE = re.compile(r"CMakeLists\.txt|Makefile|.*\.(c|cc|cpp|cxx|cu|cuh|hip|h|hh|hpp|inc|inl|cmake|mk)")
 
 
 class ProjectFiles(Snapshot):
     """The files that git does not ignore, or with no git those beside kernelgate.yml. Evidence is left out."""
 
     def __init__(self, root: Path, out: Path) -> None:
-        self.root, self._top = root, top_of(root)
+        self.root, self.top = root, top_of(root)
         self._evidence_folders = out, root / "evidence"
         self._kinds: dict[Path, tuple[bool, bool]] = {}
-        listed = list(listed_files(self._top) if self._top else ((file, False) for file in files_under(root)))
+        listed = list(listed_files(self.top) if self.top else ((file, False) for file in files_under(root)))
         self._tracked_folders = {file.parent for file, is_tracked in listed if is_tracked}
         self._is_tracked = {file: is_tracked for file, is_tracked in listed if self._counts(file, is_tracked)}
         self._sorted = sorted(map(str, self._is_tracked))
@@ -58,7 +58,7 @@ class ProjectFiles(Snapshot):
         return self._names.get(file)
 
     def is_in_every_checkout(self, file: Path) -> bool:
-        return self._is_tracked[file] or not self._top
+        return self._is_tracked[file] or not self.top
 
     def under(self, path: Path) -> list[Path]:
         """The project's files at or below a path."""
@@ -113,9 +113,9 @@ class Inputs:
 
     def _recipe(self, variant: Variant) -> str:
         """A digest of what decides a variant's binaries."""
-        sources = self.files.named(variant.folder, variant.source_patterns) - self._no_sources
+        sources = self.files.named(variant.folder, variant.source_patterns) - self.no_sources
         command = variant.entry.build.hidden_reader
-        tracked = command and self.files.tracked_digest(self._no_sources | self._test_only(variant, command) - sources)
+        tracked = command and self.files.tracked_digest(self.no_sources | self._test_only(variant, command) - sources)
         ours = __version__, builders.builder_for(variant).own_digest()
         return digest(recipe_key(variant), files_digest(variant.folder, sources), tracked, ours)
 
@@ -131,13 +131,13 @@ class Inputs:
         else:
             is_seen = task.section.is_in_process
             own = [".", *task.section.named_paths] if is_seen else []
-            files = self.files.named(variant.folder, [*own, *entry.inputs, *entry.test_folders]) - self._no_sources
+            files = self.files.named(variant.folder, [*own, *entry.inputs, *entry.test_folders]) - self.no_sources
             files |= {file for file in [variant.lock_file] if task.compiles and file and file.is_file()}
-            more = self.test_files(task), is_seen or self.files.tracked_digest(self._no_sources)
+            more = self.test_files(task), is_seen or self.files.tracked_digest(self.no_sources)
         return digest(task.key, self.recipe(variant), files_digest(variant.folder, files), more)
 
     @cached_property
-    def _no_sources(self) -> set[Path]:
+    def no_sources(self) -> set[Path]:
         """kernelgate.yml and the gates' files, which count in other ways, and the result files that stages write."""
         files = {self._project.file}
         for variant in self._project.all_variants:
@@ -156,7 +156,7 @@ class Inputs:
         entry = variant.entry
         later = [path for section in entry.case_stages.values() for path in section.named_paths]
         files = named([*later, *entry.inputs, *entry.test_folders]) - named(paths_in(build_command))
-        return {file for file in files if not _COMPILED_FILE.fullmatch(file.name)}
+        return {file for file in files if not COMPILED_FILE.fullmatch(file.name)}
 
     def observed(self, task: Task, outcome: Outcome, started: int) -> tuple[Reads, set[Path]]:
         """Sort what the task read into the project's files, and files that only this machine has.
@@ -170,9 +170,9 @@ class Inputs:
             file = _simplest(path, self.files)
             name, has_changed = self.files.name_of(file), now[1] > started
             if name and self.files.is_in_every_checkout(file):
-                tracked[name] = _CHANGED if has_changed else file_digest(file)
+                tracked[name] = CHANGED if has_changed else file_digest(file)
             elif name:
-                untracked[name] = _CHANGED if has_changed else file_digest(file)
+                untracked[name] = CHANGED if has_changed else file_digest(file)
             elif not has_changed:
                 local.add(file)
         folders = (os.path.relpath(folder, self.files.root) for folder in outcome.listed)
@@ -189,7 +189,7 @@ class Inputs:
             top, tree = task.base.tops
             for file in sorted(file for file in read if file.is_relative_to(top) and not file.is_relative_to(tree)):
                 own = tree / file.relative_to(top)
-                if not file.is_relative_to(_PACKAGE) and own.is_file() and not filecmp.cmp(file, own, shallow=False):
+                if not file.is_relative_to(PACKAGE) and own.is_file() and not filecmp.cmp(file, own, shallow=False):
                     message = f"it read {file}, which is the working tree's. Name that file by a relative path."
                     yield Problem(code="other-checkout", message=message)
                     return

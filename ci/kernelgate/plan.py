@@ -35,6 +35,8 @@ class Request:
     out: Path | None = None
     is_in_container: bool = False
     fails_fast: bool = False
+    reuses: bool = False  # the passes of single cases
+    is_seed_given: bool = False  # False: a pass with any seed can be reused
 
 
 @dataclass(frozen=True, eq=False)

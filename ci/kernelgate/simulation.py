@@ -74,7 +74,7 @@ def run_cases(task: Task, job: Job, run: Callable[[Job], Outcome]) -> Outcome:
             outcome = run(job.model_copy(update={"env": simulation.variables(job.env), "inbox": inbox}))
         outcome.problems += map(as_stage_problem, inbox.take())
     has_passed = count(outcome.cases).passed and not (outcome.problems or outcome.has_red_case)
-    if has_passed and not simulation.service.launching_processes:
+    if has_passed and not (simulation.service.launching_processes or outcome.has_reused_work):
         message = "no case launched a kernel on the simulator."
         advice = 'Did the program fall back to the CPU? Tests that need no GPU belong in a suite for "cpu".'
         whole = Problem(code="no-gpu-work", message=f"{message} {advice}")

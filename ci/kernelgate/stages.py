@@ -33,6 +33,7 @@ from kernelgate.harnesses.base import Harness, Job
 from kernelgate.harnesses.observer import isolated
 from kernelgate.plan import Request, Task
 from kernelgate.processes import Progress
+from kernelgate.reuse import Memory
 from kernelgate.store import Store
 
 _DISK_IS_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
@@ -41,12 +42,13 @@ _LEAST_FREE_BYTES = 1 << 16
 
 def run(task: Task, request: Request, machine: Machine, store: Store, progress: Progress) -> Outcome:
     outcome, errors = Outcome(), Outcome()  # apart, since the cases replace `outcome` with their own
+    memory = Memory(task, request, store.inputs(task))
     with errors.catching():
         if task.stage is Stage.BUILD:
             _build(task, outcome, store, progress)
         else:
             outcome.build = store[task.build].manifest.build
-            outcome = _run_cases(task, request, machine, store, progress)
+            outcome = _run_cases(task, request, machine, store, memory, progress)
         has_result = outcome.build and (task.stage is Stage.BUILD or outcome.level is not Level.BUILT)
         if task.base and task.is_gated and has_result:
             _compare(task, outcome, store)
@@ -54,6 +56,7 @@ def run(task: Task, request: Request, machine: Machine, store: Store, progress: 
     if outcome.status is Status.FAILED and _is_out_of_disk(task, outcome):
         full = Problem.of(MachineFault("the disk is full, so the stage's failure says nothing about the kernels."))
         return Outcome(problems=[full], log=outcome.log)
+    memory.save(outcome)
     return outcome
 
 
@@ -132,7 +135,9 @@ def _size_base(task: Task, store: Store) -> SizeBase | None:
     return SizeBase(name=name, size_bytes=manifest.build.size_bytes) if manifest.build else None
 
 
-def _run_cases(task: Task, request: Request, machine: Machine, store: Store, progress: Progress) -> Outcome:
+def _run_cases(
+    task: Task, request: Request, machine: Machine, store: Store, memory: Memory, progress: Progress
+) -> Outcome:
     built, variant = store[task.build].manifest, task.variant
     if built.build is None or any(problem.code != BASE_FAILED for problem in built.problems):
         return Outcome(has_run=False, not_measured=["anything, because the build did not pass"])
@@ -154,12 +159,12 @@ def _run_cases(task: Task, request: Request, machine: Machine, store: Store, pro
         held.enter_context(harnesses.harness_for(task.section, variant.folder, job(task)).claimed(progress))
         held.enter_context(executor.locked(task.section.stage_seconds, progress))
         with gpu_work.watching(task, built.build, executor.gpu) as witness:
-            watched = job(task).model_copy(update={"witness": witness.variables})
+            watched = job(task).model_copy(update={"witness": witness.variables, "notes_kernels": memory.is_on})
             harness_for = partial(harnesses.harness_for, task.section, variant.folder)
             if task.stage is Stage.THROUGHPUT:
                 outcome = _time(task, harness_for(watched), job, store, progress)
             else:
-                outcome = simulation.run_cases(task, watched, lambda own: harness_for(own).run(progress))
+                outcome = simulation.run_cases(task, watched, lambda own: memory.run(harness_for(own), own, progress))
         outcome.is_cut_short |= bool(outcome.problems)
         outcome.level, outcome.gpu, outcome.build = executor.level, executor.gpu, built.build
         outcome.simulator = outcome.simulator or executor.simulator

@@ -164,6 +164,8 @@ class Store:
             launches=tuple(summed(outcome.launches)),
             proofs=tuple(outcome.proofs),
             coverage=_coverage(task, outcome),
+            reused=outcome.reused_cases,
+            rerun=outcome.rerun_causes,
             seed=self._request.seed,
             reproduce=_reproduce(task, self._request),
         )

@@ -15,9 +15,10 @@ import zstandard
 from kernelgate.binaries import elf
 from kernelgate.binaries.amdgpu_targets import arch_in, arch_of_header
 from kernelgate.binaries.code import Code, Span
-from kernelgate.binaries.elf import STT_FUNC, STT_NOTYPE, STT_OBJECT, Elf, Symbol
+from kernelgate.binaries.elf import SHF_ALLOC, STT_FUNC, STT_NOTYPE, STT_OBJECT, Elf, Symbol
 from kernelgate.binaries.names import kernel_name
 from kernelgate.evidence.manifest import Compiler, Kernel
+from kernelgate.files import digest
 
 _METADATA_NOTE = b"AMDGPU", 32
 _REGISTER_BYTES = 4
@@ -27,14 +28,13 @@ _PADDING = (bytes(4), b"\x00\x00\x80\xbf", b"\x00\x00\x9f\xbf")  # zeros, s_nop 
 _ADDRESS = re.compile(
     rb"\x00[\x1c\x1f\x47].\xbe(?:....){0,3}?(.)\xff\1\x80(?P<low>....)(?:....){0,2}?.\xff.\x82(?P<high>....)", re.DOTALL
 )
+_GET_PC = re.compile(rb"(?=\x00[\x1c\x1f\x47].\xbe)", re.DOTALL)
+_DISTANCE_TO_CODE = slice(16, 24)  # in a kernel's descriptor
 
 
 def read_code_object(elf: Elf, arch: str | None = None) -> Code:
     """`arch` is what the bundle calls it. Hand-written code objects, and those before version 4, name no target."""
-    notes = [content for owner, kind, content in elf.notes() if (owner, kind) == _METADATA_NOTE]
-    if not notes:
-        raise ValueError("it has no AMDGPU metadata note, which code objects have since version 3")
-    documents = [msgpack.unpackb(note) for note in notes]  # one for each object file that was linked
+    documents = _metadata(elf)
     arch = arch_in(str(documents[0].get("amdhsa.target", ""))) or arch or arch_of_header(elf)
     entries = [entry for document in documents for entry in document["amdhsa.kernels"]]
     program = _Program(elf, {_symbol_name(entry) for entry in entries})
@@ -45,6 +45,28 @@ def read_code_object(elf: Elf, arch: str | None = None) -> Code:
         kernels=[_kernel(entry, arch, program) for entry in entries],
         compiler=Compiler(name="clang", version=version[1].decode(errors="replace")) if version else None,
     )
+
+
+def digests(elf: Elf) -> dict[str, str]:
+    """By the kernels' symbols. Not all data has a symbol, so a kernel that takes any address gets all of the data."""
+    entries = {_symbol_name(entry): entry for document in _metadata(elf) for entry in document["amdhsa.kernels"]}
+    program, own = _Program(elf, set(entries)), {}
+    rest = digest(program.all_but(set(entries)))
+    for name, entry in entries.items():
+        code, descriptor = program.named[name], bytearray(elf.bytes_of(program.named[f"{name}.kd"]))
+        descriptor[_DISTANCE_TO_CODE] = b""
+        settings = repr({key: value for key, value in entry.items() if key not in (".name", ".symbol")})
+        takes_address = any(found.start() % 4 == 0 for found in _GET_PC.finditer(elf.bytes_of(code)))
+        own[entry[".name"]] = digest(program.digest(code), descriptor.hex(), settings, takes_address and rest)
+    return own
+
+
+def _metadata(elf: Elf) -> list[dict[str, Any]]:
+    """One document for each object file that was linked."""
+    notes = [content for owner, kind, content in elf.notes() if (owner, kind) == _METADATA_NOTE]
+    if not notes:
+        raise ValueError("it has no AMDGPU metadata note, which code objects have since version 3")
+    return [msgpack.unpackb(note) for note in notes]
 
 
 def _symbol_name(entry: dict[str, Any]) -> str:
@@ -101,7 +123,7 @@ class _Program:
         return kernel._replace(type=STT_FUNC, size=size)
 
     def digest(self, kernel: Symbol) -> str:
-        digest, reached = hashlib.sha256(), [kernel]
+        total, reached = hashlib.sha256(), [kernel]
         for symbol in reached:  # which grows
             code = bytearray(self._elf.bytes_of(symbol))
             for found in _ADDRESS.finditer(bytes(code)) if symbol.type == STT_FUNC else ():
@@ -112,8 +134,28 @@ class _Program:
                     which, offset = (reached.index(target), address - target.value) if target else (0, 0)
                     code[slice(*found.span("low"))] = (offset % 2**32).to_bytes(4, "little")
                     code[slice(*found.span("high"))] = which.to_bytes(4, "little")
-            digest.update(code)
-        return digest.hexdigest()
+            total.update(code)
+        return total.hexdigest()
+
+    def all_but(self, kernels: set[str]) -> list[object]:
+        """The other functions, the data without the kernels' descriptors, and what the loader fills in."""
+        elf = self._elf
+        found: list[object] = [self.digest(s) for s in self._ordered if s.type == STT_FUNC and s.name not in kernels]
+        for name, section in elf.named.items():
+            if name.startswith((".rodata", ".data")):
+                own = [s for s in self._ordered if s.name.endswith(".kd") and elf.sections[s.section] == section]
+                data = bytearray(elf.content(section))
+                for descriptor in reversed(own):
+                    del data[descriptor.value - section.address : descriptor.value - section.address + descriptor.size]
+                found.append(hashlib.sha256(data).hexdigest())
+            if section.flags & SHF_ALLOC and (relocations := list(elf.relocations(section))):
+                symbols = elf.symbols(table=elf.sections[section.link])
+                for _, kind, number, addend in relocations:
+                    target = None if number else self._at(addend)
+                    found.append(
+                        (kind, symbols[number].name, (target.name, addend - target.value) if target else addend)
+                    )
+        return found
 
     def _at(self, address: int) -> Symbol | None:
         symbol = self._ordered[bisect_right(self._starts, address) - 1]
@@ -129,7 +171,11 @@ _STEP = 1 << 16
 
 
 def read_bundles(span: Span) -> Iterator[Code]:
-    """A library has one bundle for each object file, with zeros between them."""
+    return (replace(_code(data, arch), container=start) for start, arch, data in members(span))
+
+
+def members(span: Span) -> Iterator[tuple[int, str, bytes]]:
+    """Each piece of code with its bundle's start and its arch. There is a bundle for each object file, then zeros."""
     while (span := span.after_padding()).size:
         head = span.head(len(PLAIN))
         if head.startswith(COMPRESSED):
@@ -139,11 +185,11 @@ def read_bundles(span: Span) -> Iterator[Code]:
             found, used = _bundle(span)
         else:
             raise ValueError(f"no offload bundle begins at byte {span.start:,}")
-        yield from (replace(code, container=span.start) for code in found)
+        yield from ((span.start, arch, code) for arch, code in found)
         span = span.after(used)
 
 
-def _bundle(span: Span) -> tuple[list[Code], int]:
+def _bundle(span: Span) -> tuple[list[tuple[str, bytes]], int]:
     """What it holds, and its length."""
     if span.head(len(PLAIN)) != PLAIN:
         raise ValueError("a compressed offload bundle holds something else")
@@ -154,7 +200,7 @@ def _bundle(span: Span) -> tuple[list[Code], int]:
         target = span.read(at + 24, name_size).decode()
         at, end = at + 24 + name_size, max(end, offset + size)
         if size and (arch := re.search(r"-(gfx.*|amdgcnspirv)", target)):
-            found.append(_code(span.read(offset, size), arch[1]))
+            found.append((arch[1], span.read(offset, size)))
     return found, max(at, end)
 
 

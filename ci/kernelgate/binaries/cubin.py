@@ -4,17 +4,20 @@ import hashlib
 import math
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 
 from kernelgate.binaries.code import Code
-from kernelgate.binaries.elf import STT_FUNC, Elf, Symbol
-from kernelgate.binaries.names import kernel_name
+from kernelgate.binaries.elf import SHF_ALLOC, STT_FUNC, Elf, Symbol
+from kernelgate.binaries.names import kernel_name, signature
 from kernelgate.evidence.manifest import Compiler, Kernel
+from kernelgate.files import digest
 
 _ENTRY_FLAG = 0x10  # in a symbol's st_other: a kernel, not a device function
 _LINKED = 2  # e_type
 _SIZED_FORMAT = 4  # an attribute whose 16-bit value is the length of what follows
 _LAUNCH_BOUNDS, _PARAMETER, _LARGE_PARAMETER, _STACK, _REGISTERS = 0x05, 0x17, 0x45, 0x12, 0x2F
+_LAUNCH_SETTINGS = _LAUNCH_BOUNDS, _PARAMETER, _LARGE_PARAMETER, 0x10, 0x3D, 0x3F  # a required size, and clusters
 _UNKNOWN = 0xFFFFFFFF  # the stack of a kernel that recurses
 _ARCH_SPECIFIC_FLAG, _ARCH_SPECIFIC_ATTRIBUTE = 0x800, b"\x02\x09\x01\x00"  # before ELF ABI 8, and since
 # From sm_90 a linked kernel's shared section includes what the system reserves, which does not count against the limit.
@@ -41,6 +44,37 @@ def read(elf: Elf, arch: str | None = None) -> Code:
         kernels=[_kernel(elf, symbol, arch, figures, reserved) for symbol in entries],
         compiler=Compiler(name="ptxas", version=version[1].decode()) if version else None,
     )
+
+
+def digests(elf: Elf) -> dict[str, str]:
+    """By the kernels' symbols. An instruction finds constant data by a bare offset, so all data counts for each kernel.
+
+    So does each function that has a section of its own, and each kernel that another may launch.
+    """
+    symbols = elf.symbols()
+    kernels = {symbol.name for symbol in symbols if symbol.other & _ENTRY_FLAG and symbol.section}
+    names = {section: name for name, section in elf.named.items()}
+    parts, shared = defaultdict[str, list[object]](list), {""}
+
+    def add(name: str, content: object) -> str:
+        kind, _, last = name.rpartition(".")
+        parts[last if last in kernels else ""].append((kind if last in kernels else name, content))
+        return last
+
+    for name, section in elf.named.items():
+        if section.flags & SHF_ALLOC:
+            add(name, (section.size, hashlib.sha256(elf.content(section)).hexdigest()))
+        for place, kind, number, addend in elf.relocations(section):
+            if (changed := elf.sections[section.info]).flags & SHF_ALLOC:
+                target = symbols[number]
+                owner = add(names[changed], (place, kind, signature(target.name), target.value, addend))
+                shared |= {target.name} & kernels - {owner}
+    for kernel in read(elf).kernels:
+        parts[kernel.symbol].append(kernel.model_dump(exclude={"symbol"}))
+        info = elf.content_of(f".nv.info.{kernel.symbol}")
+        parts[kernel.symbol].append([(which, data.hex()) for which, data in _attributes(info, _LAUNCH_SETTINGS)])
+    rest = digest([parts[name] for name in sorted(shared)])
+    return {kernel: digest(parts[kernel], rest) for kernel in kernels}
 
 
 def _suffix(elf: Elf, tools: bytes) -> str:

@@ -11,9 +11,12 @@ from typing import NamedTuple
 MAGIC = b"\x7fELF"
 EM_CUDA, EM_AMDGPU = 190, 224
 STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
-_SHT_SYMTAB, _SHT_NOTE, _SHT_NOBITS, _SHT_DYNSYM = 2, 7, 8, 11
+ET_REL = 1
+SHF_ALLOC, SHF_EXECINSTR = 2, 4
+RELOCATION = struct.Struct("<QQq")  # its place, its symbol and kind, and what it adds
+_SHT_SYMTAB, _SHT_RELA, _SHT_NOTE, _SHT_NOBITS, _SHT_REL, _SHT_DYNSYM = 2, 4, 7, 8, 9, 11
 _HEADER = struct.Struct("<4sBBxxB7xHH4xQQQIHHHHHH")
-_SECTION = struct.Struct("<II8xQQQII16x")
+_SECTION = struct.Struct("<IIQQQQII16x")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _IN_FIRST_SECTION = 0xFFFF
 
@@ -21,6 +24,7 @@ _IN_FIRST_SECTION = 0xFFFF
 class Section(NamedTuple):
     name_at: int
     type: int
+    flags: int
     address: int
     offset: int
     size: int
@@ -66,17 +70,17 @@ class Elf:
     def content_of(self, name: str) -> memoryview:
         return self.content(self.named[name]) if name in self.named else memoryview(b"")
 
-    def symbols(self, *types: int) -> list[Symbol]:
-        tables = sorted(
-            (section for section in self.sections if section.type in (_SHT_SYMTAB, _SHT_DYNSYM)), key=lambda s: s.type
-        )
+    def symbols(self, *types: int, table: Section | None = None) -> list[Symbol]:
+        """Those of these types, or else all."""
+        found = (section for section in self.sections if section.type in (_SHT_SYMTAB, _SHT_DYNSYM))
+        tables = [table] if table else sorted(found, key=lambda section: section.type)
         if not tables:
             raise ValueError("it has no symbol table")
         strings = bytes(self.content(self.sections[tables[0].link]))
         return [
             Symbol(number, _string(strings, name_at), info & 15, *rest)
             for number, (name_at, info, *rest) in enumerate(_SYMBOL.iter_unpack(self.content(tables[0])))
-            if info & 15 in types
+            if info & 15 in types or not types
         ]
 
     def bytes_of(self, symbol: Symbol) -> memoryview:
@@ -85,6 +89,13 @@ class Elf:
         if start < 0 or start + symbol.size > section.size:
             raise ValueError(f"{symbol.name} lies outside its section")
         return self.content(section)[start : start + symbol.size]
+
+    def relocations(self, section: Section) -> Iterator[tuple[int, int, int, int]]:
+        """Each one's place, kind, symbol number and addend. Nothing, for a section of another type."""
+        if section.type in (_SHT_RELA, _SHT_REL):
+            layout = RELOCATION.format if section.type == _SHT_RELA else "<QQ"
+            for place, info, *addend in struct.iter_unpack(layout, self.content(section)):
+                yield place, info & 0xFFFFFFFF, info >> 32, sum(addend)
 
     def notes(self) -> Iterator[tuple[bytes, int, bytes]]:
         """Each one's owner, type and content."""

@@ -163,6 +163,11 @@ def list_entries(fat_binary: bytes) -> list[_Entry]:
     return [entry for entry in _entries(_FatBinary(0, fat_binary)) if entry.kind in (_PTX, _CUBIN)]
 
 
+def all_entries(span: Span) -> Iterator[_Entry]:
+    """Those of all the fat binaries in a section."""
+    return (entry for batch in _batches(span) for fat_binary in batch for entry in _entries(fat_binary))
+
+
 def _entries(fat_binary: _FatBinary) -> Iterator[_Entry]:
     rest = fat_binary.entries
     while rest.size:

@@ -1,5 +1,6 @@
 """Builds one source into a host library, with the simulator's runtime linked in."""
 
+import json
 import os
 import platform
 import re
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from elftools.elf.sections import Symbol
 
+from kernelgate.binaries import listings
+from kernelgate.binaries.digests import SIMULATED
 from kernelgate.builders import cache, host
 from kernelgate.builders.toolchains.amd import Clang, pip_clang
 from kernelgate.builders.toolchains.base import INCLUDE, Unit, clang_rule
@@ -72,7 +75,7 @@ def _compile(clang: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) 
     if (text := _LAUNCH.sub(_blank, original := unit.source.read_bytes())) != original:
         (folder / "plain.cpp").write_bytes(text)
         flags += ["-Xclang", "-remap-file", "-Xclang", f"./{unit.source.name};{folder / 'plain.cpp'}"]
-    _compile_instrumented(clang, unit, [*_front_end(clang, unit), *flags, entries], unlinked)
+    _compile_instrumented(clang, unit, kernels, [*_front_end(clang, unit), *flags, entries], unlinked)
 
     dynamic = [symbol.name for symbol in _undefined(unlinked) if symbol["st_info"]["type"] == "STT_TLS"]
     aliases = [f"--defsym={name}={DYNAMIC_SHARED}" for name in dynamic]
@@ -83,16 +86,27 @@ def _compile(clang: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) 
             raise GateError("unsupported", f'it calls "{symbol.name}", which the simulator does not have.')
 
 
-def _compile_instrumented(clang: Clang, unit: Unit, front_end: Sequence[str | Path], output: Path) -> None:
+def _compile_instrumented(
+    clang: Clang, unit: Unit, kernels: Sequence[Kernel], front_end: Sequence[str | Path], output: Path
+) -> None:
     ir = output.with_suffix(".ll")
     printed = unit.ask([*front_end, *instrument.FLAGS, "-o", ir])
     unit.log.append(instrument.without_layouts(printed))
-    ir.write_text(instrument.instrument(ir.read_text(encoding="utf-8"), printed), encoding="utf-8")
+    text = instrument.instrument(ir.read_text(encoding="utf-8"), printed)
+    ir.write_text(text + _digests(text, kernels), encoding="utf-8")
     try:
         unit.run([clang.zig, "clang", *host.FLAGS, *_INSTRUMENTED, "-Qunused-arguments", ir, "-c", "-o", output])
     except GateError:
         unit.run([*front_end, "-c", "-o", output])  # an error in inline assembly has its line only in this way
         raise
+
+
+def _digests(ir: str, kernels: Sequence[Kernel]) -> str:
+    """A line of IR for `--reuse`. The simulator runs more than the machine code shows, such as an unused load."""
+    found = listings.of_ir(ir, [ENTRY_PREFIX + kernel.symbol for kernel in kernels])
+    text = json.dumps({entry.removeprefix(ENTRY_PREFIX): own for entry, own in found.items()})
+    escaped = text.replace('"', r"\22")
+    return f'@{SIMULATED}_json = constant [{len(text)} x i8] c"{escaped}", section "{SIMULATED}"\n'
 
 
 def _blank(found: re.Match[bytes]) -> bytes:

@@ -51,6 +51,9 @@ def run(
         str | None, typer.Option("-k", metavar="FILTER", help="Only these cases. Such a run proves nothing to others.")
     ] = None,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first failure.")] = False,
+    reuse: Annotated[
+        bool, typer.Option("--reuse", help="Run only the cases whose kernels or inputs changed since they passed.")
+    ] = False,
     container: Annotated[bool, typer.Option("--container", help="Run in the arch's image, with its GPU.")] = False,
     config: options.Config = None,
     json: options.Json = False,
@@ -82,6 +85,8 @@ def run(
         out=folder,
         is_in_container=enclosed,
         fails_fast=fail_fast,
+        reuses=reuse,
+        is_seed_given=seed is not None,
     )
     check_folder(reports)
     cache_bytes = cache.size_limit()

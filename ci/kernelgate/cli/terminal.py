@@ -73,6 +73,10 @@ def show(screen: Console, collection: Collection, folder: Path) -> None:
         elif isinstance(block, page.Paragraph):
             screen.print(plain(block.text))
 
+    for stage in collection.evidence:
+        causes = [f"{plural(number, 'case')} because {cause}" for cause, number in stage.manifest.rerun.items()]
+        _lines(screen, [f"{stage.title}: ran {cause}." for cause in causes])
+
     several = len({stage.prefix.rpartition("/")[0] for stage in collection.evidence}) > 1
     rows = table("suite", "stage", "status", "level", "key figure")
     for stage in collection.evidence:

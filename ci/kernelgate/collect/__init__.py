@@ -192,7 +192,8 @@ def _benchmark(found: Benchmark) -> dict[str, Any]:
 def _stages(collection: Collection) -> Iterator[dict[str, Any]]:
     for stage in collection.evidence:
         marks = {"flaky": stage.flaky, "contributed": stage.contributed, "attempt": stage.manifest.origin.attempt}
-        yield {**stage.manifest.cell.model_dump(), "status": stage.manifest.status, **marks}
+        reused = {"reused": dict(stage.reused_from)} if stage.manifest.reused else {}
+        yield {**stage.manifest.cell.model_dump(), "status": stage.manifest.status, **marks, **reused}
     shown = {str(stage.manifest.cell) for stage in collection.evidence if not stage.contributed}
     for gap in collection.gaps:
         if str(gap.cell) not in shown:

@@ -6,8 +6,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from kernelgate.config.section import matches
+from kernelgate.evidence.cases import Property
 from kernelgate.evidence.cell import Cell, Level, Problem, Stage, Status
-from kernelgate.evidence.manifest import Coverage, Evidence, Manifest, Plan, Snapshot, evidence_digest
+from kernelgate.evidence.manifest import (
+    WHOLE_STAGE,
+    Coverage,
+    Evidence,
+    Manifest,
+    Plan,
+    ReuseKeys,
+    Snapshot,
+    evidence_digest,
+)
 from kernelgate.gates.cases import judge_counts
 
 
@@ -114,7 +124,8 @@ def _cause(cell: Cell, of_suite: Sequence[Evidence], change: str | None) -> tupl
     complete = [manifest for manifest in own if manifest.selection is None]
     passed = [manifest for manifest in complete if manifest.status is Status.PASSED]
     if enough := [manifest for manifest in passed if manifest.cell.level.reaches(cell.level)]:
-        return _other_binaries(enough[-1], suite)
+        parts = (evidence for evidence in of_suite if any(evidence.manifest is manifest for manifest in enough))
+        return _other_binaries(enough[-1], suite) or next(filter(None, map(_wrong_reuse, parts)), None)
     if any(manifest.problems and manifest.required.reaches(cell.level) for manifest in own):
         return None  # it is red already, in its own words
     if any(manifest.status is Status.NOT_RUN for manifest in complete):
@@ -130,6 +141,23 @@ def _cause(cell: Cell, of_suite: Sequence[Evidence], change: str | None) -> tupl
     is_contributed = any(evidence.manifest.cell.stage is cell.stage for evidence in of_suite)
     aside = " Contributed evidence satisfies no plan." * is_contributed
     return "missing-evidence", f"no evidence was found. Did its job run, and upload its artifact?{aside}"
+
+
+def _wrong_reuse(evidence: Evidence) -> tuple[str, str] | None:
+    """A reused case's key comes from the run that it passed in, and must fit the kernels and the device of this run."""
+    manifest = evidence.manifest
+    reused = [case for case in evidence.cases if case.properties and case.values(Property.REUSED)]
+    if not (reused and manifest.build):
+        return None
+    keys = ReuseKeys(manifest.cell, manifest.device, manifest.build)
+    current = {name for name, own in manifest.reused.items() if own.key == keys.of(name, own.kernels)}
+    for case in reused:
+        if manifest.cell.stage is Stage.THROUGHPUT or case.values(Property.FLAKY):
+            return "wrong-reuse", f"{case.name} was reused, which a time or a flaky case may never be."
+        if current.isdisjoint([WHOLE_STAGE, case.full_name]):
+            found = f"{case.name} was reused from {case.values(Property.REUSED)[0]}"
+            return "wrong-reuse", f"{found}, where it ran on other kernels or another device. Run it without --reuse."
+    return None
 
 
 def _other_binaries(passed: Manifest, suite: Sequence[Manifest]) -> tuple[str, str] | None:

@@ -102,6 +102,11 @@ class CaseStage(Section):
         return False
 
     @property
+    def can_select_cases(self) -> bool:
+        """Whether any of its cases can run without the others."""
+        return self.is_in_process
+
+    @property
     def needs_base(self) -> bool:
         """Whether only the commit of --against can be its baseline."""
         return False
@@ -270,6 +275,11 @@ class TestCommand(CommandStage, ArmSection):
     @property
     def written_paths(self) -> list[str]:
         return self.results
+
+    @property
+    def can_select_cases(self) -> bool:
+        """A service carries its state from case to case."""
+        return bool(self.each and not self.service)
 
 
 class ArmsCommands(CommandStage):

@@ -39,6 +39,8 @@ class Property(StrEnum):
     FIELD = "field"
     KNOWN_FAILURE = "known_failure"  # its reason
     NOT_MEASURED = "not_measured"  # why a simulator could not run the case
+    REUSED = "reused"  # the commit that ran it
+    SEED = "seed"  # of a reused case
 
 
 FULL_SIZE = "full"

@@ -1,6 +1,6 @@
 """The stored records: manifest.json, which says what a stage's evidence rests on, and plan.json."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -9,7 +9,7 @@ from typing import Annotated, Literal, cast
 
 from pydantic import AwareDatetime, ConfigDict, Field, NonNegativeInt, model_validator
 
-from kernelgate.evidence.cases import Case, Launches
+from kernelgate.evidence.cases import Case, Launches, Property, Result
 from kernelgate.evidence.cell import Cell, Level, Problem, Record, Simulator, Stage, Status
 from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.rows import Row
@@ -250,6 +250,31 @@ def evidence_digest(inputs: str, build: Build | None, selection: str | None) -> 
     return digest(inputs, built, selection)
 
 
+WHOLE_STAGE = ""  # in place of a case's name, where the cases cannot be selected
+
+
+class Reused(Record):
+    """A case whose pass comes from an earlier run."""
+
+    kernels: tuple[str, ...] | None  # that it depended on. None: all
+    key: str  # as the earlier run computed it
+
+
+class ReuseKeys:
+    """The part of a pass's dependencies that the collector can check. It checks the files through `Reads`."""
+
+    def __init__(self, cell: Cell, gpu: Gpu | None, build: Build) -> None:
+        self._code = defaultdict[str, list[str]](list)
+        for kernel in build.kernels:
+            self._code[kernel.name].append(kernel.code_sha256)
+        self._all_code = digest(self._code)
+        self._stage = digest(cell.place, cell.level, gpu and (gpu.name, gpu.driver), build.packages)
+
+    def of(self, case: str, kernels: Sequence[str] | None) -> str:
+        code = self._all_code if kernels is None else {name: self._code.get(name) for name in kernels}
+        return digest(self._stage, case, code)
+
+
 class Manifest(Record):
     format: Literal[1] = 1
     kernelgate: str
@@ -278,6 +303,8 @@ class Manifest(Record):
     coverage: Coverage | None = None
     launches: tuple[Launches, ...] = ()  # of a wrapped program
     proofs: tuple[str, ...] = ()  # what was asserted of them
+    reused: dict[str, Reused] = Field(default_factory=dict)  # by the case's full name
+    rerun: dict[str, int] = Field(default_factory=dict)  # with --reuse: why cases ran again, and how many
     seed: int
     reproduce: str
     files: dict[str, str] = Field(default_factory=dict)  # the SHA-256 of each result file beside it
@@ -330,6 +357,12 @@ class Evidence:
     def prefix(self) -> str:
         """The start of its benchmarks' names."""
         return f"{'contributed/' if self.contributed else ''}{self.manifest.cell.arch}/{self.manifest.cell.subject}"
+
+    @property
+    def reused_from(self) -> Counter[str]:
+        """How many of its passes come from each commit."""
+        passed = (case for case in self.cases if case.result is Result.PASSED) if self.manifest.reused else ()
+        return Counter(commit for case in passed for commit in case.values(Property.REUSED))
 
     @property
     def device(self) -> str:

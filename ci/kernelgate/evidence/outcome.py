@@ -19,6 +19,7 @@ from kernelgate.evidence.manifest import (
     Evidence,
     Gpu,
     Outputs,
+    Reused,
     SizeBase,
 )
 from kernelgate.evidence.rows import Row
@@ -67,6 +68,13 @@ class Outcome:
     proofs: list[str] = field(default_factory=list)  # what was asserted about the launches
     missing_packages: set[str] = field(default_factory=set)  # that peers need
     against: Against | None = None
+    # With --reuse.
+    reused_names: set[str] = field(default_factory=set)  # by which the harness selects those cases
+    reused_cases: dict[str, Reused] = field(default_factory=dict)
+    has_reused_work: bool = False  # a reused case has launched a kernel, or may have
+    rerun_causes: dict[str, int] = field(default_factory=dict)
+    traced: set[str] | None = None  # all the kernels that its commands launched, where a trace has seen them
+    unproven_work: list[str] = field(default_factory=list)  # those of `not_measured` that a reused case keeps
 
     def add(self, findings: Iterable[Finding]) -> None:
         for finding in list(findings):  # all first, since a gate may look at the outcome

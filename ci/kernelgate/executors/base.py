@@ -63,6 +63,7 @@ class BaseBackend(ABC):
         self.arch = arch
         self.stream = 0  # the default one
         self.launches: Counter[str] = Counter()
+        self.asked_for: set[str] = set()  # the kernels, also those whose launch was refused
         self._is_holding = False
         self._loaded: dict[str, tuple[Kernel, Any]] = {}
 
@@ -73,6 +74,7 @@ class BaseBackend(ABC):
                 self._loaded |= {kernel.name: (kernel, self._function(module, kernel)) for kernel in binary.kernels}
 
     def kernel(self, name: str) -> Kernel:
+        self.asked_for.add(name)
         if name not in self._loaded:
             raise GateError("bad-launch", unknown_name("kernel", name, self._loaded))
         return self._loaded[name][0]

@@ -8,6 +8,7 @@ from typing import Any
 from kernelgate.config.archs import ARCHS, Vendor
 from kernelgate.config.stages import ArmsCommands, CaseStage, OwnPytest, TestCommand, Tests
 from kernelgate.evidence.cases import Property
+from kernelgate.evidence.manifest import WHOLE_STAGE
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.harnesses.base import Harness, Job
 from kernelgate.harnesses.command_arms import ArmsHarness
@@ -35,6 +36,9 @@ def sanitize(section: CaseStage, folder: Path, job: Job, outcome: Outcome, progr
     if not job.gpu or ARCHS[job.arch].vendor is not Vendor.NVIDIA:
         outcome.add([f"{' and '.join(section.sanitize)}, because compute-sanitizer needs an NVIDIA GPU"])
         return
+    if WHOLE_STAGE in outcome.reused_names:
+        return
+    job = job.model_copy(update={"reused": frozenset(outcome.reused_names)})
     slower = section.model_copy(update={"case_seconds": _SANITIZER_SLOWDOWN * section.case_seconds, "retries": 0})
     for tool in section.sanitize:
         progress(tool)

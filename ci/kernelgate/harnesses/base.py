@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -9,8 +10,9 @@ from pydantic import Field
 
 from kernelgate.config.stages import InterpreterLimits
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Record, Shard, Side, Simulator
-from kernelgate.evidence.manifest import Build, Gpu
+from kernelgate.evidence.manifest import Binary, Build, Gpu
 from kernelgate.evidence.outcome import Outcome
+from kernelgate.evidence.passes import Shown
 from kernelgate.evidence.rows import Row, Timing, Turn
 from kernelgate.gates.routes import beyond_triton
 from kernelgate.harnesses.sanitizer import Sanitizer
@@ -37,6 +39,8 @@ class Job(Record):
     shard: Shard | None = None
     timing: Timing = Timing()
     fails_fast: bool = False
+    notes_kernels: bool = False  # of each case, for --reuse
+    reused: frozenset[str] = frozenset()  # the cases to leave out
     witness: dict[str, str] = Field(default_factory=dict)  # variables for untimed processes, to see them use the GPU
     sanitizer: Sanitizer | None = None
     plugins: tuple[str, ...] = ()  # further modules for pytest to load
@@ -82,10 +86,39 @@ class Timer(Protocol):
     def failed_rows(self) -> set[str]: ...
 
 
+@dataclass
+class Trial:
+    """For --reuse: cases that ran in one process, or in processes that we cannot tell apart."""
+
+    shown: dict[str, Shown] = field(default_factory=dict)  # by the name with which the harness selects the case
+    kernels: dict[str, set[str]] = field(default_factory=dict)  # that each was seen to launch
+    shared_kernels: set[str] = field(default_factory=set)  # launched for several cases, such as by a fixture
+    sees_every_launch: bool = True  # False: only the project's counters tell of the kernels in its binaries
+    read: set[Path] = field(default_factory=set)  # by Python
+    compiled: list[Binary] = field(default_factory=list)  # by Triton
+
+    def note(self, name: str, shown: Shown, kernels: set[str] | None) -> None:
+        self.shown[name], self.kernels[name] = shown, kernels or set()
+
+
+class Memory(Protocol):
+    """The passes of earlier runs."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def recall(self, name: str) -> Shown | None:
+        """What the case showed, if nothing that it depended on has changed."""
+
+    def trying(self) -> AbstractContextManager[Trial]:
+        """The block runs cases, and notes them in the trial. They depend on the files that are opened meanwhile."""
+
+
 class Harness(Protocol):
     def claimed(self, on_wait: Progress) -> AbstractContextManager[None]:
         """Keep other runs away from any files that the cases write."""
 
-    def run(self, progress: Progress) -> Outcome: ...
+    def run(self, progress: Progress, memory: Memory | None = None) -> Outcome:
+        """`memory` is given only where the cases can be selected."""
 
     def timer(self) -> Timer: ...

@@ -22,7 +22,7 @@ from kernelgate.files import files_under
 from kernelgate.formats.text import read_limited
 from kernelgate.gates.cases import with_known_failures
 from kernelgate.gates.outputs import agreement, doubts_of, require_fields
-from kernelgate.harnesses.base import Job, PeerTerms, Timer
+from kernelgate.harnesses.base import Job, Memory, PeerTerms, Timer
 from kernelgate.harnesses.commands import CommandHarness
 from kernelgate.harnesses.shell import WALL_TIME, Shell
 from kernelgate.harnesses.simulated import ended_by
@@ -43,7 +43,7 @@ class ArmsHarness(CommandHarness[ArmsCommands]):
 
     # Equivalence: each named command under one arm and then under the other, since two servers may not fit a GPU.
 
-    def run(self, progress: Progress) -> Outcome:
+    def run(self, progress: Progress, memory: Memory | None = None) -> Outcome:
         self._start()
         section, of_baseline = cast(ComparedCommands, self._section), dict[str, Outputs]()
         for side, arm in section.arms.items():

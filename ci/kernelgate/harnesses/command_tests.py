@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from kernelgate.config.section import expand
@@ -13,11 +14,12 @@ from kernelgate.evidence.cases import Case, Result, Results
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.doubts import Kind
 from kernelgate.evidence.outcome import Outcome
+from kernelgate.evidence.passes import Shown
 from kernelgate.files import Stamp, files_under, stamp
 from kernelgate.formats import read_results, unknown_format
 from kernelgate.formats.text import read_limited
 from kernelgate.gates.cases import forbidden_output, is_unexpected, with_known_failures
-from kernelgate.harnesses.base import Timer
+from kernelgate.harnesses.base import Memory, Timer, Trial
 from kernelgate.harnesses.commands import CommandHarness
 from kernelgate.harnesses.shell import Shell
 from kernelgate.harnesses.simulated import assign, ended_by
@@ -31,12 +33,15 @@ class TestsHarness(CommandHarness[TestCommand]):
     def timer(self) -> Timer:
         raise NotImplementedError("tests are not timed")
 
-    def run(self, progress: Progress) -> Outcome:
+    def run(self, progress: Progress, memory: Memory | None = None) -> Outcome:
         self._start()
         section, outcome = self._section, self._outcome
         with outcome.catching():
             with self._shell("", section, is_watched=True) as shell:
-                (self._run_scripts if section.each else self._run_command)(shell, progress)
+                if section.each:
+                    self._run_scripts(shell, progress, memory)
+                else:
+                    self._run_command(shell, progress)
             if not outcome.has_red_case:
                 self._prove(shell)
         return outcome
@@ -66,6 +71,7 @@ class TestsHarness(CommandHarness[TestCommand]):
             if finished.status is None or not any(map(self._is_unexpected, cases)):
                 break
         outcome.log, outcome.launches = finished.output, shell.launches()
+        outcome.traced = None if section.service else self._traced(shell, outcome.launches)
         outcome.cases = with_known_failures([self._checked(case) for case in cases], section, self._job.arch)
         outcome.problems += results.problems
         outcome.not_measured += results.not_measured
@@ -111,26 +117,39 @@ class TestsHarness(CommandHarness[TestCommand]):
 
     # One script a case.
 
-    def _run_scripts(self, shell: Shell, progress: Progress) -> None:
+    def _run_scripts(self, shell: Shell, progress: Progress, memory: Memory | None) -> None:
         section, outcome = self._section, self._outcome
         files = (os.path.relpath(file, self._folder) for file in expand(self._folder, section.case_patterns))
         names = self._chosen(list(files))
         for number, name in enumerate(names, 1):
-            progress(f"{number}/{len(names)} {name}")
-            case = self._run_script(shell, name)
-            for _ in range(section.retries):
-                case = self._run_script(shell, name).after_failing() if self._is_unexpected(case) else case
-            outcome.cases += with_known_failures([case], section, self._job.arch)
-            launches = shell.launches(name)
-            outcome.launches += [] if case.is_unmeasured else launches
-            doubts = shell.take_doubts()
-            outcome.doubts += [] if case.result is not Result.PASSED else [doubt.of_case(name) for doubt in doubts]
+            if shown := memory and memory.recall(name):
+                outcome.reused_names.add(name)
+            else:
+                progress(f"{number}/{len(names)} {name}")
+                with memory.trying() if memory else nullcontext(Trial()) as trial:
+                    shown = self._try_script(shell, name, trial)
+            shown.add_to(outcome)
             if self._job.fails_fast and outcome.cases[-1].is_red:
                 outcome.is_cut_short = True
                 return
             if not self._stage_seconds and number < len(names):
                 limit = f"the stage's {section.stage_seconds:g} s are over"
                 raise GateError("stage-timeout", f"{limit}, and {len(names) - number} cases did not run.")
+
+    def _try_script(self, shell: Shell, name: str, trial: Trial) -> Shown:
+        case = self._run_script(shell, name)
+        for _ in range(self._section.retries):
+            case = self._run_script(shell, name).after_failing() if self._is_unexpected(case) else case
+        launches, doubts = shell.launches(name), [doubt.of_case(name) for doubt in shell.take_doubts()]
+        shown = Shown(
+            cases=with_known_failures([case], self._section, self._job.arch),
+            launches=[] if case.is_unmeasured else launches,
+            doubts=doubts if case.result is Result.PASSED else [],
+        )
+        traced = self._traced(shell, launches)
+        trial.note(name, shown, {seen.kernel for seen in launches} if traced is None else traced)
+        trial.read, trial.sees_every_launch = shell.take_reads(), traced is not None
+        return shown
 
     def _run_script(self, shell: Shell, name: str) -> Case:
         case = Case(name, name.removesuffix(".py").replace("/", "."), Result.PASSED)

@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -45,7 +45,8 @@ class CommandHarness(Generic[S]):
     def _chosen(self, names: Sequence[str]) -> Sequence[str]:
         """The cases of this run's filter and shard."""
         selected = [name for name in names if (self._job.selection or "") in name]
-        return self._job.shard.share(selected) if self._job.shard else selected
+        own = self._job.shard.share(selected) if self._job.shard else selected
+        return [name for name in own if name not in self._job.reused]
 
     @property
     def _stage_seconds(self) -> float:
@@ -81,19 +82,37 @@ class CommandHarness(Generic[S]):
                     Observer(scratch / "reads"),
                 )
                 shell.env = observer.added_to(job.witness | shell.env | shell.watch.variables)
-                held.callback(self._note_reads, observer, scratch.stat().st_ctime_ns)
+                if job.notes_kernels and job.inbox and not is_traced:
+                    (folder := scratch / "trace").mkdir()
+                    shell.trace, shell.env["KERNELGATE_TRACE"] = Watch(folder, None, job.build_folder), str(folder)
+                shell.take_reads = partial(self._take_reads, observer, scratch.stat().st_ctime_ns)
+                held.callback(shell.take_reads)
             if arm.service:
                 held.enter_context(shell.serving(arm.service))
             yield shell
 
-    def _note_reads(self, observer: Observer, started: int) -> None:
-        """The files that its Python processes read or that the commands name, less those that the commands wrote."""
-        seen = observer.take()
-        absolute = map(Path, re.findall(r"(?<![\w}).])/[\w./-]+", " ".join(self._section.command_texts)))
-        files = [*seen.read, *expand(self._folder, self._section.named_paths), *absolute]
-        self._outcome.read.update(file for file in files if (now := stamp(file)) and now[1] < started)
-        if seen.lacks_assertions and isinstance(self._section, TestCommand):
-            self._outcome.problems.append(NO_ASSERTIONS)
+    def _take_reads(self, observer: Observer, started: int) -> set[Path]:
+        """The files that its Python processes have read, and those that the commands name by an absolute path.
+
+        The outcome also gets the others that they name, but none that they wrote.
+        """
+        seen, outcome = observer.take(), self._outcome
+        read = {*seen.read, *map(Path, re.findall(r"(?<![\w}).])/[\w./-]+", " ".join(self._section.command_texts)))}
+        files = {*read, *self._named_files} - outcome.read
+        outcome.read.update(file for file in files if (now := stamp(file)) and now[1] < started)
+        if seen.lacks_assertions and isinstance(self._section, TestCommand) and NO_ASSERTIONS not in outcome.problems:
+            outcome.problems.append(NO_ASSERTIONS)
+        return read
+
+    @cached_property
+    def _named_files(self) -> list[Path]:
+        return expand(self._folder, self._section.named_paths)
+
+    def _traced(self, shell: Shell, launches: Sequence[Launches]) -> set[str] | None:
+        """All the kernels that ran since the last call, if a trace has seen them."""
+        if not (self._section.trace or shell.trace):
+            return None
+        return {seen.kernel for seen in (shell.trace.take() if shell.trace else launches)}
 
     def _require_route(self, shell: Shell, launches: Sequence[Launches]) -> None:
         if (

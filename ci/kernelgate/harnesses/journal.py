@@ -68,6 +68,16 @@ class Ended(Record):
     not_measured: list[str] = Field(default_factory=list)
 
 
+class Depended(Record):
+    """The kernels that a case depended on, for --reuse."""
+
+    event: Literal["depended"] = "depended"
+    id: str
+    kernels: set[str]
+    shared: set[str]  # those that later cases may depend on too
+    is_complete: bool  # False: only the project's counters tell of the kernels in its binaries
+
+
 class Compiled(Record):
     """A specialization of a Triton kernel, at its first launch."""
 
@@ -92,7 +102,7 @@ class Refused(Record):
     problem: Problem
 
 
-Event = Collected | Started | Ended | Compiled | Doubted | Refused
+Event = Collected | Started | Ended | Depended | Compiled | Doubted | Refused
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
 
 

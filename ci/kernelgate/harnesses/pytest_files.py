@@ -19,7 +19,7 @@ from kernelgate.evidence.rows import Mode, Row, Turn
 from kernelgate.gates.cases import with_known_failures
 from kernelgate.gates.routes import prove_launches, wrong_route
 from kernelgate.harnesses import journal
-from kernelgate.harnesses.base import PeerTerms, Timer
+from kernelgate.harnesses.base import Job, Memory, PeerTerms, Timer
 from kernelgate.harnesses.pytest_process import PytestStage, Ran, Supervisor
 from kernelgate.processes import Progress
 
@@ -28,9 +28,9 @@ class PytestHarness(PytestStage):
     def claimed(self, on_wait: Progress) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def run(self, progress: Progress) -> Outcome:
+    def run(self, progress: Progress, memory: Memory | None = None) -> Outcome:
         self.deadline = time.monotonic() + self.section.stage_seconds
-        ran = Supervisor(self, journal.Assignment(job=self.job), progress).run()
+        ran = self._reusing(memory, progress) if memory else self._first_try(self.job, progress)
         for _ in range(self.section.retries):
             failed = {case_id for case_id, case in ran.cases.items() if self.is_unexpected(case)}
             if failed and not ran.outcome.problems:
@@ -47,6 +47,22 @@ class PytestHarness(PytestStage):
         if not (self.job.sanitizer or ran.outcome.is_cut_short):
             self._prove(ran.outcome)
         return ran.outcome
+
+    def _first_try(self, job: Job, progress: Progress) -> Ran:
+        return Supervisor(self, journal.Assignment(job=job), progress).run()
+
+    def _reusing(self, memory: Memory, progress: Progress) -> Ran:
+        """pytest starts even if every case has a pass, since only pytest knows which cases there are."""
+        recalled = {name: shown for name in memory.names if (shown := memory.recall(name))}
+        with memory.trying() as trial:
+            ran = self._first_try(self.job.model_copy(update={"reused": frozenset(recalled)}), progress)
+            vars(trial).update(vars(replace(ran.trial, read=ran.outcome.read, compiled=list(ran.outcome.compiled))))
+        for name in (name for name in ran.collected if name in recalled):
+            recalled[name].add_to(ran.outcome)
+            [ran.cases[name]] = recalled[name].cases
+            ran.outcome.reused_names.add(name)
+        ran.cases = {name: ran.cases[name] for name in ran.collected if name in ran.cases} | ran.cases
+        return ran
 
     def _prove(self, outcome: Outcome) -> None:
         job, section, unseen = self.job, self.section, self.job.unseen_routes

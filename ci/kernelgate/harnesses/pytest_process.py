@@ -14,13 +14,14 @@ from kernelgate.evidence.cases import FULL_SIZE, Case, Property, Result
 from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.manifest import Binary, Role
 from kernelgate.evidence.outcome import Outcome
+from kernelgate.evidence.passes import Shown
 from kernelgate.executors import visibility
 from kernelgate.files import file_digest
 from kernelgate.formats import stage_folder
 from kernelgate.gates.cases import NO_ASSERTIONS, forbidden_output, is_unexpected
 from kernelgate.gates.conduct import still_running
 from kernelgate.harnesses import journal
-from kernelgate.harnesses.base import Job
+from kernelgate.harnesses.base import Job, Trial
 from kernelgate.harnesses.observer import Observer, isolated
 from kernelgate.harnesses.pytest_arguments import judge_files, pytest_command, pytest_variables
 from kernelgate.processes import Changes, Progress
@@ -53,6 +54,8 @@ class Ran:
     outcome: Outcome = field(default_factory=Outcome)
     cases: dict[str, Case] = field(default_factory=dict)  # the outcome's cases, by pytest's id
     rows: list[tuple[str, journal.Timed]] = field(default_factory=list)  # each with its case's id
+    trial: Trial = field(default_factory=Trial)
+    collected: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -66,6 +69,7 @@ class Supervisor:
     collected: list[str] | None = None
     running: dict[str, tuple[journal.Started, float]] = field(default_factory=dict)  # several under xdist; since when
     last_event: float = 0
+    _total: int = 0  # of the cases to run
 
     def run(self) -> Ran:
         while self._run_process():
@@ -78,7 +82,7 @@ class Supervisor:
 
     @property
     def _remaining(self) -> int:
-        return len(set(self.collected or ()) - self._done)
+        return len(set(self.collected or ()) - self._done - self.assignment.job.reused)
 
     def _run_process(self) -> bool:
         """Run the remaining cases until the process ends. Return whether a fresh process should go on."""
@@ -162,7 +166,8 @@ class Supervisor:
         self.last_event = time.monotonic()
         match event:
             case journal.Collected() if self.collected is None:
-                self.collected = event.ids
+                self.collected = self.ran.collected = event.ids
+                self._total = self._remaining
                 self.ran.outcome.add([*event.doubts, *judge_files(self.stage.section, self.stage.folder, event)])
                 if event.too_large:
                     self.ran.outcome.lacks_full_size = True
@@ -170,13 +175,20 @@ class Supervisor:
             case journal.Started():
                 self.running[event.id] = event, self.last_event
                 name, _ = journal.case_names(event.id)
-                self.progress(f"{len(self.ran.cases) + 1}/{len(self.collected or ())} {name}")
+                self.progress(f"{len(self.ran.cases) + 1}/{self._total} {name}")
             case journal.Ended() if event.id not in self.ran.cases and event.id not in self.assignment.done:
                 self._finish(event.id, event.case)
                 self.ran.outcome.doubts += event.doubts
                 self.ran.outcome.launches += event.launches
                 self.ran.outcome.add(note for note in event.not_measured if note not in self.ran.outcome.not_measured)
                 self.ran.rows += [(event.id, row) for row in event.timed]
+                if self.assignment.job.notes_kernels:
+                    parts = {"doubts": event.doubts, "launches": event.launches, "not_measured": event.not_measured}
+                    self.ran.trial.shown[event.id] = Shown(cases=[event.case], **parts)
+            case journal.Depended():
+                self.ran.trial.kernels[event.id] = event.kernels
+                self.ran.trial.shared_kernels |= event.shared
+                self.ran.trial.sees_every_launch &= event.is_complete
             case journal.Compiled():
                 self.ran.outcome.compiled[_describe(event)] = event.file.read_bytes()
             case journal.Doubted():

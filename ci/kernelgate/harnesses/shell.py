@@ -37,10 +37,12 @@ class Shell:
     folder: Path | None = None
     env: dict[str, str | None] = field(default_factory=dict)  # includes the arm's own
     watch: Watch | None = None
+    trace: Watch | None = None  # for --reuse, where the simulator traces a stage that has not asked for it
     sanitizer: Sanitizer | None = None
     inbox: Inbox | None = None
     judge_output: Callable[[str], Problem | None] | None = None
     doubts: list[Doubt] = field(default_factory=list)
+    take_reads: Callable[[], set[Path]] = set  # of its Python processes, since the last call
     _reset_command: str | None = None
     _require_service: Callable[[], None] = lambda: None
 

@@ -1,5 +1,6 @@
 """The report's sections on cases: claims, failures, counts, agreement and launches."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -79,6 +80,18 @@ def case_counts(collection: Collection) -> Iterator[Block]:
         rows.append([name, *(f"{figure:,}" for figure in figures), per_route])
     if rows:
         yield Table(["cases of", "passed", "failed", "skipped", "per route"], rows)
+    reused = [
+        f"{stage.title} / {stage.manifest.cell.level}: {plural(number, 'pass')} from {_short(commit)}"
+        for stage in collection.evidence
+        for commit, number in stage.reused_from.items()
+    ]
+    if reused:
+        yield Paragraph("These cases did not run again, since nothing that they depend on has changed.", lead="Reused")
+        yield Items(reused)
+
+
+def _short(commit: str) -> str:
+    return re.sub(r"(?<=^[0-9a-f]{12})[0-9a-f]+", "", commit)
 
 
 def agreements(evidence: Sequence[Evidence]) -> Iterator[Block]:

@@ -133,6 +133,7 @@ def key_figure(evidence: Evidence) -> str:
         own = next(iter(compared.values()), [])
         return verdicts + (f", time ratio {ratios(own)}" if own else "")
     figures = [plural(count(evidence.cases).passed, "case") + (" of a selection" if manifest.selection else "")]
+    figures[0] += f" ({reused:,} reused)" if (reused := evidence.reused_from.total()) else ""
     for metric in ERRORS:
         if values := measured(evidence.cases, metric):
             figures.append(f"{metric} ≤ {max(value for value, _ in values):.1e}")

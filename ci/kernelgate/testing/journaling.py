@@ -25,8 +25,9 @@ class Journaling:
     """Writes each case into the journal as it starts and as it ends."""
 
     def __init__(self, path: Path, assignment: journal.Assignment) -> None:
-        self._path = path
+        self.path = path
         self._done, self._sanitizer = assignment.done, assignment.job.sanitizer
+        self._left_out = assignment.done | assignment.job.reused
         self._sanitizer_log_end = 0
         self._collected: list[pytest.Item] = []
         self._deselected: set[pytest.Item] = set()
@@ -44,7 +45,7 @@ class Journaling:
         return bool(self._ended and self._ended.case.result is Result.PASSED)
 
     def refuse(self, error: KernelgateError) -> None:
-        journal.append(self._path, journal.Refused(problem=Problem.of(error)))
+        journal.append(self.path, journal.Refused(problem=Problem.of(error)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -55,7 +56,7 @@ class Journaling:
         if not report.passed and collector.path not in self._broken_files:
             self._broken_files.add(collector.path)
             case = _interpreted(_case([report], None, []), run)
-            journal.append(self._path, journal.Ended(id=report.nodeid, case=case))
+            journal.append(self.path, journal.Ended(id=report.nodeid, case=case))
         return report
 
     @pytest.hookimpl(wrapper=True)
@@ -83,8 +84,8 @@ class Journaling:
             ignored=self._ignored,
             doubts=[] if self._done else list(self._doubts(session, files)),
         )
-        journal.append(self._path, collected)
-        session.items[:] = [item for item in session.items if item.nodeid not in self._done]
+        journal.append(self.path, collected)
+        session.items[:] = [item for item in session.items if item.nodeid not in self._left_out]
 
     def _doubts(self, session: pytest.Session, files: Sequence[Path]) -> Iterator[Doubt]:
         names = {getattr(item, "originalname", item.name) for item in self._collected}
@@ -100,7 +101,7 @@ class Journaling:
         if "assertion is always true" in str(warning_message.message):
             place = f"{Path(warning_message.filename).name}:{warning_message.lineno}"
             doubt = Doubt(code=Kind.NO_COMPARISON, message=f"{place} asserts a tuple, which is always true.")
-            journal.append(self._path, journal.Doubted(doubt=doubt))
+            journal.append(self.path, journal.Doubted(doubt=doubt))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -108,19 +109,19 @@ class Journaling:
         self._ended = None
         result = yield
         if self._ended:
-            journal.append(self._path, self._ended)
+            journal.append(self.path, self._ended)
         return result
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str) -> None:
         """xdist starts a new worker by itself."""
         case = Case(*journal.case_names(crashitem), Result.ERROR, message="its process crashed.")
-        journal.append(self._path, journal.Ended(id=crashitem, case=case.with_properties([(Property.CAUSE, "crash")])))
+        journal.append(self.path, journal.Ended(id=crashitem, case=case.with_properties([(Property.CAUSE, "crash")])))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._reports, self._error = [], None
-        journal.append(self._path, journal.Started(id=item.nodeid, full_size=bool(item.get_closest_marker(FULL_SIZE))))
+        journal.append(self.path, journal.Started(id=item.nodeid, full_size=bool(item.get_closest_marker(FULL_SIZE))))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

@@ -32,7 +32,9 @@ class LaunchWatch:
         self._job, self._journal = job, journal_file
         self._triton: TritonLaunches | None = None
         self._counters: Watch | None = None
-        self._is_profiling = False
+        self.is_profiling = False
+        self._kernels = set[str]()  # from the counters and the profiler
+        self._counted: list[Launches] = []
         if job.triton:
             self._watch_triton()
 
@@ -69,11 +71,26 @@ class LaunchWatch:
 
     def take(self) -> list[Launches]:
         """What Triton and the counters have reported since the last call."""
-        found = self._counters.take() if self._counters else []
+        self._read_counters()
+        found, self._counted = self._counted, []
         if self._triton:
             found += [Launches(kernel=name, count=number) for name, number in self._triton.counts.items()]
             self._triton.counts.clear()
         return found
+
+    def take_kernels(self) -> set[str]:
+        """The names of all the kernels that have been seen since the last call of this method."""
+        self._read_counters()
+        found, self._kernels = self._kernels, set()
+        if self._triton:
+            found |= self._triton.functions
+            self._triton.functions.clear()
+        return found
+
+    def _read_counters(self) -> None:
+        found = self._counters.take() if self._counters else []
+        self._counted += found
+        self._kernels.update(launches.kernel for launches in found)
 
     @property
     def has_routes_to_profile(self) -> bool:
@@ -97,22 +114,23 @@ class LaunchWatch:
         from torch.profiler import ProfilerActivity, profile
 
         injected, is_witness = os.environ.get("CUDA_INJECTION64_PATH"), "KERNELGATE_WITNESS" in os.environ
-        if self._is_profiling or (injected and not is_witness):
+        if self.is_profiling or (injected and not is_witness):
             raise GateError("usage", "one profiler can run at a time: route() and arm() cannot be nested, or traced.")
         launched, activity = Counter[str](), ProfilerActivity.CUDA if self._job.gpu else ProfilerActivity.CPU
         self.synchronize()
         if injected:  # the profiler needs its place, and sees the launches in its stead
             ctypes.CDLL(injected).kernelgate_stop_watching()
-        self._is_profiling = True
+        self.is_profiling = True
         try:
             with profile(activities=[activity], acc_events=True) as profiler:
                 yield launched
                 self.synchronize()
         finally:
-            self._is_profiling = False
+            self.is_profiling = False
         names = (event.name for event in profiler.events() or () if event.device_type.name == activity.name)
         tritons = self._triton.binary_names if self._triton else ()
         launched.update(kernel_name(n) for n in names if n not in tritons and not n.startswith(("Memcpy", "Memset")))
+        self._kernels.update(launched)
 
     def select_gpu(self) -> None:
         import torch

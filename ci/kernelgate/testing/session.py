@@ -30,6 +30,7 @@ from kernelgate.testing import inspection, record
 from kernelgate.testing.base_device import BaseDevice, applied
 from kernelgate.testing.compare import require_not_false
 from kernelgate.testing.device import Device
+from kernelgate.testing.footprints import Footprints
 from kernelgate.testing.journaling import IS_TOO_LARGE, Journaling
 from kernelgate.testing.launches import LaunchWatch
 from kernelgate.testing.record import CheckFailed
@@ -79,6 +80,9 @@ class Session:
                     raise job.build.no_simulator.as_error()
                 self._backend = open_backend(ARCHS[job.arch], job.gpu)
                 self._backend.load(job.build_folder, job.build)
+            if job.notes_kernels and self._journaling:
+                path = self._journaling.path
+                config.pluginmanager.register(Footprints(path, self._assignment, self._watch, self._backend))
         if own := job.selection:  # it narrows any filter that the project has
             config.option.keyword = f"({config.option.keyword}) and ({own})" if config.option.keyword else own
 

@@ -28,6 +28,7 @@ class Specialization:
 class TritonLaunches:
     def __init__(self, on_first_launch: Callable[[Specialization], None]) -> None:
         self.counts = Counter[str]()  # by function
+        self.functions = set[str]()  # also those that only an autotuner launched
         self.binary_names = set[str]()  # by which a profiler knows them
         self._on_first_launch, self._seen = on_first_launch, set[str]()
         self._thread = threading.local()
@@ -59,6 +60,7 @@ class TritonLaunches:
     def _note(self, kernel: Any) -> None:
         function = getattr(getattr(kernel.src, "fn", None), "__name__", kernel.name)
         self.binary_names.add(kernel.name)
+        self.functions.add(function)
         if not getattr(self._thread, "is_tuning", False):
             self.counts[function] += 1
         if kernel.hash not in self._seen and hasattr(kernel.src, "fn"):

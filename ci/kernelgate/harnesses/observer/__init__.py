@@ -51,8 +51,10 @@ class Observer:
         return _with_our_site(env) | {"KERNELGATE_READS": str(self.log)}
 
     def take(self) -> Seen:
+        """What has been noted since the last call."""
         paths: dict[bytes, set[Path]] = {b"r": set(), b"w": set(), b"l": set(), b"O": set()}
         for record in self.log.read_bytes().split(b"\0")[:-1] if self.log.exists() else ():
             if not (name := os.fsdecode(record[1:])).startswith(_NO_INPUTS) and not name.endswith(".pyc"):
                 paths[record[:1]].add(Path(name))
+        self.log.unlink(missing_ok=True)
         return Seen(paths[b"r"] - paths[b"w"], paths[b"l"], bool(paths[b"O"]))
