@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 PRIVATE = ".kernelgate"  # our own files within an evidence folder. It also marks the folder as evidence
+PASSES = f"{PRIVATE}/passes"  # for --reuse
 _SETTLED_NANOSECONDS = 2 * 10**9  # a second write within one tick of the file system's clock leaves the same stamp
 
 Stamp = tuple[int, int] | None  # None: there is no such file

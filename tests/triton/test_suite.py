@@ -57,3 +57,22 @@ def test_what_init_writes_runs_the_kernel(example):
     run = example.run("gfx950")
     assert (run.codes, run.summary["tests"]["passed"]) == (["out-of-bounds"], 2)
     assert json.loads(example.read("evidence/*/*/correctness-*/manifest.json"))["simulator"] == "triton"
+
+
+def test_reuse_keeps_the_cases_and_the_code_objects_of_an_unchanged_kernel(example):
+    example.append("norm.py", "@triton.jit\ndef fill(x):\n    tl.store(x, 1.0)\n")
+    example.append(
+        "test_values.py",
+        """
+        def test_fill():
+            import norm
+            norm.fill[(1,)](x := torch.zeros(1, device="cuda"))
+            assert x.item() > 0
+        """,
+    )
+    words = "sm_90", "--stage", "correctness", "--reuse"
+    assert example.run(*words).summary["tests"]["passed"] == 4
+    example.edit("norm.py", "tl.store(x, 1.0)", "tl.store(x, -1.0)  # wrong")
+    run = example.run(*words)
+    assert (run.codes, run.summary["stages"][1]["reused"]) == (["case-failed"], {"no commit": 3})
+    assert len(list(example.root.glob("evidence/sm_90/**/*.cubin"))) == 4

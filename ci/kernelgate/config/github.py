@@ -113,6 +113,7 @@ class GitHub(Section):
     against: bool = True  # a pull request is compared with its base
     paths_ignore: list[Annotated[str, AfterValidator(_ignored_path)]] = []
     cache: bool = True
+    reuse: bool = False  # a push runs on the GPU only the cases that it may have changed
     comment: bool = False
     mutate: dict[Text, Text] = {}  # for a suite, the arch on which a pull request's lines are mutated
     nightly: Annotated[str, AfterValidator(_cron)] | None = None

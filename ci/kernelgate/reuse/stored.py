@@ -8,16 +8,14 @@ from pydantic import ValidationError
 
 from kernelgate.evidence.manifest import Binary
 from kernelgate.evidence.passes import Passes
-from kernelgate.files import PRIVATE, file_digest, write_text
+from kernelgate.files import PASSES, file_digest, write_text
 from kernelgate.plan import Task
-
-FOLDER = f"{PRIVATE}/passes"  # within the evidence folder
 
 
 class Stored:
     def __init__(self, task: Task) -> None:
         cell, shard = task.cell(), f"-{task.shard.number}-of-{task.shard.of}" if task.shard else ""
-        self._folder = task.checkout.out / FOLDER / cell.arch / cell.subject / f"{cell.stage}{shard}"
+        self._folder = task.checkout.out / PASSES / cell.arch / cell.subject / f"{cell.stage}{shard}"
         self._record = self._folder / "passes.json"
 
     @property

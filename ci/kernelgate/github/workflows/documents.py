@@ -15,6 +15,7 @@ Yaml = dict[str, Any]
 COMMENT_FILE, NIGHTLY_FILE = "kernelgate-comment.yml", "kernelgate-nightly.yml"
 NAMES = {Flow.HOSTED: "kernelgate", Flow.GPU: "kernelgate GPU", Flow.PERF: "kernelgate perf"}  # also of the collectors
 _AGAINST = ' ${JOB_AGAINST:+--against "$JOB_AGAINST"}'
+_ON_PUSH = "${{ github.event_name == 'push' && 'yes' || '' }}"
 _TOKEN = {"GH_TOKEN": "${{ github.token }}"}
 _TESTS_MINUTES = 120
 _CELL = "${{ matrix.arch }} / ${{ matrix.suite }}"
@@ -67,9 +68,12 @@ def gpu(site: Site) -> Yaml | None:
         is_sharded = any(part.entry.shards > 1 for part in tested)
         shard = "${{ matrix.shard }}/${{ matrix.shards }}"
         flags, env = (' --shard "$JOB_SHARD"', {"JOB_SHARD": shard}) if is_sharded else ("", {})
+        if github.reuse:  # a dispatch runs every case
+            flags, env = flags + " ${JOB_REUSE:+--reuse}", env | {"JOB_REUSE": _ON_PUSH}
+        test = steps.run_stages("Test on the GPU", site, f" --require hardware{flags}", env)
         run = [
             *steps.fetch_builds("build-${{ matrix.arch }}.${{ matrix.suite }}.*"),
-            steps.run_stages("Test on the GPU", site, f" --require hardware{flags}", env),
+            *(steps.with_passes(test) if github.reuse else [test]),
             steps.keep_evidence("${{ matrix.suite }}", "shard-${{ matrix.shard }}"),
         ]
         name = f"{_CELL} / test {shard}" if is_sharded else f"{_CELL} / test"

@@ -8,7 +8,7 @@ from typing import Any
 
 from kernelgate.config.github import GitHub
 from kernelgate.config.project import FILE_NAME
-from kernelgate.files import digest
+from kernelgate.files import PASSES, digest
 from kernelgate.github.workflows.site import Site
 from kernelgate.github.workflows.work import Flow
 
@@ -102,6 +102,17 @@ def with_cache(site: Site, flow: Flow, build: Step) -> list[Step]:
         use_ccache,
         build,
         _action("Save the build cache", "actions/cache/save", inputs, NOT_CANCELLED),
+    ]
+
+
+def with_passes(test: Step) -> list[Step]:
+    """Around a step that runs with --reuse. What a pull request saves in GitHub's cache, no branch can restore."""
+    prefix = "kernelgate.passes.${{ matrix.arch }}.${{ matrix.suite }}.${{ matrix.shard }}-of-${{ matrix.shards }}."
+    inputs = {"path": f"evidence/{PASSES}", "key": f"{prefix}${{{{ github.run_id }}}}.{_ATTEMPT}"}
+    return [
+        _action("Restore the passes", "actions/cache/restore", inputs | {"restore-keys": prefix}),
+        test,
+        _action("Save the passes, less those of cases that have failed", "actions/cache/save", inputs, NOT_CANCELLED),
     ]
 
 
