@@ -8,13 +8,14 @@ The noise is a GPU's, as benchmarks/noise.py measured it. Each simulated run dra
 
 import hashlib
 import json
+import resource
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
-from collect import measure
 
 from kernelgate.evidence.rows import DEVICE_THRESHOLD, Row, Samples, Verdict
 from kernelgate.history import files
@@ -125,11 +126,11 @@ def size(store: Path, rows: int) -> int:
     starts, step_at = 10 ** rng.uniform(-5, -2, rows), rng.integers(runs, size=rows)
     before = starts
     for run in range(runs):
-        truth = starts * (1 + 0.03 * (numbers % 10 == 3) * (run >= step_at)) * 1.0002 ** (run * (numbers % 10 == 4))
-        costs, ratios = (values * rng.lognormal(0, 0.001, rows) for values in (truth, truth / before))
+        truth = starts * (1 + 0.03 * (numbers % 10 == 3) * (run >= step_at)) * 1.00005 ** (run * (numbers % 10 == 4))
+        costs, ratios = (values * rng.lognormal(0, 0.002, rows) for values in (truth, truth / before))
         timed = {}
         for row in range(rows):
-            pair = Pair(baseline=float(f"{before[row]:.7g}"), ratio=round(ratios[row], 6), error=0.0012)
+            pair = Pair(baseline=float(f"{before[row]:.7g}"), ratio=round(ratios[row], 6), error=0.002)
             cost = float(f"{costs[row]:.7g}")
             timed[f"attention-q{64 << row % 8}-{row}"] = Timed(
                 cost=cost, threshold=0.01, pair=None if row % 2 else pair
@@ -150,9 +151,13 @@ def size(store: Path, rows: int) -> int:
         )
         files.write(store, entry)
         before = truth
-    seconds, megabytes = measure("-m", "kernelgate", "history", "show", "--store", str(store))
+    subprocess.run([sys.executable, "-m", "kernelgate", "history", "show", "--store", store], stdout=subprocess.DEVNULL)
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
     stored, page = sum(file.stat().st_size for file in store.rglob("*.json")), (store / files.PAGE).stat().st_size
-    print(f"{rows} rows: {seconds:.1f} s, {megabytes:.0f} MB; store {stored / 1e6:.0f} MB, page {page / 1e6:.1f} MB")
+    print(
+        f"{rows} rows: {seconds:.1f} CPU s, {megabytes:.0f} MB; store {stored / 1e6:.0f} MB, page {page / 1e6:.1f} MB"
+    )
     return 0
 
 

@@ -123,7 +123,7 @@ def _row_plot(key: SeriesKey, trend: Trend, measured_in: str | None) -> Plot:
     notes += [f"and {more} smaller changes"] if (more := len(trend.changes) - len(largest)) else []
     if trend.accepted:
         notes.append(f"accepted at {trend.accepted[1].commit[:8]}: {trend.accepted[1].reason}")
-    unit = unit_of(measured_in)
+    unit = unit_of(cost_text(math.exp(low), unit_of(measured_in)).partition(" ")[2])  # µs, where that suits
     ends = unit.value(math.exp(low)), unit.value(math.exp(high))
     facts = [f"{key.arch} / {key.suite}", key.device if key.device != key.arch else "", key.mode, trend.basis]
     return Plot(
