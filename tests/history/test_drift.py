@@ -93,6 +93,11 @@ def test_an_absolute_step_needs_three_runs(slow_runs, has_drifted):
     assert trend_of(series(1 + 0.2 * (200 - slow_runs <= RUNS))).has_drifted is has_drifted
 
 
+@pytest.mark.parametrize("runs", [6, 10, 30])
+def test_absolute_times_that_climb_in_every_run_have_drifted(runs):
+    assert trend_of(series(1.04 ** RUNS[:runs]), threshold=0.05).has_drifted
+
+
 def test_a_step_where_the_chain_is_broken_is_found_in_the_absolute_times():
     trend = trend_of(series(STEP, bases=[*CHAIN[:120], None, *CHAIN[121:]]))
     assert (trend.basis, trend.has_drifted, [change.basis for change in trend.changes]) == ("mixed", True, ["absolute"])

@@ -192,7 +192,7 @@ def _absolute_steps(costs: Floats, cards: Sequence[str]) -> list[Change]:
     from scipy.ndimage import median_filter
 
     smooth = median_filter(costs, 2 * LEAST_POINTS - 1, mode="mirror")
-    differences = np.abs(np.diff(costs))
+    differences = np.abs(np.diff(costs) - np.median(np.diff(costs)))  # a steady climb is no noise
     # The largest differences may be the steps themselves.
     noise = max(float(np.sqrt(np.mean(np.sort(differences)[: -1 - len(costs) // 100] ** 2) / 2)), _LEAST_ERROR)
     noise *= 1 + _FEW_POINTS / len(costs)
