@@ -83,6 +83,13 @@ def test_a_slower_machine_is_no_drift(how):
     assert not trend_of(series(FLAT, machine=STEP, **how)).has_drifted
 
 
+def test_a_bias_of_the_ratios_is_no_creep_where_one_cards_times_stay_flat():
+    def is_red(cards):
+        return trend_of(series(CREEP**4, machine=CREEP**-4, bases=CHAIN, cards=cards)).has_drifted
+
+    assert (is_red(FLAT), is_red(())) == (False, True)
+
+
 @pytest.mark.parametrize("cards", [RUNS % 5 == 0, RUNS], ids=["two cards", "rented cards"])
 def test_a_step_is_found_on_many_cards(cards):
     assert trend_of(series(STEP, machine=1 + 0.01 * (RUNS % 5 == 0), cards=cards)).has_drifted

@@ -71,13 +71,14 @@ class Trend:
 def trend_of(series: Series, threshold: float | None = None) -> Trend:
     points, bases = _linked(series.points)
     accepted = _newest_acceptance(points, series.acceptances)
-    changes = list(_paired_changes(points, bases, accepted[0] if accepted else 0))
     costs = np.log([point.cost for point in points])
+    paired = _paired_changes(points, bases, accepted[0] if accepted else 0)
+    changes = [change for change in paired if not _is_bias(change, points, costs)]
     gaps = bases.count(None) - 1
     if gaps or points[-1].run.setup.card:  # otherwise no step would count
         explained = _summed(changes, len(points))
         steps = _absolute_steps(costs - explained, [point.run.setup.card for point in points])
-        changes += [step for step in steps if _is_of_the_code(step, points, bases, explained)]
+        changes += [step for step, jump in steps if _is_of_the_code(step, jump, points, bases, explained)]
     levels = _summed(changes, len(points))
     levels = np.exp(levels + np.median(costs - levels))
     changes.sort(key=lambda change: change.end)
@@ -161,48 +162,60 @@ def _clearest_stretch(chain: Floats, walked: Floats, own: Floats) -> tuple[int, 
     return found
 
 
-def _is_of_the_code(step: Change, points: Sequence[Point], bases: Sequence[int | None], explained: Floats) -> bool:
+def _is_bias(change: Change, points: Sequence[Point], costs: Floats) -> bool:
+    """A small bias of every ratio adds up as creep does. But creep shows in the times too, if the machine stayed."""
+    stretch = slice(change.start, change.end + 1)
+    setup, *others = {point.run.setup for point in points[stretch]}
+    if others or not setup.card or len(costs[stretch]) < 2 * LEAST_POINTS:
+        return False
+    (low, _), (_, later_high) = map(_median_interval, np.array_split(costs[stretch] / change.size, 2))
+    return later_high - low < 1 / 4  # steady creep puts half of itself between the two halves
+
+
+def _is_of_the_code(
+    step: Change, jump: float | None, points: Sequence[Point], bases: Sequence[int | None], explained: Floats
+) -> bool:
     """Whether a step in absolute times counts. Its place may be wrong by a point.
 
-    Where there are paired ratios, it counts only if the machine stayed the same, and if a ratio allows the jump that
-    the times make there. That jump is less than the step where the step stands for a stretch of creep.
+    Where there are paired ratios, it counts only if the machine stayed the same, and if a ratio allows its jump.
     """
     nearby = [(index, bases[index]) for index in (step.end - 1, step.end, step.end + 1)]
     if any(base is None for _, base in nearby):
         return True
-    around = slice(step.end - LEAST_POINTS, step.end + LEAST_POINTS)
-    setups = {point.run.setup for point in points[around]}
-    rest = np.log([point.cost for point in points[around]]) - explained[around]
-    jump = np.median(rest[LEAST_POINTS:]) - np.median(rest[:LEAST_POINTS])
-    return (len(setups) == 1 and bool(setups.pop().card)) and any(
+    around = points[step.end - LEAST_POINTS : step.end + LEAST_POINTS]
+    if jump is None or len({point.run.setup._replace(card="") for point in around}) > 1:
+        return False
+    return any(
         abs(math.log(points[index].ratio or 1) - (explained[index] - explained[base]) - jump)
         <= _ALLOWED_ERRORS * points[index].error
         for index, base in nearby
     )
 
 
-def _absolute_steps(costs: Floats, cards: Sequence[str]) -> list[Change]:
-    """ruptures proposes the steps. Then the least clear one is dropped, until all that are left are clear."""
+def _absolute_steps(costs: Floats, cards: Sequence[str]) -> Iterator[tuple[Change, float | None]]:
+    """ruptures proposes the steps. Then the least clear one is dropped, until all that are left are clear.
+
+    With each comes the jump that one card's times make just there, if the cards are known. That is less than the
+    step where the step stands for a stretch of creep.
+    """
     if len(costs) < 2 * LEAST_POINTS:
-        return []
+        return
     try:
         from ruptures import KernelCPD
     except ModuleNotFoundError:
         raise MachineFault('finding steps in absolute times needs ruptures (kernelgate\'s extra "history").') from None
     from scipy.ndimage import median_filter
 
-    smooth = median_filter(costs, 2 * LEAST_POINTS - 1, mode="mirror")
-    differences = np.abs(np.diff(costs) - np.median(np.diff(costs)))  # a steady climb is no noise
-    # The largest differences may be the steps themselves.
-    noise = max(float(np.sqrt(np.mean(np.sort(differences)[: -1 - len(costs) // 100] ** 2) / 2)), _LEAST_ERROR)
-    noise *= 1 + _FEW_POINTS / len(costs)
-    signal = (smooth - np.median(smooth)) / noise
-    proposed = KernelCPD("linear", LEAST_POINTS).fit(signal).predict(pen=_STEP_ERRORS**2)
-    edges = [0, *map(int, proposed)]
-
     names, card_of = np.unique(cards, return_inverse=True)
-    if len(names) > len(costs) / 2:  # rented cards, which seldom come twice
+    if are_rented := len(names) > len(costs) / 2:  # such cards seldom come twice
         card_of[:] = 0
+    differences = np.concatenate([np.diff(costs[card_of == card]) for card in np.unique(card_of)])
+    differences = np.abs(differences - np.median(differences))  # a steady climb is no noise
+    typical = np.sort(differences)[: -1 - len(differences) // 100]  # the largest may be the steps themselves
+    noise = max(float(np.sqrt(np.mean(typical**2) / 2)), _LEAST_ERROR) * (1 + _FEW_POINTS / len(costs))
+    smooth = median_filter(costs, 2 * LEAST_POINTS - 1, mode="mirror")
+    proposed = KernelCPD("linear", LEAST_POINTS).fit((smooth - np.median(smooth)) / noise).predict(pen=_STEP_ERRORS**2)
+    edges = [0, *map(int, proposed)]
 
     def sides(at: int) -> tuple[Floats, Floats]:
         """The costs before and after an edge, on the card that has most runs on both sides."""
@@ -223,10 +236,11 @@ def _absolute_steps(costs: Floats, cards: Sequence[str]) -> list[Change]:
         del edges[weakest], scores[weakest]
         for neighbour in {weakest - 1, weakest} - {0, len(edges) - 1}:
             scores[neighbour] = clarity(neighbour)
-    kept = {edges[at]: sides(at) for at in range(1, len(edges) - 1)}
-    return [
-        Change(edge - 1, edge, float(np.median(new) - np.median(old)), "absolute") for edge, (old, new) in kept.items()
-    ]
+    for at in range(1, len(edges) - 1):
+        before, after = sides(at)
+        step = Change(edges[at] - 1, edges[at], float(np.median(after) - np.median(before)), "absolute")
+        jump = float(np.median(after[:LEAST_POINTS]) - np.median(before[-LEAST_POINTS:]))
+        yield step, jump if cards[edges[at]] and not are_rented else None
 
 
 def _median_interval(values: Floats) -> tuple[float, float]:
