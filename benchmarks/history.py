@@ -1,9 +1,10 @@
 """How often `history show` is wrong on simulated series, and what it costs. docs/history.md has the figures.
 
-python benchmarks/history.py [NOISE.json]    exits 1 if over 1 in 100 flat series of 200 runs ever raises an alarm
+python benchmarks/history.py [SCENARIO]      exits 1 if over 1 in 100 flat series of 200 runs ever raises an alarm
 python benchmarks/history.py size DIR [ROWS] writes ROWS (200) rows of 1,000 runs into DIR, and times `history show`
 
 The noise is a GPU's, as benchmarks/noise.py measured it. Each simulated run draws its processes' times from there.
+A scenario takes four minutes, and is one of measured (the default), louder and two-cards.
 """
 
 import hashlib
@@ -30,6 +31,8 @@ RUNS, ROUNDS, POOL = 200, (6, 24), 2000
 FLAT_SERIES, WATCHED_SERIES, CHANGED_SERIES = 2000, 200, 400
 STEPS, CREEP = (0.015, 0.02, 0.03, 0.05, 0.1), 0.05
 MOST_FALSE_ALARMS = 0.01
+# How many times the measured noise, and how much slower a second card is.
+SCENARIOS = {"measured": (1, 0.0), "louder": (5, 0.0), "two-cards": (1, 0.02)}
 rng = np.random.default_rng(0)
 
 
@@ -100,23 +103,19 @@ def error_rates(pools: Sequence[Sequence[Timed]], cards: float, *, is_paired: bo
     ]
 
 
-def rates(noise: Path) -> int:
-    measured = json.loads(noise.read_text())
+def rates(scenario: str) -> int:
+    (factor, cards), measured = SCENARIOS[scenario], json.loads(NOISE.read_text())
     times = {name: np.array(own) / np.median(own) for name, own in measured["microseconds"].items()}
     for name, own in times.items():
         print(f"{measured['device']}, {name}: {len(own)} processes scatter by {np.std(np.log(own), ddof=1):.2%}")
-    pools, louder = (
-        [comparisons(own**factor, rounds) for own in times.values() for rounds in ROUNDS] for factor in (1, 5)
-    )
-    scenarios = {"as measured": (pools, 0.0), "five times as much": (louder, 0.0), "cards 2% apart": (pools, 0.02)}
-    columns = ["noise", "times", "false alarm", "after any run", *(f"{100 * size:g}%" for size in STEPS), "creep"]
+    pools = [comparisons(own**factor, rounds) for own in times.values() for rounds in ROUNDS]
+    columns = ["noise", "runs", "false alarm", "after any run", *(f"{100 * size:g}%" for size in STEPS), "creep"]
     print(f"\n| {' | '.join(columns)} |\n{'| --- ' * len(columns)}|")
     worst = 0.0
-    for name, (own_pools, cards) in scenarios.items():
-        for basis in ("paired", "absolute"):
-            found = error_rates(own_pools, cards, is_paired=basis == "paired")
-            worst = max(worst, *found[:2])
-            print(f"| {name} | {basis} | {' | '.join(f'{100 * rate:.3g}%' for rate in found)} |", flush=True)
+    for basis in ("paired", "absolute"):
+        found = error_rates(pools, cards, is_paired=basis == "paired")
+        worst = max(worst, *found[:2])
+        print(f"| {scenario} | {basis} | {' | '.join(f'{100 * rate:.2g}%' for rate in found)} |", flush=True)
     return int(worst > MOST_FALSE_ALARMS)
 
 
@@ -165,4 +164,4 @@ if __name__ == "__main__":
     words = sys.argv[1:]
     if words[:1] == ["size"]:
         sys.exit(size(Path(words[1]), int(words[2]) if words[2:] else 200))
-    sys.exit(rates(Path(words[0]) if words else NOISE))
+    sys.exit(rates(words[0] if words else "measured"))
