@@ -140,3 +140,12 @@ def test_own_pytest_run_by_its_counters(wrapped, tiny_on_hip, tally, compile_for
     assert run_with("in[i] * factor", "in[i] + factor") == ["test_fast"]
     assert run_with("third(int* x) { *x = 1", "third(int* x) { *x = 2") == ["test_plain", "test_fast"]
     assert run_with("uncounted(int* x) { *x = 1", "uncounted(int* x) { *x = 2") == ["test_plain", "test_fast"]
+
+
+def test_a_test_file_that_cannot_be_imported_stays_red(wrapped):
+    wrapped.write("test_a.py", "def test_a():\n    assert True\n")
+    wrapped.write("test_b.py", "import no_such_module\n")
+    wrapped.declare(correctness={"pytest": ["test_a.py", "test_b.py"]})
+    runs = [wrapped.run(*RUN) for _ in range(2)]
+    assert [(run.code, run.summary["tests"]["errors"]) for run in runs] == [(1, 1), (1, 1)]
+    assert runs[1].summary["stages"][1]["reused"] == {"no commit": 1}

@@ -15,20 +15,28 @@ RUN = "gfx1201", "--stage", "correctness", "--reuse"
 def suite(tiny, tally):
     hook = f"def pytest_runtest_call(item):\n    print(item.name, file=open({str(tally.file)!r}, 'a'), flush=True)\n"
     tiny.append("conftest.py", hook)
-    tiny.commit_id = tiny.commit()
     return tiny
 
 
 def test_only_the_cases_of_a_changed_kernel_run_and_the_collector_checks_the_rest(suite, tally, tmp_path):
+    def properties():
+        stored = stage_folder.read_folder(suite.root / "evidence/gfx1201/tiny/correctness-simulated")
+        return [[pair for pair in case.properties if pair[0] not in ("reused", "seed")] for case in stored.cases]
+
+    suite.edit("cases.py", "2 * values)", "2 * values)\n        assert_identical(scale(device, values), 2 * values)")
+    commit = suite.commit()
     assert (suite.run(*RUN).code, tally()) == (0, BOTH)
+    first = properties()
+    assert (suite.run(*RUN).code, tally(), properties()) == (0, [], first)
+    assert not list(suite.root.glob("evidence/*/*/correctness-*/log.txt")), "pytest did not start"
     suite.edit("scale.cu", "// The smallest", "// A comment.\n// The smallest")
     suite.edit("cases.py", "import os\n", "import os  # another comment\n")
     suite.edit("scale.cu", "in[i] * factor;", "in[i] + in[i];")
     run = suite.run(*RUN)
     assert (run.code, run.summary["tests"]["passed"], tally()) == (0, 2, ["test_fast"])
-    assert run.summary["stages"][1]["reused"] == {suite.commit_id: 1}
+    assert run.summary["stages"][1]["reused"] == {commit: 1}
     assert "ran 1 case because kernel scale_fast changed" in run.stderr
-    assert f"1 pass from {suite.commit_id[:12]}" in suite.read("evidence/report/report.md")
+    assert f"1 pass from {commit[:12]}" in suite.read("evidence/report/report.md")
 
     plan = tmp_path / "plan.json"
     suite.kernelgate("plan", "gfx1201", "--stage", "correctness", "--out", plan)

@@ -12,6 +12,7 @@ from kernelgate.evidence.manifest import WHOLE_STAGE, Binary
 from kernelgate.evidence.outcome import Outcome
 
 EVERY_KERNEL = "*"  # in place of a kernel's name
+COLLECTION = "::"  # in place of a case's name: what pytest's collection showed
 
 
 class Shown(Record):
@@ -22,25 +23,31 @@ class Shown(Record):
     launches: list[Launches] = Field(default_factory=list)
     not_measured: list[str] = Field(default_factory=list)
     proofs: list[str] = Field(default_factory=list)
+    # Of a collection.
+    collected: list[str] = Field(default_factory=list)
+    lacks_full_size: bool = False
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Shown":
-        return cls(**{name: list(getattr(outcome, name)) for name in cls.model_fields})
+        names = "cases", "doubts", "launches", "not_measured", "proofs", "lacks_full_size"
+        return cls.model_validate({name: getattr(outcome, name) for name in names})
 
     def title(self, name: str) -> str:
         """What the evidence calls it. `name` is the harness's."""
-        return WHOLE_STAGE if name == WHOLE_STAGE else self.cases[0].full_name
+        return name if name in (WHOLE_STAGE, COLLECTION) else self.cases[0].full_name
 
     def add_to(self, outcome: Outcome) -> None:
         outcome.cases += self.cases
         outcome.doubts += self.doubts
         outcome.launches += self.launches
         outcome.proofs += self.proofs
+        outcome.lacks_full_size |= self.lacks_full_size
         outcome.add(note for note in self.not_measured if note not in outcome.not_measured)
 
     def with_properties(self, more: Iterable[tuple[str, str]]) -> "Shown":
         added = list(more)
-        return self.model_copy(update={"cases": [case.with_properties(added) for case in self.cases]})
+        cases = [case._replace(properties=(*case.properties, *added)) for case in self.cases]
+        return self.model_copy(update={"cases": cases})
 
 
 class Pass(Record):

@@ -15,11 +15,12 @@ from kernelgate.evidence.cases import Case, Property, Result, by_kernel, count
 from kernelgate.evidence.cell import Problem, Side, Simulator
 from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.outcome import Outcome
+from kernelgate.evidence.passes import COLLECTION, Shown
 from kernelgate.evidence.rows import Mode, Row, Turn
 from kernelgate.gates.cases import with_known_failures
 from kernelgate.gates.routes import prove_launches, wrong_route
 from kernelgate.harnesses import journal
-from kernelgate.harnesses.base import Job, Memory, PeerTerms, Timer
+from kernelgate.harnesses.base import Job, Memory, PeerTerms, Timer, Trial
 from kernelgate.harnesses.pytest_process import PytestStage, Ran, Supervisor
 from kernelgate.processes import Progress
 
@@ -30,7 +31,7 @@ class PytestHarness(PytestStage):
 
     def run(self, progress: Progress, memory: Memory | None = None) -> Outcome:
         self.deadline = time.monotonic() + self.section.stage_seconds
-        ran = self._reusing(memory, progress) if memory else self._first_try(self.job, progress)
+        ran = self._reusing(memory, progress) if memory else self._first_try(self.job, progress, Trial())
         for _ in range(self.section.retries):
             failed = {case_id for case_id, case in ran.cases.items() if self.is_unexpected(case)}
             if failed and not ran.outcome.problems:
@@ -48,15 +49,23 @@ class PytestHarness(PytestStage):
             self._prove(ran.outcome)
         return ran.outcome
 
-    def _first_try(self, job: Job, progress: Progress) -> Ran:
-        return Supervisor(self, journal.Assignment(job=job), progress).run()
+    def _first_try(self, job: Job, progress: Progress, trial: Trial) -> Ran:
+        return Supervisor(self, journal.Assignment(job=job), progress, Ran(trial=trial)).run()
 
     def _reusing(self, memory: Memory, progress: Progress) -> Ran:
-        """pytest starts even if every case has a pass, since only pytest knows which cases there are."""
+        """pytest need not start if it would collect what it did last time, and all those cases have a pass."""
         recalled = {name: shown for name in memory.names if (shown := memory.recall(name))}
-        with memory.trying() as trial:
-            ran = self._first_try(self.job.model_copy(update={"reused": frozenset(recalled)}), progress)
-            vars(trial).update(vars(replace(ran.trial, read=ran.outcome.read, compiled=list(ran.outcome.compiled))))
+        collection = None if self.job.selection else recalled.get(COLLECTION)
+        if collection and recalled.keys() >= set(collection.collected):
+            ran = Ran(Outcome(reused_names={COLLECTION}), collected=collection.collected)
+            collection.add_to(ran.outcome)
+        else:
+            with memory.trying() as trial:
+                ran = self._first_try(self.job.model_copy(update={"reused": frozenset(recalled)}), progress, trial)
+                trial.read, trial.compiled = ran.outcome.read, list(ran.outcome.compiled)
+                if not self.job.selection:
+                    names = list(dict.fromkeys([*ran.collected, *ran.cases]))  # a file that is skipped or broken too
+                    trial.note(COLLECTION, Shown.of(ran.collection).model_copy(update={"collected": names}), None)
         for name in (name for name in ran.collected if name in recalled):
             recalled[name].add_to(ran.outcome)
             [ran.cases[name]] = recalled[name].cases

@@ -56,6 +56,7 @@ class Ran:
     rows: list[tuple[str, journal.Timed]] = field(default_factory=list)  # each with its case's id
     trial: Trial = field(default_factory=Trial)
     collected: list[str] = field(default_factory=list)
+    collection: Outcome = field(default_factory=Outcome)  # the part of the outcome that belongs to no case's run
 
 
 @dataclass
@@ -168,10 +169,11 @@ class Supervisor:
             case journal.Collected() if self.collected is None:
                 self.collected = self.ran.collected = event.ids
                 self._total = self._remaining
-                self.ran.outcome.add([*event.doubts, *judge_files(self.stage.section, self.stage.folder, event)])
-                if event.too_large:
-                    self.ran.outcome.lacks_full_size = True
-                    self.ran.outcome.not_measured.append(f"{event.too_large} full-size cases, which need a GPU")
+                findings = [*event.doubts, *judge_files(self.stage.section, self.stage.folder, event)]
+                findings += [f"{event.too_large} full-size cases, which need a GPU"] if event.too_large else []
+                for outcome in self.ran.outcome, self.ran.collection:
+                    outcome.add(findings)
+                    outcome.lacks_full_size = bool(event.too_large)
             case journal.Started():
                 self.running[event.id] = event, self.last_event
                 name, _ = journal.case_names(event.id)
@@ -193,6 +195,7 @@ class Supervisor:
                 self.ran.outcome.compiled[_describe(event)] = event.file.read_bytes()
             case journal.Doubted():
                 self.ran.outcome.doubts.append(event.doubt)
+                self.ran.collection.doubts.append(event.doubt)
             case journal.Refused():
                 self.ran.outcome.problems.append(event.problem)
                 self.running.clear()

@@ -25,6 +25,8 @@ from kernelgate.reuse.opened import Watcher
 from kernelgate.reuse.recall import Recall
 from kernelgate.reuse.stored import Stored
 
+_OF_ANY_CASE = Kind.NO_LAUNCH, Kind.STILL_RUNNING  # a stage's doubts that would vanish if its cases were reused
+
 
 @dataclass(frozen=True)
 class _Tried:
@@ -43,7 +45,8 @@ class Memory:
         self._has_passes = task.is_gated and task.stage in (Stage.CORRECTNESS, Stage.EQUIVALENCE)
         self.is_on = request.reuses and self._has_passes
         self._tried: list[_Tried] = []
-        self._causes: dict[str, str] = {}  # why a case ran, by its name
+        self._all_shown: dict[str, Shown] = {}  # by the cases that ran
+        self._causes: dict[str, str] = {}  # why each of them did
 
     def run(self, harness: Harness, job: Job, progress: Progress) -> Outcome:
         if not self.is_on:
@@ -85,6 +88,7 @@ class Memory:
         yield trial
         opened = self._watcher.take()
         self._recall.look_again()
+        self._all_shown |= trial.shown
         if opened.blindness:
             self._causes |= dict.fromkeys(trial.shown, f"no pass can be stored: {opened.blindness}")
         elif trial.shown:
@@ -104,27 +108,29 @@ class Memory:
         suspects = set[str]()
         if any(problem.code != MACHINE_FAULT for problem in outcome.problems):  # any case may be its cause
             failures[WHOLE_STAGE], suspects = inputs, {case.full_name for case in ran}
-        distrusted, tried = suspects.union(failures), {name for tried in self._tried for name in tried.trial.shown}
-        is_sound = not outcome.problems and not any(d.code == Kind.NO_LAUNCH and not d.case for d in outcome.doubts)
+        distrusted, tried = suspects.union(failures), set(self._all_shown)
+        is_sound = not outcome.problems and not any(d.code in _OF_ANY_CASE and not d.case for d in outcome.doubts)
         has_seen_all = self.is_on and is_sound and outcome.cases and not (outcome.is_cut_short or self._task.selection)
 
         current = outcome.reused_names if has_seen_all else {n for b in earlier.batches for n in b.passes} - tried
         batches = [_only(batch, current, distrusted) for batch in earlier.batches]
         batches += [_only(self._batch(own, outcome), tried, distrusted) for own in self._tried if is_sound]
         self._stored.write(Passes(batches=[b for b in batches if b.passes], failures=failures), outcome.compiled)
-        causes = (cause for name, cause in self._causes.items() if name in tried or name not in self._recall.batch_of)
-        outcome.rerun_causes = dict(Counter(causes).most_common())
+        causes = Counter[str]()
+        for name, shown in self._all_shown.items():
+            causes.update({self._causes[name]: len(shown.cases)} if name in self._causes else {})
+        outcome.rerun_causes = dict((+causes).most_common())
 
     def _batch(self, tried: _Tried, outcome: Outcome) -> Batch:
         trial, kernels, passes = tried.trial, self._now.kernels(tried.files), {}
         for name, shown in trial.shown.items():
-            if any(case.result is Result.PASSED for case in shown.cases):
+            if shown.collected or any(case.result is Result.PASSED for case in shown.cases):
                 # A case that is seen to launch nothing may check what another case has computed.
                 digests = kernels.with_callees(trial.kernels.get(name) or [EVERY_KERNEL])
                 passes[name] = Pass(
                     shown=shown.model_copy(update={"not_measured": [*shown.not_measured, *outcome.unproven_work]}),
                     kernels=digests,
-                    may_have_launched=bool(trial.kernels.get(name)) or not trial.sees_every_launch,
+                    may_have_launched=bool(trial.kernels.get(name) or (shown.cases and not trial.sees_every_launch)),
                     key=self._keys.of(shown.title(name), named_kernels(digests)),
                 )
         shared = trial.shared_kernels | kernels.beyond_launches

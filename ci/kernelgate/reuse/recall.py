@@ -64,9 +64,11 @@ class Recall:
             if not (passes := {name: own for name, own in batch.passes.items() if name in outcome.reused_names}):
                 continue
             outcome.read.update(map(self._now.path_of, batch.files))
+            outcome.listed.update(map(self._now.path_of, batch.listings))
             launched = set(batch.kernels)
             for name, own in passes.items():
-                outcome.reused_cases[own.shown.title(name)] = Reused(kernels=own.named_kernels, key=own.key)
+                if own.shown.cases:
+                    outcome.reused_cases[own.shown.title(name)] = Reused(kernels=own.named_kernels, key=own.key)
                 outcome.has_reused_work |= own.may_have_launched
                 launched.update(own.kernels, (launches.kernel for launches in own.shown.launches))
             for binary in batch.compiled:
