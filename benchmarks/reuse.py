@@ -1,7 +1,7 @@
 """Whether `--reuse` and a full run agree on mutants of the example kernels: python benchmarks/reuse.py ARCH SUITE N.
 
 Each mutant is built in a copy of the repository, and runs twice: with the passes of the unchanged code, and in full.
-Both runs stop at their first failure, and must name the same case.
+Both runs stop at their first failure, and must name the same case. Only a mutant with a reused case counts.
 """
 
 import random
@@ -59,14 +59,15 @@ def main(arch_name: str, suite: str, number: str) -> int:
             shutil.rmtree(store)
             shutil.copytree(kept, store)
             mutant.file.write_bytes(mutant.mutated)
-            with_reuse, in_full = (pipeline.run(project, arch, request, lambda *_: None) for request in (reusing, full))
+            with_reuse = pipeline.run(project, arch, reusing, lambda *_: None)
+            reused = sum(stage.reused_from.total() for stage in with_reuse)
+            in_full = pipeline.run(project, arch, full, lambda *_: None) if reused else with_reuse
             mutant.file.write_bytes(mutant.source)
             if in_full[0].manifest.problems:
                 totals["left out, since they do not build"] += 1
                 continue
-            reused = sum(stage.reused_from.total() for stage in with_reuse)
-            totals.update(["mutants", "red" if in_full[-1].manifest.problems else "green"])
-            totals.update({"with a reused case": bool(reused), "reused cases": reused})
+            totals["mutants" if reused else "left out, since no case was reused"] += 1
+            totals.update({"red": bool(reused and in_full[-1].manifest.problems), "reused cases": reused})
             if verdict(with_reuse) != verdict(in_full):
                 totals["DISAGREEMENTS"] += 1
                 print(mutant.name(root), verdict(with_reuse), verdict(in_full), sep="\n  ")

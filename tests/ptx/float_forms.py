@@ -173,7 +173,8 @@ def _is_of_class(test, kind, bits):
 
 
 def _convert(modifiers, to, kind, bits):
-    x = value(kind, bits, "ftz" in modifiers and kind == "f32") if kind in FORMATS else integer(kind, bits)
+    flushes = "ftz" in modifiers and kind == "f32" and to != "f16"  # as a GPU has it
+    x = value(kind, bits, flushes) if kind in FORMATS else integer(kind, bits)
     if any(word in ("rni", "rzi", "rmi", "rpi") for word in modifiers) and math.isfinite(x):
         x = math.copysign(to_integer(x, rounding(modifiers)), x)
     if to in FORMATS:

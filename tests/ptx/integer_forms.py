@@ -180,7 +180,8 @@ _VIDEO["vavrg"] = lambda x, y: _truncated(x + y + (1 if x + y > 0 else -1), 2)
 def _video(compute, count, kind, ending, a, b, c=0):
     results = list(map(compute, _parts(kind, count, a), _parts(kind, count, b)))
     size = 32 // count
-    results = [clamp(f"{kind[0]}{size}", own) if ending == ["sat"] else own for own in results]
+    saturates = ending == ["sat"] and (compute, count, kind) != (operator.add, 1, "u32")  # as a GPU has it
+    results = [clamp(f"{kind[0]}{size}", own) if saturates else own for own in results]
     return (
         c + sum(results) if ending == ["add"] else sum(own % (1 << size) << size * at for at, own in enumerate(results))
     )

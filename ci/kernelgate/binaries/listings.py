@@ -11,9 +11,8 @@ from functools import cache
 
 from kernelgate.files import digest
 
-_PTX_NOISE = re.compile(
-    r"(?ms)//[^\n]*|^\s*\.(?:loc|file)\s[^\n]*|^\s*\.section\s+\.debug.*?\}|^\$L__(?:tmp|func_)\w+:"
-)
+_PTX_COMMENT = re.compile("//.*")
+_PTX_PLACES = re.compile(r"\n(?:[ \t]*\.(?:loc|file)\s.*|[ \t]*\.section\s+\.debug[^}]*\}|\$L__(?:tmp|func_)\w+:)")
 _PTX_PART = re.compile(
     r"(?m)^(?:\.(?:visible|weak|common) +)?(?:"
     r"\.(?P<kind>entry|func)\s+(?:\([^)]*\)\s*)?(?P<function>[\w$]+)[^{;]*[{;]"
@@ -21,8 +20,8 @@ _PTX_PART = re.compile(
 )
 _BRACE = re.compile("[{}]")
 _REST = " "  # the name of all that is no function or variable: the target, and whatever is not understood here
-_PTX_NAME = re.compile(r"(?<![%.\w$])[A-Za-z_$][\w$]*")
-_PTX_NUMBERED = re.compile(r"(?<=\$L__BB)\d+|(?<=__local_depot)\d+")  # by the function's place in the file
+_PTX_NAME = re.compile(r"[%.A-Za-z_$][\w$]*")
+_PTX_NUMBERED = re.compile(r"__(?:BB|local_depot)\d+")  # by the function's place in the file
 
 _IR_NAME = r"(?:[@%](?:\"[^\"]*\"|[-\w.$]+)|#\d+)"
 _IR_PART = re.compile(
@@ -38,7 +37,7 @@ _IR_NOISE = re.compile(
 
 def of_ptx(text: str) -> dict[str, str]:
     """By the kernels' symbols."""
-    text = _PTX_NUMBERED.sub("", _PTX_NOISE.sub("", text))
+    text = _PTX_NUMBERED.sub("__", _PTX_PLACES.sub("", _PTX_COMMENT.sub("", text)))
     parts, kernels, at = {_REST: ""}, [], 0
     while part := _PTX_PART.search(text, at):
         parts[_REST] += text[at : part.start()]

@@ -12,6 +12,7 @@ from kernelgate.evidence.manifest import WHOLE_STAGE, Binary
 from kernelgate.evidence.outcome import Outcome
 
 EVERY_KERNEL = "*"  # in place of a kernel's name
+Files = dict[str, str | None]  # digests, by path. None: there was no such file
 COLLECTION = "::"  # in place of a case's name: what pytest's collection showed
 
 
@@ -73,7 +74,8 @@ class Batch(Record):
     seed: int
     settings: dict[str, str]  # the digests of the configuration, the environment, the executor and the like
     variables: dict[str, str]  # two digits of each value's digest, only to name a variable that has changed
-    files: dict[str, str | None]  # digests, by path from kernelgate.yml or else absolute. None: there was no such file
+    files: Files  # of the project and its build, by path from kernelgate.yml
+    outside: str  # the key of the other files
     listings: dict[str, list[str]]  # the names in each folder that was listed
     kernels: dict[str, str]  # those that any of the cases may have depended on
     compiled: list[Binary]  # by Triton. The files lie beside the record, named by their SHA-256
@@ -83,5 +85,6 @@ class Batch(Record):
 class Passes(Record):
     format: Literal[1] = 1
     batches: list[Batch] = Field(default_factory=list)
+    outside: dict[str, Files] = Field(default_factory=dict)  # mostly Python's libraries, so a run's batches share them
     # Each case that has failed, with the stage's inputs at the time. A pass on the same inputs makes it flaky.
     failures: dict[str, str] = Field(default_factory=dict)

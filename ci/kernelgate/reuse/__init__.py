@@ -13,11 +13,11 @@ from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.doubts import Kind
 from kernelgate.evidence.manifest import WHOLE_STAGE, ReuseKeys
 from kernelgate.evidence.outcome import Outcome
-from kernelgate.evidence.passes import EVERY_KERNEL, Batch, Pass, Passes, Shown, named_kernels
-from kernelgate.files import PRIVATE
+from kernelgate.evidence.passes import COLLECTION, EVERY_KERNEL, Batch, Files, Pass, Passes, Shown, named_kernels
+from kernelgate.files import PRIVATE, digest
 from kernelgate.git import find_origin
 from kernelgate.harnesses.base import Harness, Job, Trial
-from kernelgate.inputs import Inputs
+from kernelgate.inputs import CHANGED, Inputs
 from kernelgate.plan import Request, Task
 from kernelgate.processes import Progress
 from kernelgate.reuse.dependencies import Dependencies
@@ -33,7 +33,7 @@ class _Tried:
     """A trial, with the state of what it read."""
 
     trial: Trial
-    files: dict[str, str | None]
+    files: Files
     listings: dict[str, list[str]]
 
 
@@ -45,6 +45,7 @@ class Memory:
         self._has_passes = task.is_gated and task.stage in (Stage.CORRECTNESS, Stage.EQUIVALENCE)
         self.is_on = request.reuses and self._has_passes
         self._tried: list[_Tried] = []
+        self._outside: Files = {}  # what any trial read outside the project and its build
         self._all_shown: dict[str, Shown] = {}  # by the cases that ran
         self._causes: dict[str, str] = {}  # why each of them did
 
@@ -93,6 +94,9 @@ class Memory:
             self._causes |= dict.fromkeys(trial.shown, f"no pass can be stored: {opened.blindness}")
         elif trial.shown:
             files = self._now.files(opened, trial.read, started)
+            for name in [name for name in files if name.startswith("/")]:
+                now = files.pop(name)
+                self._outside[name] = now if self._outside.get(name, now) == now else CHANGED
             self._tried.append(_Tried(trial, files, self._now.listings(opened.folders)))
 
     # Storing.
@@ -101,25 +105,35 @@ class Memory:
         """Call this before the gates, which judge a reused case anew each time."""
         if not self._has_passes or not (self.is_on or self._stored.exists):
             return
-        inputs, earlier = self._inputs.declared(self._task), self._stored.passes
-        ran = [case for case in outcome.cases if not (outcome.reused_names and case.values(Property.REUSED))]
-        failures = {name: was for name, was in earlier.failures.items() if was == inputs}
-        failures |= {case.full_name: inputs for case in ran if _has_failed(case)}
-        suspects = set[str]()
-        if any(problem.code != MACHINE_FAULT for problem in outcome.problems):  # any case may be its cause
-            failures[WHOLE_STAGE], suspects = inputs, {case.full_name for case in ran}
-        distrusted, tried = suspects.union(failures), set(self._all_shown)
-        is_sound = not outcome.problems and not any(d.code in _OF_ANY_CASE and not d.case for d in outcome.doubts)
+        earlier, tried, is_sound = self._stored.passes, set(self._all_shown), self._is_sound(outcome)
+        failures, distrusted = self._failures(outcome)
         has_seen_all = self.is_on and is_sound and outcome.cases and not (outcome.is_cut_short or self._task.selection)
-
         current = outcome.reused_names if has_seen_all else {n for b in earlier.batches for n in b.passes} - tried
         batches = [_only(batch, current, distrusted) for batch in earlier.batches]
         batches += [_only(self._batch(own, outcome), tried, distrusted) for own in self._tried if is_sound]
-        self._stored.write(Passes(batches=[b for b in batches if b.passes], failures=failures), outcome.compiled)
+        batches = [batch for batch in batches if batch.passes]
+        known = earlier.outside | {self._outside_key: self._outside}
+        outside = {batch.outside: known[batch.outside] for batch in batches if batch.outside in known}
+        self._stored.write(Passes(batches=batches, outside=outside, failures=failures), outcome.compiled)
         causes = Counter[str]()
         for name, shown in self._all_shown.items():
             causes.update({self._causes[name]: len(shown.cases)} if name in self._causes else {})
         outcome.rerun_causes = dict((+causes).most_common())
+
+    def _is_sound(self, outcome: Outcome) -> bool:
+        """Whether a case that is green has passed all that it must."""
+        has_doubt = any(doubt.code in _OF_ANY_CASE and not doubt.case for doubt in outcome.doubts)
+        return not (outcome.problems or has_doubt or (outcome.is_cut_short and self._task.section.sanitize))
+
+    def _failures(self, outcome: Outcome) -> tuple[dict[str, str], set[str]]:
+        """The failures to store, and the full names of the cases whose passes cannot be trusted."""
+        inputs = self._inputs.declared(self._task)
+        ran = [case for case in outcome.cases if not (outcome.reused_names and case.values(Property.REUSED))]
+        failures = {name: was for name, was in self._stored.passes.failures.items() if was == inputs}
+        failures |= {case.full_name: inputs for case in ran if _has_failed(case)}
+        if any(problem.code != MACHINE_FAULT for problem in outcome.problems):  # any case may be its cause
+            return failures | {WHOLE_STAGE: inputs}, {WHOLE_STAGE, COLLECTION, *failures, *(c.full_name for c in ran)}
+        return failures, set(failures)
 
     def _batch(self, tried: _Tried, outcome: Outcome) -> Batch:
         trial, kernels, passes = tried.trial, self._now.kernels(tried.files), {}
@@ -142,11 +156,16 @@ class Memory:
             settings=self._now.settings,
             variables=self._now.variable_marks,
             files=tried.files,
+            outside=self._outside_key,
             listings=tried.listings,
             kernels=kernels.with_callees(shared),
             compiled=trial.compiled,
             passes=passes,
         )
+
+    @cached_property
+    def _outside_key(self) -> str:
+        return digest(self._outside)
 
     @cached_property
     def _commit(self) -> str:

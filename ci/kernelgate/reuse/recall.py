@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from kernelgate.evidence.cases import Property
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.manifest import WHOLE_STAGE, Reused
 from kernelgate.evidence.outcome import Outcome
-from kernelgate.evidence.passes import EVERY_KERNEL, Batch, Shown
+from kernelgate.evidence.passes import EVERY_KERNEL, Batch, Files, Shown
 from kernelgate.plan import Request, Task
 from kernelgate.reuse.dependencies import Dependencies, Kernels
 from kernelgate.reuse.stored import Stored
@@ -19,6 +20,7 @@ class Recall:
         self.batch_of = {name: batch for batch in stored.passes.batches for name in batch.passes}
         self.causes: dict[str, str] = {}  # why a pass is not current, by its name
         self._checked: dict[int, tuple[str | None, Kernels]] = {}  # by each batch's id
+        self._outside: dict[str, str | None] = {}  # what has changed, by the key of the files
 
     def shown(self, name: str) -> Shown | None:
         if not (batch := self.batch_of.get(name)):
@@ -32,6 +34,7 @@ class Recall:
     def look_again(self) -> None:
         """A case that has run may have written a file that another reads."""
         self._checked.clear()
+        self._outside.clear()
 
     def _why_not(self, batch: Batch, name: str) -> str | None:
         own, base = batch.passes[name], self._task.base
@@ -51,15 +54,24 @@ class Recall:
         now = self._now
         yield from (f"${name} changed" for name, _ in sorted(now.variable_marks.items() ^ batch.variables.items()))
         yield from (f"{name} changed" for name, value in now.settings.items() if batch.settings.get(name) != value)
-        yield from (f"{name} changed" for name, was in batch.files.items() if now.digest(now.path_of(name)) != was)
+        if batch.outside not in self._outside:
+            files = self._stored.passes.outside.get(batch.outside)
+            self._outside[batch.outside] = "the record is damaged" if files is None else self._changed_file(files)
+        yield from filter(None, [self._changed_file(batch.files), self._outside[batch.outside]])
         for folder, names in batch.listings.items():
             for added in sorted(now.listing(now.path_of(folder)).difference(names)):
                 yield f"{os.path.normpath(f'{folder}/{added}')} is new"
         yield from ("a stored kernel is missing" for binary in batch.compiled if not self._stored.has(binary))
 
+    def _changed_file(self, files: Files) -> str | None:
+        now = self._now
+        return next((f"{name} changed" for name, was in files.items() if now.digest(now.path_of(name)) != was), None)
+
     def complete(self, outcome: Outcome) -> None:
         """Add the reused cases' keys, the files that they read, and the kernels that Triton compiled for them."""
         symbols = {kernel.symbol for binary in outcome.compiled for kernel in binary.kernels}
+        for key in {self.batch_of[name].outside for name in outcome.reused_names}:
+            outcome.read.update(map(Path, self._stored.passes.outside[key]))
         for batch in self._stored.passes.batches:
             if not (passes := {name: own for name, own in batch.passes.items() if name in outcome.reused_names}):
                 continue

@@ -136,6 +136,8 @@ def _video(instruction: Instruction, operands: Operands) -> str:
     elif name in ("vshl", "vshr"):
         count = "(y < 32 ? y : 32)" if instruction.require("clamp", "wrap") == "clamp" else "y % 32"
         formula = f"x >> ({count})" if name == "vshr" else f"s64(u64(x) << ({count}) << 30) >> 30"
+    elif instruction.opcode == "vadd" and of_d == of_a == of_b == "u32":
+        formula = "u32(x + y)"  # a GPU lets this sum wrap even with .sat, whatever the manual says
     else:
         formula = _VIDEO[name]
     a, b, c, *_ = *operands.values(sources), "0"

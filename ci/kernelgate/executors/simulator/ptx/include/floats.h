@@ -113,7 +113,8 @@ template <Float To, Integer From, u64 M> KG_COSTLY Bits<To> cvt_(From a) {
 }
 
 template <Float To, Float From, u64 M> KG_COSTLY Bits<To> cvt_(Bits<From> a) {
-  const Bits<To> bits = result<To, kFlushing<To, M>>(integral<M>(number<From, kFlushing<From, M>>(a)));
+  constexpr u64 kOfInput = kIs<To, f16> ? M & ~_ftz : kFlushing<From, M>;  // on the way to FP16, a GPU flushes nothing
+  const Bits<To> bits = result<To, kFlushing<To, M>>(integral<M>(number<From, kOfInput>(a)));
   return kIs<To, tf32> ? bits << 13 : bits;
 }
 
