@@ -42,6 +42,7 @@ def accepted(**more):
         ([row(1.011)], {}, ["slower"]),
         ([], {}, ["no-rows"]),
         ([row(1)], {"rows": ["r", "gone"]}, ["missing-row"]),
+        ([row(1)], {"precision": {"r": "2%", "gone": "2%"}}, ["missing-row"]),
         ([row(0.9, 1.1)], {}, ["inconclusive"]),
         ([row(0.9, 1.1)], {"allow_inconclusive": True}, []),
         ([row(1.05, 1.1)], accepted(), []),
@@ -71,6 +72,8 @@ def accepted(**more):
         ([row(1), against("x", 0.5), against("y", 0.9)], floor(speedup=2, peer="x"), []),
         ([row(1), against("x", 0.5), against("y", 0.9)], floor(speedup=2, peer="*"), ["floor"]),
         ([row(0.5)], floor(speedup=2, peer="*"), ["missing-row"]),
+        ([row(1), against("x", 0.9)], floor(speedup=2, peer="x", device="H200"), []),
+        ([row(1), against("x", 0.9)], floor(speedup=2, peer="x", device="H*00"), ["floor"]),
     ],
 )
 def test_rows(rows, declared, expected):

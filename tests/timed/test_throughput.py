@@ -158,9 +158,12 @@ def peers(device, values, check):
         device.launch("scale_plain", 2, 64, out, source, 2.0, len(values))
         return out
 
+    def absent():
+        import not_installed.kernels
+
+    yield Peer("absent", absent, check)
     yield Peer("outside", plain, check)
     yield Peer("own", plain, check, route="plain")
-    import not_installed
 """
 
 
@@ -168,38 +171,60 @@ def peers(device, values, check):
 def with_peers(project):
     project.edit("throughput.py", "def test_speed", PEERS + "def test_speed")
     project.edit("throughput.py", "flops=1e9", "flops=1e9, peers=lambda: peers(device, values, check)")
+    project.edit("kernelgate.yml", "budget_s", "optional_peers: [not_installed]\n      budget_s")
     return project
 
 
-def test_peers_are_timed_beside_the_candidate_and_optional_ones_may_be_absent(with_peers):
-    floors = "[{row: scale, device: '*', peer: outside, speedup: 1.9}, {row: scale, device: '*', peer: x, speedup: 1}]"
-    with_peers.edit(
-        "kernelgate.yml", "budget_s", f"optional_peers: [not_installed]\n      floors: {floors}\n      budget_s"
-    )
-    assert with_peers.run(*THROUGHPUT).code == 0
-    found = [(row.get("peer"), row["unit"], row["baseline"].get("route"), row["ratio"]) for row in rows(with_peers)]
+def with_floors(project, **speedups):
+    floors = [{"row": "scale", "device": "*", "peer": peer, "speedup": least} for peer, least in speedups.items()]
+    project.edit("kernelgate.yml", "budget_s", f"floors: {json.dumps(floors)}\n      budget_s")
+
+
+def test_peers_are_timed_beside_the_candidate_and_what_was_not_measured_is_named(with_peers):
+    with_floors(with_peers, outside=1.9, absent=1)
+    with_peers.edit("kernelgate.yml", "budget_s", "precision: 2%\n      budget_s")
+    run = with_peers.kernelgate("run", *THROUGHPUT)
+    assert run.code == 0
+    *timed, lost = rows(with_peers)
+    found = [(row.get("peer"), row["unit"], row["baseline"].get("route"), row["ratio"]) for row in timed]
     assert found == [(None, "process", "plain", 0.5), ("outside", "block", None, 0.5), ("own", "block", "plain", 0.5)]
+    assert ([row["precision"] for row in timed], lost["lost"]["module"]) == ([0.02] * 3, "not_installed")
     report = with_peers.read("evidence/report/report.md").replace("\\", "")
     assert "on against outside" in report
-    assert "the peers that need not_installed, which is not installed" in report
+    for text in (report, run.stdout, " ".join(with_peers.manifest("throughput-hardware")["not_measured"])):
+        assert "scale against absent: the peer cannot be imported" in text
+        assert "scale: ±2% was asked for, and the budget gave no interval" in text
 
 
 def test_only_a_peer_that_is_a_route_must_not_be_faster(with_peers):
     with_peers.env["STAND_IN_FAST_MS"] = "3"
-    with_peers.edit("throughput.py", "    import not_installed\n", "")
     run = with_peers.run(*THROUGHPUT)
     assert run.codes == ["slower"]
     assert "scale against own: slower" in with_peers.read("evidence/report/summary.json")
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "code"),
-    [
-        ("import not_installed", "import nor_this", "missing-peer"),
-        ("source, 2.0,", "source, 3.0,", "not-identical"),
-        ('route="plain"', 'route="fast"', "wrong-route"),
-    ],
-)
-def test_each_gate_of_peers_goes_red(with_peers, old, new, code):
-    with_peers.edit("throughput.py", old, new)
-    assert with_peers.run(*THROUGHPUT).codes == [code]
+def test_a_lost_peer_is_named_and_excuses_no_other_floor(with_peers):
+    lost = """
+    yield Peer("needed", lambda: __import__("nor_this"), check)
+    yield Peer("broken", lambda: 1 / 0, check)
+    yield Peer("wrong", plain, lambda out: assert_identical(out, 3 * values))
+    yield Peer("absent","""
+    with_peers.edit("throughput.py", '\n    yield Peer("absent",', lost)
+    with_floors(with_peers, outside=2.1, gone=1)
+    run = with_peers.run(*THROUGHPUT)
+    assert run.codes == ["missing-peer", "failed-peer", "not-identical", "floor", "missing-row"]
+    peers = ["needed", "broken", "wrong", "outside", "gone"]
+    assert all(f"against {peer}" in seen["message"] for peer, seen in zip(peers, run.summary["problems"], strict=True))
+    assert not run.summary["doubts"]
+
+
+def test_a_floor_of_a_peer_that_could_not_be_listed_is_a_doubt(with_peers):
+    with_peers.edit("throughput.py", '    yield Peer("own"', '    import not_installed\n    yield Peer("own"')
+    with_floors(with_peers, outside=1.9, own=1)
+    run = with_peers.run(*THROUGHPUT)
+    assert (run.code, [doubt["code"] for doubt in run.summary["doubts"]]) == (0, ["unchecked-floor"])
+
+
+def test_a_peer_that_is_a_route_must_take_it(with_peers):
+    with_peers.edit("throughput.py", 'route="plain"', 'route="fast"')
+    assert with_peers.run(*THROUGHPUT).codes == ["wrong-route"]

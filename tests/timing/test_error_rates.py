@@ -33,9 +33,9 @@ class Machine:
 
         return {str(n): Turn(seconds=[one(ratio) for _ in range(samples)]) for n, ratio in enumerate(ratios)}
 
-    def compare(self, unit, ratios, rounds=48):
+    def compare(self, unit, ratios, rounds=48, precision=None):
         samples = 1 if unit == "block" else 3
-        policy = Policy(unit, Mode.FLUSHED, THRESHOLD, seconds=rounds + 1)
+        policy = Policy(unit, Mode.FLUSHED, THRESHOLD, seconds=rounds + 1, precision=lambda _: precision)
         ones = [1] * len(ratios)
         return sample(
             lambda: self.turn(ones, samples), lambda: self.turn(ratios, samples), policy, clock=count().__next__
@@ -67,6 +67,15 @@ def test_a_true_answer_is_found(name, ratio, expected):
     verdicts = Counter(Machine(seed, **options).compare(unit, [ratio], rounds=200)[0].verdict for seed in range(60))
     assert verdicts[expected] >= 57
     assert verdicts.keys() <= {expected, "inconclusive"}
+
+
+@pytest.mark.parametrize("name", ["drift", "outliers", "process-offsets"])
+def test_an_interval_that_stops_at_its_precision_still_holds_the_truth(name):
+    """Stopping on a narrow interval favours the runs whose rounds agreed by luck."""
+    unit, options = MACHINES[name]
+    rows = [Machine(seed, noise=0.015, **options).compare(unit, [1.27], 200, 0.02)[0] for seed in range(300)]
+    assert all(1 / 1.02 <= end / row.ratio <= 1.02 for row in rows for end in row.interval)
+    assert sum(not row.interval[0] <= 1.27 <= row.interval[1] for row in rows) <= 3
 
 
 def test_noise_gives_no_verdict_and_shows_in_the_floor():

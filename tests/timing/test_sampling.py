@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from itertools import count, cycle, pairwise
 
@@ -79,6 +80,25 @@ def test_sampling_goes_on_until_an_accepted_bound_is_decided():
     )
     assert len(plain.candidate.rounds) < len(bounded.candidate.rounds)
     assert plain.interval[1] > 1.21 >= bounded.interval[1]
+
+
+def test_sampling_goes_on_until_the_precision_is_reached_and_says_if_it_is_not():
+    def noisy(**policy):
+        return run(arm(1), arm(1.24, 1.27, 1.3, 1.2701), **policy)
+
+    plain, precise, cut_short = noisy(), noisy(precision=lambda _: 0.01), noisy(precision=lambda _: 0.01, seconds=9)
+    assert plain.reach > 0.01 > precise.reach
+    assert (plain.shortfall, precise.shortfall, cut_short.verdict) == ("", "", "slower")
+    assert re.search(r"; ±1% was asked for, and the budget gave ±[\d.]+%$", str(cut_short))
+
+
+def test_a_peer_is_sampled_until_its_floor_is_decided_and_needs_no_verdict():
+    def tied(**policy):
+        return run(arm(1), arm(0.98, 1.01, 1.04, 1.0101), seconds=400, precision=lambda _: 0.05, **policy)
+
+    free, with_floor, gated = tied(needs_verdict=False), tied(needs_verdict=False, floors=[1.025]), tied()
+    assert free.interval[1] > 1.025 >= with_floor.interval[1]
+    assert len(with_floor.candidate.rounds) < len(gated.candidate.rounds)
 
 
 def test_warming_up_lasts_until_two_windows_agree():

@@ -14,6 +14,7 @@ from rich.text import Text
 from kernelgate import report
 from kernelgate.collect import Collection
 from kernelgate.evidence.cell import Problem
+from kernelgate.evidence.rows import shortfalls
 from kernelgate.github.job import inert
 from kernelgate.report import changes, page
 from kernelgate.report.outline import TONES, doubt_lines
@@ -66,6 +67,9 @@ def show(screen: Console, collection: Collection, folder: Path) -> None:
     if doubts := [(where, doubt) for where, doubt in collection.doubts if doubt.accepted or doubt.code not in red]:
         screen.print(f"\n{plural(len(doubts), 'doubt')}, where a pass may prove nothing:", style="yellow")
         _lines(screen, doubt_lines(doubts))
+    if gaps := [f"{stage.prefix}: {line}" for stage in collection.evidence for line in shortfalls(stage.rows)]:
+        screen.print("\nAsked for, and not measured:", style="yellow")
+        _lines(screen, gaps)
     for block in changes.section(collection.changes):
         if isinstance(block, page.Table):
             screen.print(render(page.Table(block.header, block.rows[:_PROBLEMS_SHOWN])))

@@ -21,7 +21,7 @@ from kernelgate.config.section import (
 from kernelgate.config.waivers import Accepted, AcceptedDoubt, CaseWaiver, Skip
 from kernelgate.evidence.cell import SIDES, Arm, Side
 from kernelgate.evidence.manifest import Counts
-from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, Mode, Timing, read_threshold
+from kernelgate.evidence.rows import DEVICE_THRESHOLD, HOST_THRESHOLD, PEER_SECONDS, Mode, Timing, read_threshold
 from kernelgate.evidence.units import read_unit
 
 
@@ -33,6 +33,15 @@ def _share(given: object) -> float:
 
 
 Threshold = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["number", "string"]})]
+
+
+def _by_row(given: object) -> object:
+    return given if isinstance(given, dict) else {"*": given}
+
+
+Precision = Annotated[
+    dict[Text, Threshold], BeforeValidator(_by_row, json_schema_input_type=dict[Text, Threshold] | Threshold)
+]
 
 
 class Floor(Section):
@@ -110,7 +119,9 @@ class CaseStage(Section):
 class TimedStage(CaseStage):
     threshold: Threshold = DEVICE_THRESHOLD
     mode: Annotated[Mode, mode_among(*Mode)] = Mode.FLUSHED
+    precision: Precision = {}
     budget_seconds: Positive = 600
+    peer_seconds: Positive = PEER_SECONDS
     allow_inconclusive: bool = False
     rows: list[Text] = []
     accepted: list[Accepted] = []

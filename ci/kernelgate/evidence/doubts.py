@@ -26,6 +26,7 @@ class Kind(StrEnum):
     SAME_ARMS = "same-arms"
     INSTALLED_COPY = "installed-copy"
     UNUSED_PATTERN = "unused-pattern"
+    UNCHECKED_FLOOR = "unchecked-floor"
 
 
 class Doubt(Record):

@@ -65,7 +65,6 @@ class Outcome:
     rows: list[Row] = field(default_factory=list)
     launches: list[Launches] = field(default_factory=list)
     proofs: list[str] = field(default_factory=list)  # what was asserted about the launches
-    missing_packages: set[str] = field(default_factory=set)  # that peers need
     against: Against | None = None
 
     def add(self, findings: Iterable[Finding]) -> None:

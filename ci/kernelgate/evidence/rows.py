@@ -14,6 +14,8 @@ from kernelgate.evidence.cell import Record
 from kernelgate.evidence.units import SECONDS, Unit, find_unit
 
 DEVICE_THRESHOLD, HOST_THRESHOLD = 0.01, 0.05
+PEER_SECONDS = 5.0
+FURTHER_PEERS = "further peers"  # stands for those that a row could not even list
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Interval = tuple[Positive, Positive]
@@ -108,6 +110,17 @@ class Samples(Record):
         return median(self.by_round)
 
 
+class LostPeer(Record):
+    """Why a peer gave no time."""
+
+    code: str  # of the problem
+    cause: str
+    module: str | None = None  # the one that it could not import. None: it failed in another way
+
+    def __str__(self) -> str:
+        return f"the peer {'failed' if self.module is None else 'cannot be imported'}: {self.cause}"
+
+
 class Row(Record):
     name: str
     verdict: Verdict
@@ -115,9 +128,11 @@ class Row(Record):
     interval: Interval | None = None
     noise_floor: float | None = None  # how far from 1 the baseline against itself may be
     threshold: float
+    precision: float | None = None  # how far to either side of the ratio its interval was asked to reach, at most
     accepted: str | None = None  # why a slowdown is kept
     against: str | None = None  # the git ref that is its baseline
     peer: str | None = None  # the peer that is its baseline
+    lost: LostPeer | None = None
     mode: Mode | None = None
     unit: Literal["block", "process"] | None = None
     # The unit that the benchmark gave, such as GB/s or MiB. The samples are its cost: seconds, or bytes for memory.
@@ -136,7 +151,7 @@ class Row(Record):
     @property
     def is_outside(self) -> bool:
         """Whether its baseline is another library's kernel. Such a row is held only to floors."""
-        return bool(self.peer and self.baseline and self.baseline.route is None)
+        return bool(self.lost or (self.peer and self.baseline and self.baseline.route is None))
 
     @property
     def is_proven(self) -> bool:
@@ -154,6 +169,21 @@ class Row(Record):
     def reach(self) -> float | None:
         """How uncertain its figures are, as a share. None: unknown."""
         return digits.relative_reach(self.interval) if self.interval else 0 if self.is_memory else None
+
+    @property
+    def is_imprecise(self) -> bool:
+        """Whether its interval is wider than was asked for."""
+        return self.precision is not None and (self.reach is None or self.reach > math.log1p(self.precision))
+
+    @property
+    def shortfall(self) -> str:
+        """What was asked of it and was not measured. Empty if there is nothing."""
+        if self.lost:
+            return str(self.lost)
+        if not (self.precision and self.is_imprecise):
+            return ""
+        reached = "no interval" if self.reach is None else f"±{math.ceil(1000 * math.expm1(self.reach)) / 10:g}%"
+        return f"±{100 * self.precision:g}% was asked for, and the budget gave {reached}"
 
     @property
     def decimals(self) -> int:
@@ -184,7 +214,7 @@ class Row(Record):
         note = f" ({self.verdict_note})" if self.verdict_note else ""
         ratio = f", ratio {self.ratio_text()}" if self.ratio else ""
         noise = f", noise floor {self.noise_floor:.2%}" if self.noise_floor is not None else ""
-        return f"{self.title}: {self.verdict}{note}{ratio}{noise}"
+        return f"{self.title}: {self.verdict}{note}{ratio}{noise}" + (f"; {self.shortfall}" if self.shortfall else "")
 
 
 def unit_of(measured_in: str | None) -> Unit:
@@ -203,6 +233,17 @@ def verdict_of(interval: Interval, threshold: float) -> Verdict:
 def time_rows(rows: Iterable[Row]) -> list[Row]:
     """Those with a ratio of times. A rate gives one too, and memory does not."""
     return [row for row in rows if row.ratio and not row.is_memory]
+
+
+def shortfalls(rows: Iterable[Row]) -> list[str]:
+    """A line for each peer that gave no time, and for each precision that was not reached."""
+    same: dict[tuple[str | None, str], list[Row]] = {}
+    for row in sorted((row for row in rows if row.shortfall), key=lambda row: not row.lost):
+        same.setdefault((row.against or row.peer, row.shortfall), []).append(row)
+    return [
+        f"{first.title}{f', and {len(others)} more' if others else ''}: {first.shortfall}"
+        for first, *others in same.values()
+    ]
 
 
 def geomean(rows: Iterable[Row]) -> float | None:

@@ -54,10 +54,10 @@ def _as_problems(doubts: Sequence[Doubt]) -> list[Problem]:
 def _judge_run(task: Task, outcome: Outcome) -> Findings:
     section, arch = task.section, task.variant.arch
     device = outcome.gpu.name if outcome.gpu else arch.name
-    peers = list(judge_peers(outcome.missing_packages, section)) if isinstance(section, TimedStage) else []
-    yield from peers
+    if isinstance(section, TimedStage):
+        yield from judge_peers(outcome.rows, section, device)
     # Where the cases were cut short, their counts say nothing new.
-    if not outcome.is_cut_short and not any(isinstance(finding, Problem) for finding in peers):
+    if not outcome.is_cut_short:
         yield from judge_cases(outcome.cases, section, arch.name, task.selection)
         if outcome.counts and task.is_whole:  # the collector counts shards
             yield from judge_counts(outcome.counts, outcome.cases, outcome.level)

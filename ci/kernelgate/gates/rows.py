@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from kernelgate.config.section import matches
 from kernelgate.config.stages import Floor, TimedStage
 from kernelgate.config.waivers import Accepted
 from kernelgate.evidence.cell import Problem
-from kernelgate.evidence.outcome import Findings
-from kernelgate.evidence.rows import Interval, Row, Samples, Verdict
+from kernelgate.evidence.doubts import Doubt, Kind
+from kernelgate.evidence.rows import FURTHER_PEERS, Interval, Row, Samples, Verdict, shortfalls
 
 
 def accepted_slowdown(name: str, declared: TimedStage, arch: str) -> Accepted | None:
@@ -30,14 +30,33 @@ def with_reason(row: Row, declared: TimedStage, arch: str) -> Row:
     return row
 
 
-def vanished(rows: Sequence[Row], declared: TimedStage, arch: str, *, lacks_peers: bool = False) -> Iterator[Row]:
+def asked_precision(by_row: Mapping[str, float], name: str) -> float | None:
+    return min((share for pattern, share in by_row.items() if matches(name, [pattern])), default=None)
+
+
+def ratio_floors(floors: Sequence[Floor], name: str, peer: str, device: str) -> list[float]:
+    """The time ratios that a row must stay under against this peer."""
+    own = (floor for floor in floors if floor.peer and matches(peer, [floor.peer]) and matches(name, [floor.row]))
+    return [1 / floor.speedup for floor in own if floor.speedup and _applies(floor, device)]
+
+
+def vanished(rows: Sequence[Row], declared: TimedStage, arch: str) -> Iterator[Row]:
     """A row for each name in the configuration that nothing timed."""
     accepted = [waiver.row for waiver in declared.accepted if waiver.holds_on(arch)]
-    named: list[tuple[str, str | None]] = [(pattern, None) for pattern in (*declared.rows, *accepted)]
-    named += [(floor.row, floor.peer) for floor in declared.floors if not (floor.peer and lacks_peers)]
+    named: list[tuple[str, str | None]] = [(name, None) for name in (*declared.rows, *declared.precision, *accepted)]
+    named += [(floor.row, floor.peer) for floor in declared.floors if not _may_be_unlisted(floor, rows)]
     for pattern, peer in dict.fromkeys(named):
         if not any(_is_named(row, pattern, peer) for row in rows):
             yield Row(name=pattern, peer=peer, verdict=Verdict.MISSING, threshold=declared.threshold)
+
+
+def _may_be_unlisted(floor: Floor, rows: Sequence[Row]) -> bool:
+    """Whether the floor may be for a peer that its row could not list."""
+    if not floor.peer:
+        return False
+    own = [row for row in rows if row.peer and matches(row.name, [floor.row])]
+    listed = {row.name for row in own if row.peer == floor.peer}
+    return any(row.peer == FURTHER_PEERS and row.name not in listed for row in own)
 
 
 def _is_named(row: Row, pattern: str, peer: str | None) -> bool:
@@ -50,7 +69,7 @@ def judge_rows(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterat
         yield Problem(code="no-rows", message="nothing was timed.")
     own_rows = {row.name for row in rows if not (row.against or row.peer)}  # the others are timed only against the base
     for row in rows:
-        if row.verdict is Verdict.MISSING:
+        if row.verdict is Verdict.MISSING and not row.lost:
             yield Problem(code="missing-row", message=f"{row.title} is expected, but was not timed in every round.")
         elif row.accepted or row.is_outside:
             pass
@@ -111,13 +130,24 @@ def _median_interval(arm: Samples) -> Interval:
     return times[left_out], times[-1 - left_out]
 
 
-def judge_peers(missing_packages: Collection[str], declared: TimedStage) -> Findings:
-    for package in sorted(missing_packages):
-        peers = f"the peers that need {package}, which is not installed"
-        if package in declared.optional_peers:
-            yield peers
-        else:
-            yield Problem(code="missing-peer", message=f'{peers}. Install it, or name it in "optional_peers".')
+def judge_peers(rows: Sequence[Row], declared: TimedStage, device: str) -> Iterator[Problem | Doubt]:
+    """A peer may be missing if it is optional. It may never fail."""
+    for row in rows:
+        if row.lost and row.lost.module is None:
+            yield Problem(code=row.lost.code, message=f"{row.title}: {row.lost}.")
+        elif row.lost and not _is_optional(row.peer, row.lost.module or "", declared):
+            advice = 'Install what it needs, or name it in "optional_peers".'
+            yield Problem(code=row.lost.code, message=f"{row.title}: {row.lost}. {advice}")
+    for floor in declared.floors:
+        if _applies(floor, device) and _may_be_unlisted(floor, rows):
+            found = f"the floor of {floor.row} against {floor.peer} may be for a peer that was never listed"
+            advice = "Import a library in its own peer's work, and not in peers()."
+            yield Doubt(code=Kind.UNCHECKED_FLOOR, message=f"{found}, because an import failed. {advice}")
+
+
+def _is_optional(peer: str | None, module: str, declared: TimedStage) -> bool:
+    """By the peer's name, by the module that it lacks, or by that module's package."""
+    return not {peer, module, module.partition(".")[0]}.isdisjoint(declared.optional_peers)
 
 
 def unmeasured_in_rows(rows: Sequence[Row], declared: TimedStage, device: str, *, is_on_gpu: bool) -> Iterator[str]:
@@ -126,5 +156,6 @@ def unmeasured_in_rows(rows: Sequence[Row], declared: TimedStage, device: str, *
     for row in rows:
         if row.verdict is Verdict.INCONCLUSIVE and not row.is_outside:
             yield f"whether {row.title} is within its threshold"
+    yield from shortfalls(rows)
     for other in dict.fromkeys(floor.device for floor in declared.floors if not _applies(floor, device)):
         yield f"the floors on {other}"

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from pydantic import Field
 
-from kernelgate.config.stages import InterpreterLimits
+from kernelgate.config.stages import Floor, InterpreterLimits
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Record, Shard, Side, Simulator
 from kernelgate.evidence.manifest import Build, Gpu
 from kernelgate.evidence.outcome import Outcome
@@ -58,6 +58,9 @@ class PeerTerms(Record):
 
     threshold: float
     error_rate: float
+    seconds: float  # for each peer of each row
+    precision: dict[str, float]
+    floors: list[Floor]
 
 
 class Timer(Protocol):

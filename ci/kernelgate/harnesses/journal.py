@@ -39,7 +39,6 @@ class Timed(Record):
     has_peers: bool = False
     turn: Turn | None = None
     peer_rows: list[Row] = Field(default_factory=list)
-    missing_package: str | None = None  # a package that some of its peers need
 
 
 class Collected(Record):

@@ -86,7 +86,6 @@ class _PytestTimer:
         listing = self._run(journal.Assignment(job=harness.job, lists_rows=True))
         self._listing, self._cases, self._rows = listing.outcome, dict(listing.cases), listing.rows
         self._merged: set[tuple[str, Side]] = set()
-        self._missing_packages: set[str] = set()
         if self.has_peers and harness.job.timing.mode is Mode.COLD:
             raise GateError("usage", "peers share a process with the candidate, so they cannot be timed in cold mode.")
         for name, times in Counter(row.name for _, row in self._rows).items():
@@ -95,7 +94,7 @@ class _PytestTimer:
 
     @property
     def outcome(self) -> Outcome:
-        return replace(self._listing, cases=list(self._cases.values()), missing_packages=self._missing_packages)
+        return replace(self._listing, cases=list(self._cases.values()))
 
     @property
     def has_peers(self) -> bool:
@@ -114,7 +113,6 @@ class _PytestTimer:
         for ran in self._processes(side, self._rows):
             for case_id, case in ran.cases.items():
                 self._merge(case_id, case, side)
-            self._listing.doubts += [doubt for doubt in ran.outcome.doubts if doubt not in self._listing.doubts]
             turns |= {row.name: row.turn for _, row in ran.rows if row.turn}
         return turns
 
@@ -124,7 +122,6 @@ class _PytestTimer:
         terms_of_row = terms.model_copy(update={"error_rate": terms.error_rate / max(1, len(with_peers))})
         for ran in self._processes("candidate", with_peers, terms_of_row):
             self._cases |= {case_id: case for case_id, case in ran.cases.items() if case.result is not Result.PASSED}
-            self._missing_packages |= {row.missing_package for _, row in ran.rows if row.missing_package}
             rows += [peer_row for _, row in ran.rows for peer_row in row.peer_rows]
         return rows
 
@@ -138,7 +135,9 @@ class _PytestTimer:
                 cases_by_env[frozenset(row.envs[side].items())].add(case_id)
         for env, own in cases_by_env.items():
             done = frozenset(self._cases.keys() - own)
-            yield self._run(journal.Assignment(job=self._harness.job, side=side, env=dict(env), done=done, peers=peers))
+            ran = self._run(journal.Assignment(job=self._harness.job, side=side, env=dict(env), done=done, peers=peers))
+            self._listing.doubts += [doubt for doubt in ran.outcome.doubts if doubt not in self._listing.doubts]
+            yield ran
 
     def _run(self, assignment: journal.Assignment) -> Ran:
         ran = Supervisor(self._harness, assignment).run()

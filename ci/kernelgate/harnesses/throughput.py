@@ -7,7 +7,7 @@ from kernelgate.config.section import matches
 from kernelgate.config.stages import TimedStage
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.gates.against import at_commit
-from kernelgate.gates.rows import accepted_slowdown, vanished, with_reason
+from kernelgate.gates.rows import accepted_slowdown, asked_precision, vanished, with_reason
 from kernelgate.harnesses.base import PeerTerms, Timer
 from kernelgate.plan import Task
 from kernelgate.processes import Progress
@@ -30,12 +30,20 @@ def measure(task: Task, timer: Timer, base_timer: Timer | None, progress: Progre
         seconds=section.budget_seconds,
         error_rate=ERROR_RATE / comparisons,
         bound=accepted_ratio,
+        precision=partial(asked_precision, section.precision),
     )
     candidate, base_problems = partial(timer.take, "candidate"), []
     rows = sample(partial(timer.take, "baseline"), candidate, policy, progress=progress) if has_own_rows else []
     if timer.has_peers:
         progress("peers")
-        rows += timer.against_peers(PeerTerms(threshold=policy.threshold, error_rate=policy.error_rate))
+        terms = PeerTerms(
+            threshold=policy.threshold,
+            error_rate=policy.error_rate,
+            seconds=section.peer_seconds,
+            precision=section.precision,
+            floors=section.floors,
+        )
+        rows += timer.against_peers(terms)
     if base_timer and task.base:
         ref, baseline = task.base.ref, partial(base_timer.take, "candidate")
         against = sample(baseline, candidate, policy, progress=lambda step: progress(f"{ref}, {step}"))
@@ -51,5 +59,5 @@ def measure(task: Task, timer: Timer, base_timer: Timer | None, progress: Progre
     outcome.problems += [at_commit(task.base.ref if task.base else None, problem) for problem in base_problems]
     outcome.rows = [with_reason(row, section, arch) for row in rows if row.name not in failed]
     if task.selection is None and not outcome.has_red_case:  # so a declared row that nothing timed has disappeared
-        outcome.rows += list(vanished(outcome.rows, section, arch, lacks_peers=bool(outcome.missing_packages)))
+        outcome.rows += list(vanished(outcome.rows, section, arch))
     return outcome

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from kernelgate.evidence import digits
 from kernelgate.evidence.manifest import Evidence
-from kernelgate.evidence.rows import Benchmark, Row, Samples, Verdict, time_rows, unit_of
+from kernelgate.evidence.rows import Benchmark, Row, Samples, Verdict, shortfalls, time_rows, unit_of
 from kernelgate.report.page import (
     Badge,
     Block,
@@ -30,7 +30,7 @@ TONES: dict[Verdict, Tone] = {
 
 def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterator[Block]:
     for stage in evidence:
-        tables = by_comparison(stage.rows)
+        tables = by_comparison([row for row in stage.rows if not row.lost])
         for (against, arms), rows in tables.items():
             lead = stage.prefix + (f" on {stage.device}" if stage.device else "")
             lead += f", against {against}" if against else f", {arms}" if arms and len(tables) > 1 else ""
@@ -39,6 +39,9 @@ def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterato
             yield table(rows)
             if reasons := dict.fromkeys(row.accepted for row in rows if row.accepted):
                 yield Items([_may_be_slower([row for row in rows if row.accepted == reason]) for reason in reasons])
+        if lines := shortfalls(stage.rows):
+            yield Paragraph("asked for, and not measured", lead=stage.prefix)
+            yield Items([f"{line}." for line in lines])
     if loose:
         yield Paragraph("times alone. For ratios, give two of them to kernelgate compare.", lead="Benchmark files")
         yield _without_empty_columns(["benchmark", "time", "rate", "memory", "device"], list(map(_loose_cells, loose)))
@@ -57,7 +60,9 @@ def describe(rows: Sequence[Row]) -> str:
     sentences = [f"Time ratio {ratios(rows)}."] if time_rows(rows) else []
     method = [f"threshold {first.threshold:.3g}" if first.threshold > 1 else f"threshold {first.threshold * 100:g}%"]
     if first.candidate and first.unit:
-        method += [f"{plural(len(first.candidate.rounds), first.unit)} an arm", f"{first.mode} mode"]
+        rounds = sorted(len(row.candidate.rounds) for row in rows if row.candidate)  # each peer's row stops by itself
+        fewest = f"{rounds[0]:,} to " * (rounds[0] < rounds[-1])
+        method += [f"{fewest}{plural(rounds[-1], first.unit)} an arm", f"{first.mode} mode"]
     if first.candidate and first.candidate.warm_ups is not None:
         protocol = plural(first.candidate.warm_ups, "warm-up"), plural(len(first.candidate.rounds[0]), "sample")
         method.append(f"{' and '.join(protocol)} a process")
@@ -88,6 +93,7 @@ def _cells(row: Row) -> list[str | Sequence[Badge]]:
     peaks = [f"{arm.peak_bytes / 2**20:,.1f}" for arm in (row.baseline, row.candidate) if arm and arm.peak_bytes]
     notes = [row.verdict_note] * bool(row.verdict_note) + ["accepted"] * bool(row.accepted)
     notes += ["route not proven"] * bool(row.unit and not row.is_proven)
+    notes += [f"wider than ±{100 * row.precision:g}%"] if row.precision and row.is_imprecise else []
     rates = [(rate / scale, unit) for amount, scale, unit in units if (rate := row.rate(amount))]
     if unit_of(row.measured_in).kind == "rate":  # the candidate's column shows it
         rates = []

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kernelgate.evidence.cell import Arm
-    from kernelgate.testing.base_device import Peer
     from kernelgate.testing.buffers import Buffer, random_normal, sample_rows
     from kernelgate.testing.compare import (
         assert_calc_diff,
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
         assert_same_tokens,
     )
     from kernelgate.testing.device import Device
+    from kernelgate.testing.peers import Peer
     from kernelgate.testing.tuning import TuningTable
 
 __all__ = [
@@ -37,7 +37,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    for module in ("buffers", "compare", "tuning", "base_device", "device") if name in __all__ else ():
+    for module in ("buffers", "compare", "tuning", "peers", "device") if name in __all__ else ():
         if hasattr(found := import_module(f"{__name__}.{module}"), name):
             return getattr(found, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

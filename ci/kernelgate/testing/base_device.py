@@ -5,10 +5,10 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 from unittest import mock
 
 import pytest
@@ -19,14 +19,16 @@ from kernelgate.errors import GateError, unknown_name
 from kernelgate.evidence.cases import Property
 from kernelgate.evidence.cell import Arm, Side
 from kernelgate.evidence.doubts import Kind
-from kernelgate.evidence.rows import Row, Turn, Work
+from kernelgate.evidence.rows import Row, Turn, Verdict, Work
 from kernelgate.gates.routes import wrong_route
+from kernelgate.gates.rows import asked_precision, ratio_floors
 from kernelgate.harnesses.base import PeerTerms
 from kernelgate.harnesses.journal import Assignment, Timed
 from kernelgate.testing import inspection, record
 from kernelgate.testing.compare import as_array, element_bytes, require_not_false
+from kernelgate.testing.peers import Peer, Peers, isolating, list_peers
 from kernelgate.testing.record import CheckFailed
-from kernelgate.timing import BUDGET_SECONDS, Pair, Workload
+from kernelgate.timing import Pair, Workload
 from kernelgate.timing.sampling import Policy
 
 
@@ -43,20 +45,6 @@ def applied(arm: Arm) -> Iterator[None]:
             for module in {name, *(module for module in sys.modules if module.startswith(f"{name}."))}:
                 patch.setitem(sys.modules, module, None)
         yield
-
-
-@dataclass(frozen=True)
-class Peer:
-    """A further way to do a row's work, which is timed in one process with the candidate.
-
-    `check` is given what `work` returned, after the timing. With a `route`, it is one of the suite's own: its launches
-    are proven, and the candidate must not be slower. Any other is held only against the floors that name it.
-    """
-
-    name: str
-    work: Callable[[], Any]
-    check: Callable[[Any], object]
-    route: str | None = None
 
 
 T = TypeVar("T")
@@ -134,7 +122,7 @@ class BaseDevice(ABC):
         candidate: Arm,
         baseline: Arm | None = None,
         baseline_work: Callable[[], T] | None = None,
-        peers: Callable[[], Iterable[Peer]] | None = None,
+        peers: Peers | None = None,
         flops: float | None = None,
         bytes: float | None = None,  # noqa: A002
         tokens: float | None = None,
@@ -160,10 +148,8 @@ class BaseDevice(ABC):
                 with self.arm(arm):
                     result = works[name_of_side]()
                 run_check(check, result)
-            for peer in _available(peers)[0]:
-                with self.route(peer.route) if peer.route else nullcontext():
-                    result = peer.work()
-                run_check(peer.check, result)
+            if peers:
+                self._check_peers(name, peers)
         elif row.envs.get(side) != assignment.env:
             return
         elif not assignment.peers:
@@ -171,27 +157,55 @@ class BaseDevice(ABC):
             run_check(check, result)
             record.current().timed.append(row.model_copy(update={"turn": turn}))
         elif peers:
-            found, missing = _available(peers)
             own = self._workload(work, candidate, amounts)
-            with applied(candidate):
-                rows = [self._against(peer, own, assignment.peers, len(found)) for peer in found]
-            if rows:
+            rows = self._time_peers(name, peers, own, assignment.peers)
+            if any(not peer_row.lost for peer_row in rows):
                 run_check(check, own.result)
-            named = [peer_row.model_copy(update={"name": name}) for peer_row in rows]
-            record.current().timed.append(row.model_copy(update={"peer_rows": named, "missing_package": missing}))
+            record.current().timed.append(row.model_copy(update={"peer_rows": rows}))
 
-    def _against(self, peer: Peer, own: Workload, terms: PeerTerms, among: int) -> Row:
+    def _check_peers(self, name: str, peers: Peers) -> None:
+        __tracebackhide__ = True
+        found, lost = list_peers(peers)
+        for peer in found:
+            with isolating(peer, lost):
+                with self.route(peer.route) if peer.route else nullcontext():
+                    result = peer.work()
+                run_check(peer.check, result)
+        for peer_name, why in lost.items():
+            if why.module is None:
+                raise CheckFailed(why.code, f"{name} against {peer_name}: {why}.")
+            record.current().not_measured.append(f"the output of {peer_name}: {why}")
+
+    def _time_peers(self, name: str, peers: Peers, own: Workload, terms: PeerTerms) -> list[Row]:
+        __tracebackhide__ = True
+        job, rows = self._assignment.job, []
+        found, lost = list_peers(peers)
+        for peer in found:
+            policy = Policy(
+                unit="block",
+                mode=job.timing.mode,
+                threshold=terms.threshold,
+                seconds=terms.seconds,
+                error_rate=terms.error_rate / len(found),
+                precision=lambda _: asked_precision(terms.precision, name),
+                floors=ratio_floors(terms.floors, name, peer.name, job.gpu.name if job.gpu else job.arch),
+                needs_verdict=bool(peer.route),
+            )
+            with applied(own.arm), isolating(peer, lost):
+                rows.append(self._against(peer, own, policy).model_copy(update={"name": name, "peer": peer.name}))
+        missing = partial(Row, name=name, verdict=Verdict.MISSING, threshold=terms.threshold)
+        return rows + [missing(peer=peer_name, lost=why) for peer_name, why in lost.items()]
+
+    def _against(self, peer: Peer, own: Workload, policy: Policy) -> Row:
         __tracebackhide__ = True
         if peer.route:
             other = self._workload(peer.work, Arm(peer.name, peer.route), own.work)
         else:
             other = Workload(Arm(peer.name, None), peer.work, own.work)
-            other()  # which may compile
-        mode = self._assignment.job.timing.mode
-        policy = Policy("block", mode, terms.threshold, BUDGET_SECONDS, error_rate=terms.error_rate / among)
+            other()  # which may import and compile
         row = self._interleave((other, own), policy)
         run_check(peer.check, other.result)
-        return row.model_copy(update={"peer": peer.name})
+        return row
 
     @abstractmethod
     def _counting(self) -> AbstractContextManager[Counter[str]]:
@@ -217,21 +231,6 @@ class BaseDevice(ABC):
 
     @abstractmethod
     def _close(self) -> None: ...
-
-
-def _available(peers: Callable[[], Iterable[Peer]] | None) -> tuple[list[Peer], str | None]:
-    """The peers, up to the first that needs a package which is not installed, and that package."""
-    found: list[Peer] = []
-    try:
-        found.extend(peers() if peers else ())
-    except ModuleNotFoundError as error:
-        return found, str(error.name)
-    if not found and peers:
-        raise GateError("no-peers", "its peers() gave none. Leave the argument out for a row that has none.")
-    for name, times in Counter(peer.name for peer in found).items():
-        if times > 1:
-            raise GateError("duplicate-row", f'{times} peers are named "{name}". Give each its own name.')
-    return found, None
 
 
 def _resolved(arm: Arm) -> object:

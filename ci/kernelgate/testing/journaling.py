@@ -161,7 +161,7 @@ class Journaling:
             timed=shown.timed,
             doubts=[doubt.of_case(case.full_name) for doubt in shown.doubts],
             launches=[launches.model_copy(update={"case": case.name}) for launches in shown.launches],
-            not_measured=triton.current().notes,
+            not_measured=[*triton.current().notes, *shown.not_measured],
         )
 
 

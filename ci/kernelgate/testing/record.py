@@ -32,6 +32,7 @@ class CaseRecord:
     conduct: Conduct = field(default_factory=Conduct)
     launches: list[Launches] = field(default_factory=list)  # of a project's own test
     doubts: list[Doubt] = field(default_factory=list)
+    not_measured: list[str] = field(default_factory=list)
     failures: list[BaseException] = field(default_factory=list)  # all that were raised, caught or not
     _copies: dict[int, tuple[ref[Any], object]] = field(default_factory=dict)
 

@@ -27,6 +27,7 @@ def ab(
     on: Literal["gpu", "host"] = "gpu",
     check: Callable[[Any], object] | None = None,
     threshold: float | str | None = None,
+    precision: float | str | None = None,
     hot: bool = False,
     seconds: float = BUDGET_SECONDS,
     warm_ups: int | None = None,
@@ -40,8 +41,8 @@ def ab(
 
     On a GPU the work is timed on PyTorch's current device and stream, or else on the first GPU's default stream.
     `check` is given what each arm returned last, after the timing. `comparisons` is how many calls share the 1% error
-    rate. `warm_ups` and `samples` fix the protocol; without them sampling stops once the verdict is clear, or after
-    `seconds`.
+    rate. `warm_ups` and `samples` fix the protocol; without them sampling stops once the verdict is clear and the
+    interval is within `precision`, or after `seconds`.
     """
     if on not in ("gpu", "host"):
         raise ValueError(f'on is "gpu" or "host", not {on!r}')
@@ -49,6 +50,7 @@ def ab(
         if value is not None and not value > 0:
             raise ValueError(f"{name} must be positive, not {value}")
     usual = DEVICE_THRESHOLD if on == "gpu" else HOST_THRESHOLD
+    asked = None if precision is None else read_threshold(precision)
     policy = Policy(
         unit="block",
         mode=Mode.HOT if hot or on == "host" else Mode.FLUSHED,
@@ -56,6 +58,7 @@ def ab(
         seconds=seconds,
         rounds=math.ceil(samples / 2) if samples else None,
         error_rate=ERROR_RATE / comparisons,
+        precision=lambda _: asked,
     )
     work = Work(flops=flops, bytes=bytes, tokens=tokens)
     pair = Workload(Arm("baseline", None), baseline, work), Workload(Arm("candidate", None), candidate, work)

@@ -1,4 +1,4 @@
-"""Interleaves a baseline, a candidate and the baseline again, until every row's verdict is clear."""
+"""Interleaves a baseline, a candidate and the baseline again, until every row is as clear as was asked for."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +29,9 @@ class Policy:
     rounds: int | None = None  # a fixed protocol: this many, and one look
     error_rate: float = ERROR_RATE
     bound: Callable[[str], float | None] = lambda _: None  # a row's accepted ratio
+    precision: Callable[[str], float | None] = lambda _: None  # that a row asks for
+    floors: Sequence[float] = ()  # ratios that an interval must lie wholly on one side of
+    needs_verdict: bool = True  # also once the precision is reached
 
 
 def sample(
@@ -62,7 +65,7 @@ def sample(
             break
         if policy.rounds is None and rounds in LOOKS:
             rows = _rows(turns, rounds, policy, share)
-            if all(_is_clear(row, policy.bound(row.name)) for row in rows):
+            if all(_is_clear(row, policy) for row in rows):
                 return rows
             unspent -= share
     return _rows(turns, rounds, policy, unspent)
@@ -72,10 +75,18 @@ def _is_last(rounds: int, policy: Policy, is_late: bool) -> bool:
     return rounds == policy.rounds if policy.rounds else is_late or rounds == LOOKS[-1]
 
 
-def _is_clear(row: Row, bound: float | None) -> bool:
-    if bound and row.interval and row.verdict in (Verdict.SLOWER, Verdict.INCONCLUSIVE):
-        return not row.interval[0] <= bound < row.interval[1]
+def _is_clear(row: Row, policy: Policy) -> bool:
+    if row.is_imprecise or any(_holds(row, ratio) for ratio in policy.floors):
+        return False
+    if row.precision and not policy.needs_verdict:
+        return True
+    if (bound := policy.bound(row.name)) and row.interval and row.verdict in (Verdict.SLOWER, Verdict.INCONCLUSIVE):
+        return not _holds(row, bound)
     return row.verdict is not Verdict.INCONCLUSIVE
+
+
+def _holds(row: Row, ratio: float) -> bool:
+    return row.interval is not None and row.interval[0] <= ratio < row.interval[1]
 
 
 def _rows(turns: Mapping[str, Sequence[Sequence[Turn]]], rounds: int, policy: Policy, error_rate: float) -> list[Row]:
@@ -101,6 +112,7 @@ def _row(name: str, arms: Sequence[Sequence[Turn]], rounds: int, policy: Policy,
         verdict=judged,
         **(vars(estimate) if estimate else {}),
         threshold=policy.threshold,
+        precision=policy.precision(name) if estimate else None,
         mode=policy.mode,
         unit=policy.unit,
         measured_in=measured_in,
