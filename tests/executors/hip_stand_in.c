@@ -3,6 +3,7 @@
 // Like the real one it refuses an image that is no AMD code object, a name that the image lacks, and a copy outside
 // an allocation, and after a fault every call fails. Its clock advances only by what a kernel is said to take.
 //   STAND_IN_FAST_MS      what scale_fast takes (default 1; scale_plain takes 2)
+//   STAND_IN_FAST_ONCE    scale_fast works only in its first launch, as if it never reset a counter
 //   STAND_IN_HOST_IS_LATE every event has happened by the time the host asks
 //   STAND_IN_FAILS=CALL   that call fails
 //   STAND_IN_GPUS         how many there are, before HIP_VISIBLE_DEVICES or else CUDA_VISIBLE_DEVICES chooses
@@ -119,7 +120,9 @@ int hipModuleLaunchKernel(const char *function, unsigned grid_x, unsigned grid_y
   if (!arguments || extra || grid_y * grid_z * block_y * block_z != 1) return kInvalidValue;
   float *out = *(float **)arguments[0], *in = *(float **)arguments[1], factor = *(float *)arguments[2];
   const int is_fast = !strcmp(function, "scale_fast");
-  for (int i = 0; i < *(int *)arguments[3] && (is_fast || i < grid_x * block_x); ++i) {
+  static int fast_launches;
+  const int count = is_fast && fast_launches++ && getenv("STAND_IN_FAST_ONCE") ? 0 : *(int *)arguments[3];
+  for (int i = 0; i < count && (is_fast || i < grid_x * block_x); ++i) {
     if (!allocated(out + i, 4)) return sticky = kIllegalAddress, kSuccess;  // a launch does not wait, so it cannot know
     out[i] = allocated(in + i, 4) ? factor * in[i] : 0;
   }

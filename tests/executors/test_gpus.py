@@ -59,6 +59,16 @@ def test_guard_zones_and_poison(on_gpu):
     assert "3 output elements were never written, first at [97]" in run.messages
 
 
+def test_a_kernel_that_works_only_in_its_first_launch_is_not_timed_as_fast(on_gpu):
+    project, arch = on_gpu
+    project.env["STAND_IN_FAST_ONCE"] = "1"
+    strided = "for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x)"
+    project.edit("scale.cu", strided, "static __device__ int next;\n  for (int i; (i = atomicAdd(&next, 1)) < count;)")
+    run = project.run(arch, "--stage", "throughput")
+    assert (run.codes, run.stages["equivalence"][0]) == (["unwritten-output"], "passed")
+    assert "100 output elements were not written by the last timed call" in run.messages
+
+
 def test_a_hung_kernel_costs_one_case(tiny_on_cuda):
     tiny_on_cuda.edit(
         "scale.cu", "if (i < count)", "while (count == 7 && *(volatile const float*)in != 1e30f) {}\nif (i < count)"

@@ -20,16 +20,18 @@ suites:
       {tests: [test_speed.py], routes: {product: 1, plain: 1}, budget_seconds: 0.001, allow_inconclusive: true}
 """
 SUMS = """
-import os, time
+import os
 import torch
 from kernelgate.testing import Arm
+from kernelgate.timing import stopwatch
 
 OFF, ON = Arm("off", "plain", {"FAST": None}), Arm("on", "product", {"FAST": "1"})
-time.perf_counter = lambda: 0.0
+TAKEN = []
+stopwatch.wall_clock = lambda: lambda: sum(TAKEN)
 X = torch.arange(12.0, requires_grad=True).reshape(3, 4)
 
 def takes(seconds, result):
-    time.perf_counter = lambda now=time.perf_counter(): now + seconds  # the clock moves only when work is done
+    TAKEN.append(seconds)  # the clock moves only when work is done
     return result
 
 def sums(x):

@@ -65,6 +65,41 @@ def test_each_gate_goes_red(project, file, old, new, code):
     assert project.run(*THROUGHPUT).codes == [code]
 
 
+CHEATS = """
+import functools, threading, time
+
+def test_cached(device, values):
+    work = functools.cache(lambda: scale(device, values))
+    work()
+    device.time("cached", work, check=lambda out: assert_identical(out, 2 * values), candidate=Arm("any", None))
+
+def test_on_a_thread(device, values):
+    out, source, go = device.output(100, "f4"), device.input(values), threading.Event()
+    later = threading.Thread(target=lambda: go.wait() and device.launch("scale_plain", 2, 64, out, source, 2.0, 100))
+
+    def work():
+        later.daemon = True
+        later.start()
+        return out
+
+    def check(out):
+        go.set()
+        later.join()
+        assert_identical(out, 2 * values)
+
+    device.time("thread", work, check=check, candidate=Arm("any", None))
+
+time.perf_counter = lambda: 0.0
+"""
+
+
+def test_work_that_the_call_does_not_launch_is_red_and_a_patched_clock_changes_no_time(project):
+    project.edit("throughput.py", "import assert_identical", "import Arm, assert_identical")
+    project.append("throughput.py", CHEATS)
+    assert project.run(*THROUGHPUT).codes == ["escaped-work"] * 2
+    assert [(row["name"], row["ratio"]) for row in rows(project)] == [("scale", 0.5)]
+
+
 def test_a_host_that_cannot_keep_ahead_is_an_error_except_in_cold_mode(project):
     project.env |= {"STAND_IN_HOST_IS_LATE": "1", "STAND_IN_FAST_MS": "1.5"}
     assert project.run(*THROUGHPUT).codes == ["host-bound"]

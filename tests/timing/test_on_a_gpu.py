@@ -2,6 +2,10 @@
 
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib.util import find_spec
 
 import pytest
@@ -47,6 +51,44 @@ def test_a_side_stream_must_be_joined(torch, x, size):
     assert ab(lambda: part @ part, lambda: on_side(joined=True), samples=12).verdict != "faster"
     with pytest.raises(GateError, match='arm "candidate" escapes the timer'):
         ab(lambda: part @ part, lambda: on_side(joined=False))
+
+
+def test_a_cached_output_is_refused_and_a_copy_of_one_is_not_seen(x):
+    cached = cache(lambda: x @ x)
+    with pytest.raises(GateError, match="queued nothing"):
+        ab(lambda: x @ x, cached)
+    assert ab(lambda: x @ x, lambda: cached().clone()).verdict == "faster"  # as docs/limits.md says
+
+
+def test_work_on_a_new_thread_is_refused(x):
+    threads = []
+
+    def hands_over():
+        threads.append(threading.Timer(0.01, lambda: x @ x))
+        threads[-1].start()
+        return x.sum()
+
+    with pytest.raises(GateError, match="leaves a new thread"):
+        ab(lambda: x @ x, hands_over)
+    for thread in threads:
+        thread.join()
+
+
+def test_a_pool_must_be_waited_for(x):
+    def late():
+        time.sleep(0.0005)
+        return x @ x
+
+    with ThreadPoolExecutor(1) as pool:
+        assert ab(lambda: x @ x, lambda: pool.submit(late).result(), threshold="25%").verdict == "same"
+        with pytest.raises(GateError, match='arm "candidate" escapes the timer'):
+            ab(lambda: x @ x, lambda: (pool.submit(late), x.sum()))
+
+
+def test_pytorchs_timer_is_not_the_one_that_counts(torch, x, monkeypatch):
+    monkeypatch.setattr(torch.cuda.Event, "elapsed_time", lambda *_: 0.001)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda *_: None)
+    assert ab(lambda: x @ x, lambda: x @ x @ x).verdict == "slower"
 
 
 def test_work_that_waits_for_the_device(x):

@@ -1,13 +1,18 @@
 """The stopwatch on a model of a GPU with two streams, a cache and a slow host. All times are in its own clock."""
 
-from itertools import chain, repeat
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import chain, count, repeat
+from types import SimpleNamespace
 
 import pytest
 
 from kernelgate import timing
 from kernelgate.config.archs import ARCHS
 from kernelgate.errors import GateError, MachineFault
-from kernelgate.evidence.rows import Conditions, Mode
+from kernelgate.evidence.rows import Conditions, Mode, Timing
 from kernelgate.timing import ab, calibration, stopwatch
 from kernelgate.timing.stopwatch import Stopwatch, open_stopwatch
 
@@ -55,8 +60,10 @@ class Model:
 
 
 @pytest.fixture
-def gpu():
-    return Model()
+def gpu(monkeypatch):
+    model = Model()
+    monkeypatch.setattr(stopwatch, "wall_clock", lambda: lambda: model.now)
+    return model
 
 
 @pytest.mark.parametrize("host", [5 * US, 3000 * US])
@@ -82,9 +89,9 @@ def test_work_on_another_stream_is_an_error(gpu, timed, side, said):
         gpu.queue(side * US, "side")
 
     watch = Stopwatch(gpu, Mode.FLUSHED, 0)
-    watch.require_all_timed(lambda: gpu.kernel(500 * US), "it", lambda: gpu.now)
+    watch.require_all_timed(lambda: gpu.kernel(500 * US), "it")
     with pytest.raises(GateError, match=f"it escapes the timer: .*{said}"):
-        watch.require_all_timed(work, "it", lambda: gpu.now)
+        watch.require_all_timed(work, "it")
 
 
 @pytest.mark.parametrize("calls_before", range(1, 7))
@@ -93,16 +100,14 @@ def test_a_clock_that_steps_is_no_escape(gpu, calls_before, factor):
     """An H200 took 18.6 ms for a kernel, and 21.2 ms once it had reached its power cap."""
     seconds = chain([0.02] * calls_before, repeat(0.02 * factor))
     watch = Stopwatch(gpu, Mode.FLUSHED, 0)
-    assert watch.require_all_timed(lambda: gpu.queue(next(seconds)), "it", lambda: gpu.now) is None
+    assert watch.require_all_timed(lambda: gpu.queue(next(seconds)), "it") is None
 
 
 @pytest.fixture
 def on_model(gpu, monkeypatch):
-    check = Stopwatch.require_all_timed
     monkeypatch.setattr(timing, "current_device", lambda: (gpu, None))
     monkeypatch.setattr(calibration, "current_device", lambda: (gpu, None))
     monkeypatch.setattr(timing, "read_conditions", lambda *_, **__: Conditions(core_mhz=1500))
-    monkeypatch.setattr(Stopwatch, "require_all_timed", lambda *given: check(*given, lambda: gpu.now))
     return gpu
 
 
@@ -121,6 +126,84 @@ def test_outputs_are_checked_after_the_timing(on_model):
 
     with pytest.raises(AssertionError, match="candidate's output"):
         ab(lambda: on_model.kernel(10 * US) or True, decays, check=bool, seconds=1e9)
+
+
+@pytest.mark.parametrize("honest_calls", [1, 12])
+def test_a_cached_output_is_refused_however_late_the_cache_fills(on_model, honest_calls):
+    calls = count()
+    with pytest.raises(GateError, match=r'"candidate" escapes the timer: it queued nothing'):
+        ab(lambda: on_model.kernel(9 * US), lambda: next(calls) < honest_calls and on_model.kernel(9 * US), samples=40)
+
+
+@pytest.mark.parametrize(("mode", "honest_calls"), [(Mode.COLD, 1), (Mode.FLUSHED, 12)])
+def test_the_stage_refuses_a_cached_output_in_cold_mode_too(gpu, monkeypatch, mode, honest_calls):
+    monkeypatch.setattr(stopwatch, "read_conditions", lambda *_, **__: Conditions())
+    calls, timing = count(), Timing(mode=mode)
+
+    def time_it(work):
+        return stopwatch.time_on_gpu(gpu, None, work, timing, launches_itself=True)[0]
+
+    assert time_it(lambda: gpu.kernel(9 * US))[0] == pytest.approx(9 * US)
+    with pytest.raises(GateError, match="queued nothing"):
+        time_it(lambda: next(calls) < honest_calls and gpu.kernel(9 * US))
+
+
+@pytest.fixture
+def start_thread():
+    """Starts a thread that runs until the test ends."""
+    is_over, threads = threading.Event(), []
+
+    def start():
+        threads.append(threading.Thread(target=is_over.wait))
+        threads[-1].start()
+
+    yield start
+    is_over.set()
+    for thread in threads:
+        thread.join()
+
+
+@pytest.mark.parametrize("on", ["gpu", "host"])
+def test_a_call_that_leaves_a_thread_running_is_refused(on_model, start_thread, on):
+    with pytest.raises(GateError, match=r'"candidate" escapes the timer: each call leaves a new thread'):
+        ab(lambda: on_model.kernel(9 * US), lambda: (on_model.kernel(US), start_thread()), on=on)
+
+
+def test_a_pool_that_is_waited_for_is_timed(gpu):
+    with ThreadPoolExecutor(2) as pool:
+        row = ab(lambda: gpu.queue(0, host=1), lambda: pool.submit(gpu.queue, 0, host=2).result(), on="host")
+    assert row.ratio == 2
+
+
+def test_what_a_pool_launches_after_the_call_is_refused(gpu, monkeypatch, start_thread):
+    handed_over = []
+
+    def work():
+        gpu.kernel(10 * US)
+        handed_over[:] = [500 * US]
+
+    def sleep(seconds):
+        while handed_over:
+            gpu.queue(handed_over.pop())
+        gpu.now += seconds
+
+    start_thread()
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(sleep=sleep))
+    watch = Stopwatch(gpu, Mode.FLUSHED, 0)
+    watch.require_all_timed(lambda: gpu.kernel(10 * US), "it")
+    with pytest.raises(GateError, match=r"busy for 510\.0 µs\. Another thread launches"):
+        watch.require_all_timed(work, "it")
+
+
+@pytest.mark.parametrize("clock", [lambda: 0.0, time.thread_time])
+def test_a_timer_that_the_work_patches_is_refused(monkeypatch, clock):
+    with pytest.raises(GateError, match="perf_counter has been replaced"):
+        ab(lambda: None, lambda: monkeypatch.setattr(time, "perf_counter", clock), on="host")
+
+
+def test_on_the_host_a_cached_output_is_not_seen(gpu):
+    """docs/limits.md says so."""
+    assert ab(lambda: gpu.queue(0), cache(lambda: gpu.queue(0)), on="host").verdict == "faster"
 
 
 def test_calibration_counts_false_alarms_and_detections(on_model):

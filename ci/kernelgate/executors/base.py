@@ -63,7 +63,7 @@ class BaseBackend(ABC):
         self.arch = arch
         self.stream = 0  # the default one
         self.launches: Counter[str] = Counter()
-        self._is_holding = False
+        self.is_holding = False
         self._loaded: dict[str, tuple[Kernel, Any]] = {}
 
     def load(self, folder: Path, build: Build) -> None:
@@ -80,18 +80,18 @@ class BaseBackend(ABC):
     def launch(self, launch: Launch) -> None:
         if mistake := _mistake(launch, self.arch):
             raise GateError("bad-launch", f"{launch.kernel.name} cannot be launched: {mistake}.")
-        if not self._is_holding:
+        if not self.is_holding:
             self._launch(self._loaded[launch.kernel.name][1], launch)
         self.launches[launch.kernel.name] += 1
 
     @contextmanager
     def holding_launches(self) -> Iterator[None]:
         """Launches are checked and counted, but do not run. The caller will launch them again."""
-        self._is_holding = True
+        self.is_holding = True
         try:
             yield
         finally:
-            self._is_holding = False
+            self.is_holding = False
 
     @abstractmethod
     def allocate(self, size: int) -> int: ...

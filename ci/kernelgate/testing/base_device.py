@@ -160,7 +160,7 @@ class BaseDevice(ABC):
             own = self._workload(work, candidate, amounts)
             rows = self._time_peers(name, peers, own, assignment.peers)
             if any(not peer_row.lost for peer_row in rows):
-                run_check(check, own.result)
+                run_check(check, own.result_to_check())
             record.current().timed.append(row.model_copy(update={"peer_rows": rows}))
 
     def _check_peers(self, name: str, peers: Peers) -> None:
@@ -204,7 +204,7 @@ class BaseDevice(ABC):
             other = Workload(Arm(peer.name, None), peer.work, own.work)
             other()  # which may import and compile
         row = self._interleave((other, own), policy)
-        run_check(peer.check, other.result)
+        run_check(peer.check, other.result_to_check())
         return row
 
     @abstractmethod

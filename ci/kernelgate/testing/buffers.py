@@ -17,6 +17,8 @@ from kernelgate.testing.record import CheckFailed
 _GUARD_BYTES = 1 << 16
 _GUARD = 0xFE
 _FINGERPRINT_BYTES = 8 << 20
+_NEVER = "never written", ""
+_AGAIN = " Every call must do the whole work, so reset any counter or flag that the kernels keep between calls."
 
 
 class Buffer:
@@ -28,6 +30,7 @@ class Buffer:
         self._backend = backend
         self._is_output = is_output
         self._is_unseen = False  # whether a kernel has run since the test last read it
+        self._is_poisoned_again = False
         self._size = math.prod(shape) * self.dtype.itemsize
         self._poison = _poison(self.dtype) if is_output else None
         # The simulator names the line of a stray write, which a guard zone would hide from it.
@@ -58,13 +61,19 @@ class Buffer:
             if untouched.any() and (self.dtype.itemsize >= 4 or np.isnan(values[untouched]).any()):
                 first = worst_index(untouched)
                 where = f"first at {[picked[first[0]], *first[1:]] if picked else first} of shape {list(self.shape)}"
-                raise CheckFailed("unwritten-output", f"{untouched.sum()} output elements were never written, {where}.")
+                how, advice = ("not written by the last timed call", _AGAIN) if self._is_poisoned_again else _NEVER
+                raise CheckFailed("unwritten-output", f"{untouched.sum()} output elements were {how}, {where}.{advice}")
         record.current().note_copy(values, (self.address, picked, self._backend.launches.total()))
         return values
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         __tracebackhide__ = True
         return np.asarray(self.read(), dtype)
+
+    def _poison_again(self) -> None:
+        assert self._poison is not None, "only an output has a poison"
+        self._backend.poison(self.address, self._poison, self._size)
+        self._is_poisoned_again = True
 
     def _whole(self) -> NDArray[Any]:
         return self._bytes(self.address, self._size).view(self.dtype).reshape(self.shape)

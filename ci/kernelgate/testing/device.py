@@ -68,6 +68,7 @@ class Device(BaseDevice):
         self._buffers: list[Buffer] = []
         self._inputs: dict[Buffer, _Input] = {}
         self._launched: list[Launch] = []
+        self._blank_outputs: list[Buffer] = []  # made since a kernel last ran
         self._earlier_rows_bytes = 0
         self._has_float_input = self._has_varied_input = False
 
@@ -88,6 +89,7 @@ class Device(BaseDevice):
 
     def output(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
         self._buffers.append(Buffer(self._backend, _sizes(shape), dtype, is_output=True))
+        self._blank_outputs.append(self._buffers[-1])
         return self._buffers[-1]
 
     def launch(
@@ -107,6 +109,8 @@ class Device(BaseDevice):
             record.current().failures.append(error)
             raise
         self._launched.append(launch)
+        if not self._backend.is_holding:
+            self._blank_outputs.clear()
         for buffer in self._buffers:
             buffer._is_unseen = True
 
@@ -127,7 +131,7 @@ class Device(BaseDevice):
         for name in [*choices, *reversed(list(choices))]:  # so that a drifting clock favours none
             workload = self._workload(choices[name], Arm(name, None), Work())
             samples[name] += self._sample(workload)[0]
-            run_check(check, workload.result)
+            run_check(check, workload.result_to_check())
         record.current().conduct.names_its_kernels = True
         write_row(table, TuningRow.measured(shape, samples, job.gpu.name))
 
@@ -152,7 +156,14 @@ class Device(BaseDevice):
         if self._has_float_input and not self._has_varied_input:
             message = "every floating-point input is constant, and such data runs faster than real."
             raise CheckFailed("constant-inputs", message)
-        launches = self._launched[first:]
+        if not (launches := self._launched[first:]):
+            message = f'arm "{arm.name}" launched no kernel, so there is nothing to time. Launch in every call.'
+            raise CheckFailed("escaped-work", message)
+        outputs, self._blank_outputs = self._blank_outputs, []
+
+        def poison_outputs() -> None:
+            for buffer in outputs:
+                buffer._poison_again()
 
         def replay() -> object:
             for launch in launches:
@@ -160,7 +171,7 @@ class Device(BaseDevice):
             return result
 
         kernels = tuple(sorted({launch.kernel.name for launch in launches}))
-        return Workload(arm, replay, amounts, kernels, launches_itself=False)
+        return Workload(arm, replay, amounts, kernels, launches_itself=False, poison_outputs=poison_outputs)
 
     def _sample(self, workload: Workload) -> tuple[list[float], Conditions]:
         return time_on_gpu(self._backend, self._gpu, workload, self._assignment.job.timing)
@@ -176,7 +187,7 @@ class Device(BaseDevice):
         workload.peak_bytes = self._allocated_bytes - self._earlier_rows_bytes
         self._earlier_rows_bytes += self._allocated_bytes - bytes_before
         warm_ups = self._assignment.job.timing.warm_ups
-        return workload.result, workload.turn(seconds, warm_ups=warm_ups, conditions=conditions)
+        return workload.result_to_check(), workload.turn(seconds, warm_ups=warm_ups, conditions=conditions)
 
     @property
     def _gpu(self) -> Gpu:

@@ -13,7 +13,7 @@ from kernelgate.testing.base_device import BaseDevice, applied
 from kernelgate.testing.launches import LaunchWatch
 from kernelgate.timing import Pair, Workload, on_gpu, on_host
 from kernelgate.timing.sampling import Policy
-from kernelgate.timing.stopwatch import current_device, host_sample, peak_bytes_of, samples, time_on_gpu
+from kernelgate.timing.stopwatch import current_device, host_sampler, peak_bytes_of, samples, time_on_gpu
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class TorchDevice(BaseDevice):
             if self._gpu:
                 seconds, conditions = time_on_gpu(*current_device(), keeping, timing, launches_itself=True)
             else:
-                seconds, conditions = samples(lambda: host_sample(keeping), timing), None
+                seconds, conditions = samples(host_sampler(keeping, "the work"), timing), None
         before = self._launched.copy()
         with self.arm(arm):
             peak_bytes = peak_bytes_of(work)

@@ -13,7 +13,7 @@ from kernelgate.executors import read_conditions
 from kernelgate.executors.base import BaseBackend
 from kernelgate.timing.sampling import Policy, sample
 from kernelgate.timing.statistics import ERROR_RATE
-from kernelgate.timing.stopwatch import current_device, host_sample, open_stopwatch, peak_bytes_of, warm_up
+from kernelgate.timing.stopwatch import current_device, host_sampler, open_stopwatch, peak_bytes_of, warm_up
 
 __all__ = ["ab"]
 
@@ -85,10 +85,22 @@ class Workload:
     kernels: tuple[str, ...] = ()
     launches_itself: bool = True  # and so it may use a stream that the timer does not see
     peak_bytes: int | None = None
+    poison_outputs: Callable[[], None] | None = None  # None: we do not know which they are
     result: Any = None  # of its last call
 
     def __call__(self) -> None:
         self.result = self.function()
+
+    @property
+    def title(self) -> str:
+        return f'arm "{self.arm.name}"'
+
+    def result_to_check(self) -> Any:
+        """Where we can, that of one more call into poisoned outputs. So what an earlier call wrote cannot pass."""
+        if self.poison_outputs:
+            self.poison_outputs()
+            self()
+        return self.result
 
     def turn(self, seconds: Iterable[float], **more: Any) -> Turn:
         known = {"route": self.arm.route, "kernels": self.kernels, "peak_bytes": self.peak_bytes, "work": self.work}
@@ -99,25 +111,29 @@ Pair = tuple[Workload, Workload]  # the baseline and the candidate
 
 
 def on_host(pair: Pair, policy: Policy, warm_ups: int | None = None) -> Row:
-    return _compare(pair, host_sample, policy, warm_ups)
+    return _compare(pair, lambda workload: host_sampler(workload, workload.title), policy, warm_ups)
 
 
 def on_gpu(backend: BaseBackend, gpu: Gpu, pair: Pair, policy: Policy, warm_ups: int | None = None) -> Row:
     """Each workload has been called before, since a first call may compile or allocate."""
     with open_stopwatch(backend, policy.mode) as watch:
         for workload in (workload for workload in pair if workload.launches_itself):
-            watch.require_all_timed(workload, f'arm "{workload.arm.name}"')
+            watch.require_all_timed(workload, workload.title)
         before = read_conditions(backend.arch, gpu, own_processes=1)
-        row = _compare(pair, watch.sample, policy, warm_ups)
+        row = _compare(pair, lambda workload: partial(watch.sample, workload), policy, warm_ups)
+        for workload, arm in zip(pair, (row.baseline, row.candidate), strict=True):
+            if workload.launches_itself and arm:  # a cache may have filled since the first check
+                watch.require_some_work(arm.median, workload.title)
         after = read_conditions(backend.arch, gpu, own_processes=1, is_after_timing=True)
     return row.model_copy(update={"conditions": tuple(dict.fromkeys([before, after]))})
 
 
-def _compare(pair: Pair, measure: Callable[[Workload], float], policy: Policy, warm_ups: int | None) -> Row:
-    def take(workload: Workload) -> dict[str, Turn]:
-        return {"candidate against baseline": workload.turn([measure(workload)])}
+def _compare(
+    pair: Pair, sampler_of: Callable[[Workload], Callable[[], float]], policy: Policy, warm_ups: int | None
+) -> Row:
+    def warmed_up(workload: Workload) -> Callable[[], dict[str, Turn]]:
+        warm_up(sampler := sampler_of(workload), warm_ups)
+        return lambda: {"candidate against baseline": workload.turn([sampler()])}
 
-    for workload in pair:
-        warm_up(partial(measure, workload), warm_ups)
-    [row] = sample(partial(take, pair[0]), partial(take, pair[1]), policy)
+    [row] = sample(warmed_up(pair[0]), warmed_up(pair[1]), policy)
     return row

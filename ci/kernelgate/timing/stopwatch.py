@@ -1,11 +1,14 @@
 """Samples of one piece of work: on the host, on a given GPU, or on the GPU and stream that are already in use."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from inspect import isbuiltin
 from statistics import median
+from typing import TypeVar
 
 from kernelgate.config.archs import ARCHS, Arch, Vendor
 from kernelgate.errors import GateError, MachineFault
@@ -14,6 +17,7 @@ from kernelgate.evidence.rows import Conditions, Mode, Timing
 from kernelgate.executors import VENDORS, open_backend, read_conditions
 from kernelgate.executors.base import BaseBackend
 
+T = TypeVar("T")
 Timeable = Callable[[], object]
 
 # Twice the largest last-level cache: 126 MB of L2 on Blackwell, and 256 MB behind the L2 on MI300X.
@@ -23,6 +27,8 @@ _TRIES = 3  # before the lead grows, since a garbage collection can make the hos
 _TICK = 1e-9  # two events can have the same time
 _SYNC_SECONDS = 25e-6  # what launching and waiting may add to a host's view of a kernel
 _SHORTEST_KERNEL_SECONDS = 0.5e-6
+_LINGER_SECONDS = 2e-3  # for another thread to launch what it was handed
+_THREADS_IN_A_ROW = 4  # calls that each leave a new thread. Fewer may be a pool that is growing.
 
 _WINDOW, _MOST_WINDOWS, _MOST_WARM_SECONDS, _STABLE = 3, 20, 1.0, 0.005
 
@@ -40,10 +46,41 @@ def warm_up(sample: Callable[[], float], times: int | None) -> None:
             return
 
 
-def host_sample(work: Timeable) -> float:
-    started = time.perf_counter()
-    work()
-    return max(time.perf_counter() - started, _TICK)
+def wall_clock() -> Callable[[], float]:
+    """Python's own clock, and never what the code under test or a mock has put in its place."""
+    if not (isbuiltin(clock := time.perf_counter) and clock.__name__ == "perf_counter"):
+        message = f"time.perf_counter has been replaced by {clock!r}, so no time can be trusted. Remove that patch."
+        raise GateError("patched-timer", message)
+    return clock
+
+
+def _escape(name: str, found: str, advice: str) -> GateError:
+    return GateError("escaped-work", f"{name} escapes the timer: {found}. {advice}")
+
+
+class _ThreadGuard:
+    """Refuses work that keeps starting threads and returning before they end."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._in_a_row = name, 0
+
+    def run(self, work: Callable[[], T]) -> T:
+        before = set(threading.enumerate())
+        result = work()
+        self._in_a_row = 0 if before.issuperset(threading.enumerate()) else self._in_a_row + 1
+        if self._in_a_row >= _THREADS_IN_A_ROW:
+            raise _escape(self._name, "each call leaves a new thread running", "Join the thread before you return.")
+        return result
+
+
+def host_sampler(work: Timeable, name: str) -> Callable[[], float]:
+    def sample() -> float:
+        clock = wall_clock()
+        started = clock()
+        work()
+        return max(clock() - started, _TICK)
+
+    return partial(_ThreadGuard(name).run, sample)
 
 
 class Stopwatch:
@@ -71,19 +108,26 @@ class Stopwatch:
             "Time a part that does not, or time it on the host.",
         )
 
-    def require_all_timed(self, work: Timeable, name: str, clock: Callable[[], float] = time.perf_counter) -> None:
-        """Events see one stream. Once the work is queued, the whole device must be idle within the time they gave."""
-        # In turns, because a GPU that reaches its power cap slows by over a tenth from one call to the next.
-        times, tails = zip(*((self.sample(work), self._seconds_until_idle(work, clock)) for _ in range(3)), strict=True)
-        timed, tail = median(times), min(tails)
-        if tail > 1.1 * timed + _SYNC_SECONDS:
-            found = f"the timer saw {timed * 1e6:.1f} µs, but the device was busy for {tail * 1e6:.1f} µs"
-        elif timed < min(self.sample(lambda: None) for _ in range(3)) + _SHORTEST_KERNEL_SECONDS:
-            found = "it queued nothing on the timed stream"
-        else:
-            return
-        advice = "Make the current stream wait for the others."
-        raise GateError("escaped-work", f"{name} escapes the timer: {found}. {advice}")
+    def require_all_timed(self, work: Timeable, name: str) -> None:
+        """Events see one stream, and only what is queued before the call returns."""
+        work = partial(_ThreadGuard(name).run, work)
+        timed, busy = self._in_turns(work, partial(self._seconds_until_idle, work))
+        _require_no_longer(name, timed, busy, "Make the current stream wait for the others.")
+        self.require_some_work(timed, name)
+        if threading.active_count() > 1 and self._mode is not Mode.COLD:
+            patient = Stopwatch(self._backend, self._mode, self._buffer)  # its long lead would slow every later sample
+            timed, busy = self._in_turns(work, partial(patient.sample, lambda: (work(), time.sleep(_LINGER_SECONDS))))
+            _require_no_longer(name, timed, busy, "Another thread launches after the call returns. Wait for it.")
+
+    def require_some_work(self, timed: float, name: str) -> None:
+        if timed < min(self.sample(lambda: None) for _ in range(3)) + _SHORTEST_KERNEL_SECONDS:
+            advice = "Compute the output in every call, and make the current stream wait for the others."
+            raise _escape(name, "it queued nothing on the timed stream", advice)
+
+    def _in_turns(self, work: Timeable, other_view: Callable[[], float]) -> tuple[float, float]:
+        """In turns, because a GPU that reaches its power cap slows by over a tenth from one call to the next."""
+        times, others = zip(*((self.sample(work), other_view()) for _ in range(3)), strict=True)
+        return median(times), min(others)
 
     def _attempt(self, work: Timeable) -> tuple[float, bool]:
         for _ in range(self._lead):
@@ -96,12 +140,19 @@ class Stopwatch:
         was_late = self._backend.has_happened(start)
         return max(self._backend.seconds_between(start, stop), _TICK), was_late
 
-    def _seconds_until_idle(self, work: Timeable, clock: Callable[[], float]) -> float:
+    def _seconds_until_idle(self, work: Timeable) -> float:
+        clock = wall_clock()
         self._backend.synchronize()
         work()
         queued = clock()
         self._backend.synchronize()
         return clock() - queued
+
+
+def _require_no_longer(name: str, timed: float, busy: float, advice: str) -> None:
+    if busy > 1.1 * timed + _SYNC_SECONDS:
+        found = f"the timer saw {timed * 1e6:.1f} µs, but the device was busy for {busy * 1e6:.1f} µs"
+        raise _escape(name, found, advice)
 
 
 @contextmanager
@@ -120,12 +171,16 @@ _FEWEST_SAMPLES, _MOST_SAMPLES, _SAMPLE_SECONDS = 5, 100, 0.1
 def time_on_gpu(
     backend: BaseBackend, gpu: Gpu, work: Timeable, timing: Timing, *, launches_itself: bool = False
 ) -> tuple[list[float], Conditions]:
-    """Work that `launches_itself` may use a stream that the timer does not see, so that is checked first."""
+    """Work that `launches_itself` may use a stream that the timer does not see, so that is checked too."""
     read_conditions(backend.arch, gpu, own_processes=1)
     with open_stopwatch(backend, timing.mode) as watch:
         if launches_itself and timing.mode is not Mode.COLD:
             watch.require_all_timed(work, "the work")
         seconds = samples(lambda: watch.sample(work), timing)
+        if launches_itself and timing.mode is Mode.COLD:  # not before, since the check warms it up
+            watch.require_all_timed(work, "the work")
+        elif launches_itself:
+            watch.require_some_work(median(seconds), "the work")
         return seconds, read_conditions(backend.arch, gpu, own_processes=1, is_after_timing=True)
 
 
