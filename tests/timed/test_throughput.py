@@ -70,15 +70,16 @@ import functools, threading, time
 
 def test_cached(device, values):
     work = functools.cache(lambda: scale(device, values))
-    work()
+    with device.arm(OFF):
+        work()
     device.time("cached", work, check=lambda out: assert_identical(out, 2 * values), candidate=Arm("any", None))
 
 def test_on_a_thread(device, values):
     out, source, go = device.output(100, "f4"), device.input(values), threading.Event()
     later = threading.Thread(target=lambda: go.wait() and device.launch("scale_plain", 2, 64, out, source, 2.0, 100))
+    later.daemon = True
 
     def work():
-        later.daemon = True
         later.start()
         return out
 
