@@ -71,7 +71,7 @@ import functools, threading, time
 def test_cached(device, values):
     work = functools.cache(lambda: scale(device, values))
     with device.arm(OFF):
-        work()
+        assert_identical(work(), 2 * values)
     device.time("cached", work, check=lambda out: assert_identical(out, 2 * values), candidate=Arm("any", None))
 
 def test_on_a_thread(device, values):
