@@ -80,6 +80,13 @@ def test_files_as_windows_saves_them(tiny, encoding):
     assert load(file).config == plain.config
 
 
+def test_a_number_where_a_name_belongs_is_one_mistake(tiny, refusal):
+    suite = "{kind: wrapped, path: ., archs: [cpu], build: {sources: [.]}, correctness: {command: a, each: [a, 2]}}"
+    tiny.write("kernelgate.yml", f"archs: {{cpu: }}\nsuites: {{s: {suite}}}")
+    said = "kernelgate.yml:2: suites.s.correctness.each.1: Input should be a valid string; found 2. Put it in quotes."
+    assert refusal() == said
+
+
 def test_it_is_found_from_a_folder_below(tiny, monkeypatch):
     (tiny.root / "below").mkdir()
     monkeypatch.chdir(tiny.root / "below")

@@ -8,7 +8,7 @@ import yaml
 from kernelgate.config.load import load
 from kernelgate.config.schema import json_schema
 from kernelgate.git import git
-from kernelgate.scaffold.layout import kernels_in
+from kernelgate.scaffold.layout import Layout, kernels_in
 from tests.projects import REPOSITORY, Folder
 
 LAUNCHERS = """
@@ -86,6 +86,16 @@ def test_cmake_gets_the_back_end_of_each_arch_and_the_workflows_the_default_bran
     said = re.findall(r"-DA_\S+", project.read("kernelgate.yml"))
     assert said == ["-DA_NATIVE=OFF", '-DA_CUDA="${CMAKE_CUDA_ARCHITECTURES:+ON}"', '-DA_HIP="${GPU_TARGETS:+ON}"']
     assert "branches: [master]" in project.read(".github/workflows/kernelgate.yml")
+
+
+def test_cuda_in_cpp_files_is_seen_and_neither_comments_nor_a_separate_project_count(tmp_path):
+    project = Folder(tmp_path)
+    project.write("CMakeLists.txt", 'message("#") enable_language(CUDA)\n# add_test(a a)\nadd_subdirectory(own)')
+    for folder in ("own", "tool"):
+        project.write(f"{folder}/CMakeLists.txt", f"project({folder})" + "\nadd_test(b b)" * (folder == "tool"))
+        project.write(f"{folder}/test-it.cpp", "")
+    layout = Layout.of(tmp_path)
+    assert (layout.archs, layout.has_ctest, layout.test_folders) == (["sm_90"], False, ["own"])
 
 
 def test_a_python_package_that_cmake_builds_keeps_its_pytest_files(tmp_path):

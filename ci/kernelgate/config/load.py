@@ -273,7 +273,8 @@ def _explain(error: ValidationError) -> Mistakes:
             yield place[:-1], f'the key "{place[-1]}" is missing.{either}'
         else:
             wanted = "Input should be a mapping" if detail["type"] in ("model_type", "dict_type") else detail["msg"]
-            yield place, f"{wanted}; found {detail['input']!r:.80}."
+            is_unquoted = detail["type"] == "string_type" and isinstance(detail["input"], int | float)
+            yield place, f"{wanted}; found {detail['input']!r:.80}.{' Put it in quotes.' * is_unquoted}"
 
 
 def _misread(node: yaml.Node | None, place: Place, visited: set[int]) -> Mistakes:

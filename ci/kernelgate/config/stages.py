@@ -35,6 +35,10 @@ def _share(given: object) -> float:
 Threshold = Annotated[float, BeforeValidator(_share), WithJsonSchema({"type": ["number", "string"]})]
 
 
+def _as_list(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
 def _by_row(given: object) -> object:
     return given if isinstance(given, dict) else {"*": given}
 
@@ -263,13 +267,13 @@ class CommandStage(CaseStage):
 
 class TestCommand(CommandStage, ArmSection):
     command: Text
-    each: Text | Texts | None = None
+    each: Annotated[Texts | None, BeforeValidator(_as_list, json_schema_input_type=Text | Texts | None)] = None
     results: list[Text] = []
 
     @property
     def case_patterns(self) -> list[str]:
         """The entries of `each`. One with no * is a case's name, and need not be a file."""
-        return [self.each] if isinstance(self.each, str) else self.each or []
+        return self.each or []
 
     @property
     def test_paths(self) -> list[str]:

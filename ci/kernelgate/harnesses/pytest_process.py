@@ -97,12 +97,18 @@ class Supervisor:
             limit = f"the stage's {self.stage.section.stage_seconds:g} s are over"
             outcome.add([Problem(code="stage-timeout", message=f"{limit}, and {self._remaining} cases did not run.")])
         if not outcome.problems and (self.collected is None or (self._remaining and len(self._done) == done_before)):
-            ending = "hung" if status is None else processes.describe_status(status)
-            message = f"pytest {ending} before it ran a case:\n{log[-_LOG_TAIL:].strip()}"
+            message = f"{self._why_no_start(status)}\n{log[-_LOG_TAIL:].strip()}"
             outcome.add([Problem(code="no-start", message=message)])
         if not outcome.problems:
             outcome.add(self._judge_process(status, log, outcome.cases[first_case:]))
         return bool(self._remaining) and not (outcome.problems or outcome.is_cut_short)
+
+    def _why_no_start(self, status: int | None) -> str:
+        if status is not None:
+            return f"pytest {processes.describe_status(status)} before it ran a case:"
+        seconds = max(self.stage.section.case_seconds, _START_SECONDS)
+        found = f"pytest ran no case in {seconds:g} s. It hangs, or it has very many cases to collect"
+        return f'{found}, which -k does not shorten. Name fewer test files, or raise "case_seconds".'
 
     def _judge_process(self, status: int | None, log: str, cases: Sequence[Case]) -> Iterator[Problem]:
         """What is wrong with a process although none of its cases says so."""

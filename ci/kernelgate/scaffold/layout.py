@@ -17,6 +17,8 @@ _DEFAULT_ARCHS = {"amd": ["gfx942", "gfx1201"], "nvidia": ["sm_90"]}
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _INCLUDE = re.compile(r'(?m)^\s*#\s*include\s*["<]([^">\n]+)')
 _HIP_IN_CMAKE = r"(?i)(LANGUAGES[^)]*|enable_language\s*\(|find_package\s*\()\bHIP\b"
+_CUDA_IN_CMAKE = r"(?i)(LANGUAGES[^)]*|enable_language\s*\(\s*)\bCUDA\b"
+_CMAKE_COMMENTS = re.compile(r'("(?:\\.|[^"\\])*")|#[^\n]*')  # the group keeps a string that holds a #
 _CUDA_IN_PYTHON = r"\.cuda\b|[\"']cuda[\"':]"
 _EXECUTABLE = re.compile(r"(?i)\b(?:cuda_|hip_)?add_executable\s*\(\s*([\w.-]+)\s")
 _BENCHMARK = re.compile(r"(?i)bench|(?<![a-z])perf(?![a-z])")
@@ -84,7 +86,7 @@ class Layout:
     def test_folders(self) -> list[str]:
         """The top folders of the test files that the suite's command should run."""
         native = [file for file in self.files if TEST_FILE.fullmatch(file.name) and file.suffix != ".py"]
-        files = native if self.kind == "cmake" else self.tests
+        files = [file for file in native if self._is_built(file)] if self.kind == "cmake" else self.tests
         folders = {file.parts[0] if len(file.parts) > 1 else file.name for file in files}
         return sorted(folders - _OTHERS_CODE)
 
@@ -103,6 +105,7 @@ class Layout:
         hip = [file for file in self.gpu_sources if file.suffix == ".hip" or self._any_matches([file], "hip_runtime")]
         is_hip = hip or self._any_matches(self._cmake_files, _HIP_IN_CMAKE)
         is_cuda = len(hip) < len(self.gpu_sources) or "triton" in self.packages
+        is_cuda |= self._any_matches(self._cmake_files, _CUDA_IN_CMAKE)  # its kernels may be in .cpp files
         is_cuda |= self.kind == "pytest" and not is_hip and self._any_matches(self._python_files, _CUDA_IN_PYTHON)
         if self.kind == "kernels" and is_hip:  # one suite builds every source for each of its archs
             return _DEFAULT_ARCHS["amd"]
@@ -180,7 +183,22 @@ class Layout:
 
     @cached_property
     def _cmake_files(self) -> list[Path]:
-        return [file for file in self.files if file.name == "CMakeLists.txt" or file.suffix == ".cmake"]
+        return [file for file in self.files if _is_cmake(file) and self._is_built(file)]
+
+    def _is_built(self, file: Path) -> bool:
+        return self._separate_projects.isdisjoint(file.parents)
+
+    @cached_property
+    def _separate_projects(self) -> set[Path]:
+        """Top folders that hold a CMake project of their own, and that no CMake file outside them names."""
+        texts = {file: self._text(file) for file in self.files if _is_cmake(file) and (self.folder / file).is_file()}
+        lists = [file for file in texts if file.name == "CMakeLists.txt" and len(file.parts) == 2]
+        return {
+            file.parent
+            for file in lists
+            if re.search(r"(?im)^\s*project\s*\(", texts[file])
+            and not any(file.parent.name in text for other, text in texts.items() if file.parent not in other.parents)
+        }
 
     @cached_property
     def _python_files(self) -> list[Path]:
@@ -190,7 +208,12 @@ class Layout:
         return any(re.search(pattern, self._text(file)) for file in files if (self.folder / file).is_file())
 
     def _text(self, file: Path) -> str:
-        return (self.folder / file).read_text(encoding="utf-8", errors="replace")
+        text = (self.folder / file).read_text(encoding="utf-8", errors="replace")
+        return _CMAKE_COMMENTS.sub(r"\1", text) if _is_cmake(file) else text
+
+
+def _is_cmake(file: Path) -> bool:
+    return file.name == "CMakeLists.txt" or file.suffix == ".cmake"
 
 
 def kernels_in(source: str) -> list[str]:
