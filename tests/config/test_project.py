@@ -81,7 +81,8 @@ def test_files_as_windows_saves_them(tiny, encoding):
 
 
 def test_a_number_where_a_name_belongs_is_one_mistake(tiny, refusal):
-    suite = "{kind: wrapped, path: ., archs: [cpu], build: {sources: [.]}, correctness: {command: a, each: [a, 2]}}"
+    suite = "{kind: wrapped, path: ., archs: [cpu], inputs: [], build: {sources: [.]}, "
+    suite += "correctness: {command: a, each: [a, 2]}}"
     tiny.write("kernelgate.yml", f"archs: {{cpu: }}\nsuites: {{s: {suite}}}")
     said = "kernelgate.yml:2: suites.s.correctness.each.1: Input should be a valid string; found 2. Put it in quotes."
     assert refusal() == said

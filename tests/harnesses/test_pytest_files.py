@@ -109,3 +109,11 @@ def test_settings_from_outside_the_suite_select_nothing(tiny):
     tiny.env["PYTEST_ADDOPTS"] = "-k plain"
     tiny.write("pytest.ini", "[pytest]\naddopts = --collect-only")
     assert tiny.run(*CORRECTNESS).summary["tests"]["passed"] == 2
+
+
+def test_a_collection_that_takes_too_long_says_what_to_do(wrapped):
+    wrapped.write("test_a.py", "import time; time.sleep(600)")
+    wrapped.declare(correctness={"pytest": [], "case_seconds": 0.2})
+    impatient = "import kernelgate.cli as c, kernelgate.harnesses.pytest_process as p; p._START_SECONDS = 0; c.main()"
+    run = wrapped.python("-c", impatient, "run", "cpu", "--json")
+    assert (run.codes, "ran no case in 0.2 s" in run.messages) == (["no-start"], True)

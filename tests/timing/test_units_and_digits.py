@@ -5,6 +5,7 @@ from kernelgate.cli import app
 from kernelgate.config.stages import TableHint
 from kernelgate.errors import GateError
 from kernelgate.evidence.rows import Benchmark, Row, Samples, Work, geomean
+from kernelgate.evidence.units import read_unit
 from kernelgate.formats import read_results
 from kernelgate.report import speed
 from kernelgate.timing.statistics import compare_stored
@@ -41,6 +42,11 @@ def test_a_row_stored_with_no_unit_may_be_a_rate_but_no_memory():
     assert compare(old, stored("a,1,GB/s"))[0].ratio == pytest.approx(1)
     with pytest.raises(GateError):
         compare(old, stored("a,1,GB"))
+
+
+@pytest.mark.parametrize("counts", ["interactions", "sectors"])
+def test_what_a_rate_counts_keeps_its_name(counts):
+    assert read_unit(f"{counts} per second").quantity == f"{counts}/s"
 
 
 def test_a_rate_tells_the_work():

@@ -11,8 +11,9 @@ from typing import Literal
 
 _SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 _SPELLINGS = {"nano": "n", "micro": "u", "milli": "m", "µ": "u", "μ": "u"}
-_SPELLINGS |= dict.fromkeys(("seconds", "second", "secs", "sec"), "s")
 _SPELLINGS |= {"kilo": "k", "mega": "m", "giga": "g", "tera": "t"}
+_SPELLED_PREFIX = re.compile(f"^(?:{'|'.join(_SPELLINGS)})")
+_SPELLED_SECONDS = re.compile(r"sec(?:ond)?s?\b")
 _PREFIXES = {letter: 1000.0**power for power, letter in enumerate("kmgtp", 1)}
 _PREFIXES |= {f"{letter}i": 1024.0**power for power, letter in enumerate("kmgt", 1)}
 _PREFIX = "([kmgtp]i?)?"
@@ -56,8 +57,7 @@ SECONDS = Unit("s", "time", 1.0)
 @lru_cache(maxsize=1024)
 def find_unit(text: str) -> Unit | None:
     name = text.lower().replace(" per ", "/").replace(" ", "")
-    for spelling, short in _SPELLINGS.items():
-        name = name.replace(spelling, short)
+    name = _SPELLED_SECONDS.sub("s", _SPELLED_PREFIX.sub(lambda prefix: _SPELLINGS[prefix[0]], name))
     if (time := re.sub(r"/(op|it|iter|run|call|token|tok|step|batch)$", "", name)) in _SECONDS:
         return Unit(text, "time", _SECONDS[time])
     if memory := _MEMORY.fullmatch(name):
