@@ -31,9 +31,7 @@ def copy_suite(root: Path, name: str) -> None:
     document = yaml.safe_load((REPOSITORY / "kernelgate.yml").read_text())
     suite = document["suites"][name]
     suite["build"] |= {"lock": None, "size": None}
-    suite |= {"variants": {}} | {
-        stage: suite[stage] | {"case_seconds": 30} for stage in ("correctness", "equivalence")
-    }
+    suite |= {"variants": {}} | {stage: suite[stage] | {"case_seconds": 30} for stage in ("correctness", "equivalence")}
     (root / "kernelgate.yml").write_text(yaml.safe_dump({"archs": document["archs"], "suites": {name: suite}}))
 
 

@@ -1,6 +1,6 @@
 """changes.md, and the merged JUnit file of a verdict that no case shows."""
 
-from kernelgate.binaries.names import short_name
+from kernelgate.binaries.names import short_name, short_names
 from kernelgate.collect import Collection
 from kernelgate.evidence.cases import Results
 from kernelgate.evidence.cell import Problem, Stage
@@ -61,6 +61,13 @@ def test_the_full_report_opens_with_the_changes_and_folds_long_lists():
 def test_names_are_shortened():
     assert short_name("ggml::mul_mat<(ggml_type)12, std::true_type>") == "mul_mat<12, true_type>"
     assert len(short_name(f"gemm<{'Shape<1, 2>, ' * 50}7>")) == 72
+
+
+def test_names_that_differ_only_in_their_middle_stay_apart():
+    names = [f"bcast<{'float, ' * n}int>" for n in (12, 13)]
+    assert short_names([*names, "ns::other<(int)1>"]) == {name: name for name in names} | {
+        "ns::other<(int)1>": "other<1>"
+    }
 
 
 def test_the_junit_file_is_red_for_a_problem_that_no_case_shows():

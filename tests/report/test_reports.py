@@ -4,6 +4,7 @@ from markdown_it import MarkdownIt
 
 from kernelgate.collect import Collection, collect
 from kernelgate.evidence.cases import Case, CaseGroup, Result, Results
+from kernelgate.evidence.cell import Problem
 from kernelgate.evidence.rows import Benchmark, Conditions, Row, Samples, Work
 from kernelgate.report import html, markdown
 from kernelgate.report.outline import outline
@@ -44,6 +45,15 @@ def test_markdown_stays_under_a_mebibyte_with_failures_first_and_every_section()
     assert len(text.encode()) < 2**20
     assert [each.text for each in rendered(text).xpath("//h2")] == ["Problems", "Failures", "Cases", "Not measured"]
     assert "more, in report.html" in text
+
+
+def test_hundreds_of_one_problem_hide_no_other_and_scroll_in_a_box():
+    problems = [Problem(code="grew", message=f"kernel {n}") for n in range(300)] + [Problem(code="rare", message="x")]
+    page = lxml.html.fromstring(html.render(outline(Collection([], Results(problems=problems)))))
+    [section] = page.xpath("//section[h2='Problems']")
+    assert page.xpath("//nav/a[.='Problems']/@href") == [f"#{section.get('id')}"]
+    assert section.find("p").text.startswith("1 × rare, 300 × grew")
+    assert section.xpath("div[contains(@class, 'long')]/pre")[0].text_content().startswith("[rare] x\n[grew]")
 
 
 @pytest.fixture
@@ -89,7 +99,7 @@ def test_what_a_reviewer_reads(full_page, expected):
 
 def test_the_page_needs_nothing_but_itself_and_plots_each_row(full_page):
     page = lxml.html.fromstring(html.render(full_page))
-    assert page.xpath("//*[@src or @href]") == []
+    assert page.xpath("//*[@src or @href[not(starts-with(., '#'))]]") == []
     [one] = {float(line.get("d")[1:].split()[0]) for line in page.find_class("one")}
     faster, slower = (float(dot.get("cx")) for dot in page.xpath("//circle"))
     assert faster < one < slower

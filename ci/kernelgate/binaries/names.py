@@ -5,6 +5,8 @@ version, and gives up on _Float16 and on long templates.
 """
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 
 import pycxxfilt
@@ -50,3 +52,10 @@ def short_name(name: str) -> str:
     """For a table: `ggml::mul_mat<(ggml_type)12, true>` gives `mul_mat<12, true>`. A long name loses its middle."""
     short = _NOISE.sub("", name)
     return short if len(short) <= _SHORT_CHARACTERS else f"{short[: _SHORT_CHARACTERS - 21]}…{short[-20:]}"
+
+
+def short_names(names: Iterable[str]) -> dict[str, str]:
+    """For one table. Names that would be shortened to the same text stay whole."""
+    short = {name: short_name(name) for name in names}
+    uses = Counter(short.values())
+    return {name: text if uses[text] == 1 else name for name, text in short.items()}

@@ -5,12 +5,12 @@ from dataclasses import asdict
 from typing import Any
 
 from kernelgate.binaries.inventory import RESOURCES, Difference, Inventory, Total, arch_order
-from kernelgate.binaries.names import short_name
+from kernelgate.binaries.names import short_names
 from kernelgate.collect import Collection
 from kernelgate.config.section import matches
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.manifest import Build, Kernel, SizeBase
-from kernelgate.report.page import Block, Items, Paragraph, Table, plural
+from kernelgate.report.page import Block, Items, Paragraph, Table, plural, without_empty_columns
 
 _KERNELS_SHOWN = 40  # of a build; its manifest has them all
 HEADINGS = ("registers", "shared", "stack", "spills", "code")  # of RESOURCES
@@ -28,7 +28,7 @@ def section(collection: Collection) -> Iterator[Block]:
             builds[stage.prefix, stage.manifest.compiled] = stage.manifest.size_base
     if builds:
         sizes = [_size_row(name, build, base) for (name, build), base in builds.items()]
-        yield Table(["build", "built with", "kernels", "bytes", "against its base"], sizes)
+        yield without_empty_columns(["build", "built with", "kernels", "bytes", "against its base"], sizes)
         files = [[name, b.file, f"{b.size_bytes:,}", b.sha256] for name, build in builds for b in build.shipped]
         files = files[:_KERNELS_SHOWN]
         yield from [Table(["build", "binary", "bytes", "SHA-256"], files)] if files else []
@@ -39,14 +39,17 @@ def section(collection: Collection) -> Iterator[Block]:
         among = f" within {', '.join(within[name])}" if len(kernels) < len(build.kernels) else ""
         yield Paragraph(f"{which}{plural(len(kernels), 'kernel')}{among}. Sizes are in bytes.", lead=name)
         largest.sort(key=lambda kernel: kernel.title)
-        yield kernel_table([kernel.model_copy(update={"name": short_name(kernel.title)}) for kernel in largest])
+        short = short_names(kernel.title for kernel in largest)
+        yield kernel_table([kernel.model_copy(update={"name": short[kernel.title]}) for kernel in largest])
 
 
 def unlaunched(collection: Collection) -> Iterator[Block]:
     for idle in collection.unlaunched:
         more = len(idle.kernels) - _KERNELS_SHOWN
         yield Paragraph(f"{plural(len(idle.kernels), 'kernel')} at level {idle.level}:", lead=idle.where)
-        yield Items([*map(short_name, idle.kernels[:_KERNELS_SHOWN]), *([f"and {more:,} more"] if more > 0 else [])])
+        yield Items(
+            [*short_names(idle.kernels[:_KERNELS_SHOWN]).values(), *([f"and {more:,} more"] if more > 0 else [])]
+        )
 
 
 def kernel_table(kernels: Sequence[Kernel]) -> Table:

@@ -4,11 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kernelgate.binaries.names import short_name
+from kernelgate.binaries.names import short_names
 from kernelgate.collect import PROOF, Collection
 from kernelgate.evidence.cases import Case, CaseGroup, Property, Result, count, count_routes
 from kernelgate.evidence.manifest import Evidence
-from kernelgate.report.page import ERRORS, Badge, Block, Failure, Failures, Items, Paragraph, Table, measured, plural
+from kernelgate.report.page import (
+    ERRORS,
+    Badge,
+    Block,
+    Failure,
+    Failures,
+    Items,
+    Paragraph,
+    Table,
+    measured,
+    plural,
+    without_empty_columns,
+)
 
 
 def claims(evidence: Sequence[Evidence]) -> Iterator[Block]:
@@ -59,7 +71,10 @@ def failures(collection: Collection) -> Iterator[Block]:
         output = case.output or ("" if case.details else group.output)
         text = "\n".join(part.strip() for part in (case.message, case.details, output) if part.strip())
         half = _LOG_CHARACTERS // 2
-        return text if len(text) <= _LOG_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"
+        if len(text) <= _LOG_CHARACTERS:
+            return text
+        start, end = text[:half].rpartition("\n")[0], text[-half:].partition("\n")[2]  # whole lines, if there are any
+        return f"{start or text[:half]}\n[...]\n{end or text[-half:]}"
 
     if red := collection.red_cases:
         shown = [
@@ -129,9 +144,10 @@ def launch_tables(evidence: Sequence[Evidence]) -> Iterator[Block]:
         said += f". These are the {_SHOWN} commonest of {len(launches):,} lines." if len(launches) > _SHOWN else "."
         yield Paragraph(said, lead=stage.title)
         yield from [Items(proofs)] if proofs else []
+        short = short_names(found.kernel for found in shown)
         rows = [
             [
-                short_name(found.kernel),
+                short[found.kernel],
                 found.arm,
                 str(found.rank),
                 f"{found.count:,}",
@@ -140,4 +156,4 @@ def launch_tables(evidence: Sequence[Evidence]) -> Iterator[Block]:
             for found in launches
             if found in shown
         ]
-        yield from [Table(["kernel", "arm", "rank", "launches", "labels"], rows)] if rows else []
+        yield from [without_empty_columns(["kernel", "arm", "rank", "launches", "labels"], rows)] if rows else []

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kernelgate.binaries.names import short_name
+from kernelgate.binaries.names import short_name, short_names
 from kernelgate.collect.changes import Changes
 from kernelgate.evidence.cases import Result
 from kernelgate.evidence.manifest import CaseChange, Kernel, KernelChange
@@ -52,10 +52,11 @@ def _kernels(changes: Sequence[tuple[str, KernelChange]]) -> Iterator[tuple[str,
     by_template: dict[tuple[str, str, str], list[KernelChange]] = defaultdict(list)
     for suite, change in changes:
         by_template[suite, change.kernel.name.partition("<")[0], change.verb].append(change)
+    short = short_names(change.kernel.title for _, change in changes)
     for (suite, template, verb), instances in by_template.items():
         groups = [instances] if len(instances) > _INSTANCES_NAMED else [[instance] for instance in instances]
         for group in groups:
-            name = f"{short_name(template)}<…> × {len(group)}" if len(group) > 1 else short_name(group[0].kernel.title)
+            name = f"{short_name(template)}<…> × {len(group)}" if len(group) > 1 else short[group[0].kernel.title]
             before, after = [c.before for c in group if c.before], [c.after for c in group if c.after]
             figures = zip(*(_figures(kernels) for kernels in (before, after) if kernels), strict=True)
             yield suite, [name, verb, *(" → ".join(dict.fromkeys(sides)) for sides in figures)]

@@ -1,15 +1,15 @@
 """What the reports say: differences first, and then failures."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kernelgate.collect import Collection
 from kernelgate.evidence.cases import Result
-from kernelgate.evidence.cell import Level, Stage, Status
+from kernelgate.evidence.cell import Level, Problem, Stage, Status
 from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.report import binaries, changes, mutants, speed
 from kernelgate.report.cases import agreements, case_counts, claims, failures, launch_tables
-from kernelgate.report.page import Badge, Block, Code, Items, Page, Table, Tone, plural
+from kernelgate.report.page import Badge, Block, Code, Items, Page, Paragraph, Table, Tone, plural
 
 TONES: dict[Status, Tone] = {
     Status.PASSED: "good",
@@ -17,7 +17,7 @@ TONES: dict[Status, Tone] = {
     Status.NOT_RUN: "quiet",
     Status.MACHINE_FAULT: "fault",
 }
-_LINE_CHARACTERS, _COMMIT_DIGITS = 240, 12
+_LINE_CHARACTERS, _COMMIT_DIGITS, _FEW_PROBLEMS = 240, 12, 10
 _VERDICTS = {0: Badge("passed", "good"), 1: Badge("failed", "bad"), 3: Badge("machine fault", "fault")}
 
 
@@ -25,9 +25,7 @@ def outline(collection: Collection) -> Page:
     evidence = collection.evidence
     sections = {
         "Changes": changes.section(collection.changes),
-        "Problems": [Code([f"[{problem.code}] {problem.message}" for problem in collection.problems])]
-        if collection.problems
-        else [],
+        "Problems": _problems(collection.problems),
         "Mutants": mutants.section(collection.mutations),
         "Doubts": [Items(doubts)] if (doubts := doubt_lines(collection.doubts)) else [],
         "Stages": _matrix(collection),
@@ -69,6 +67,16 @@ def doubt_lines(doubts: Iterable[tuple[str, Doubt]]) -> list[str]:
         else:
             lines.append(f"{where}: {doubt} [{doubt.code}]")
     return lines + [f"{where}: {code} × {n}, accepted: {reason}" for (where, code, reason), n in accepted.items()]
+
+
+def _problems(problems: Sequence[Problem]) -> Iterator[Block]:
+    """Among many, the rarest kind comes first, so that hundreds of one kind hide no other."""
+    if len(problems) > _FEW_PROBLEMS:
+        kinds = Counter(problem.code for problem in problems)
+        problems = sorted(problems, key=lambda problem: (kinds[problem.code], problem.code))
+        yield Paragraph(", ".join(f"{n:,} × {code}" for code, n in reversed(kinds.most_common())) + ".")
+    if problems:
+        yield Code([f"[{problem.code}] {problem.message}" for problem in problems])
 
 
 def _filled(sections: Mapping[str, Iterable[Block]]) -> dict[str, list[Block]]:

@@ -74,6 +74,11 @@ class Page:
     sections: Mapping[str, Sequence[Block]]
 
 
+def without_empty_columns(header: Sequence[str], rows: Sequence[Sequence[str | Sequence[Badge]]]) -> Table:
+    kept = [index for index in range(len(header)) if any(row[index] for row in rows)]
+    return Table([header[index] for index in kept], [[row[index] for index in kept] for row in rows])
+
+
 ERRORS = (Property.RELATIVE_L2, Property.CALC_DIFF, Property.ABSOLUTE_ERROR)
 
 

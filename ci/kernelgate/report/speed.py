@@ -16,6 +16,7 @@ from kernelgate.report.page import (
     by_comparison,
     plural,
     ratios,
+    without_empty_columns,
 )
 
 TONES: dict[Verdict, Tone] = {
@@ -44,7 +45,7 @@ def section(evidence: Sequence[Evidence], loose: Sequence[Benchmark]) -> Iterato
             yield Items([f"{line}." for line in lines])
     if loose:
         yield Paragraph("times alone. For ratios, give two of them to kernelgate compare.", lead="Benchmark files")
-        yield _without_empty_columns(["benchmark", "time", "rate", "memory", "device"], list(map(_loose_cells, loose)))
+        yield without_empty_columns(["benchmark", "time", "rate", "memory", "device"], list(map(_loose_cells, loose)))
 
 
 def _loose_cells(found: Benchmark) -> list[str | Sequence[Badge]]:
@@ -79,7 +80,7 @@ def describe(rows: Sequence[Row]) -> str:
 
 def table(rows: Sequence[Row]) -> Table:
     header = ["row", "baseline", "candidate", "ratio", "interval", "noise floor", "verdict", "rate", "peak memory"]
-    return _without_empty_columns(header, [_cells(row) for row in rows])
+    return without_empty_columns(header, [_cells(row) for row in rows])
 
 
 def _may_be_slower(rows: Sequence[Row]) -> str:
@@ -113,8 +114,3 @@ def _cells(row: Row) -> list[str | Sequence[Badge]]:
 
 def _value(row: Row, arm: Samples | None) -> str:
     return row.value_text(arm) + (f" ({arm.route})" if arm.route else "") if arm else ""
-
-
-def _without_empty_columns(header: Sequence[str], rows: Sequence[Sequence[str | Sequence[Badge]]]) -> Table:
-    kept = [index for index in range(len(header)) if any(row[index] for row in rows)]
-    return Table([header[index] for index in kept], [[row[index] for index in kept] for row in rows])
