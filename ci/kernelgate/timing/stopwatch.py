@@ -116,7 +116,7 @@ class Stopwatch:
         self.require_some_work(timed, name)
         if threading.active_count() > 1 and self._mode is not Mode.COLD:
             patient = Stopwatch(self._backend, self._mode, self._buffer)  # its long lead would slow every later sample
-            timed, busy = self._in_turns(work, partial(patient.sample, lambda: (work(), time.sleep(_LINGER_SECONDS))))
+            timed, busy = self._in_turns(work, partial(patient.sample, partial(_lingering, work)))
             _require_no_longer(name, timed, busy, "Another thread launches after the call returns. Wait for it.")
 
     def require_some_work(self, timed: float, name: str) -> None:
@@ -147,6 +147,11 @@ class Stopwatch:
         queued = clock()
         self._backend.synchronize()
         return clock() - queued
+
+
+def _lingering(work: Timeable) -> None:
+    work()
+    time.sleep(_LINGER_SECONDS)
 
 
 def _require_no_longer(name: str, timed: float, busy: float, advice: str) -> None:
