@@ -1,7 +1,7 @@
 """Whether `--reuse` and a full run agree on mutants of the example kernels: python benchmarks/reuse.py ARCH SUITE N.
 
 Each mutant is built in a copy of the repository, and runs twice: with the passes of the unchanged code, and in full.
-Both runs stop at their first failure, and must name the same case. Only a mutant with a reused case counts.
+Both runs stop at their first failure, and must name the same case. A run that reuses nothing is a full one.
 """
 
 import random
@@ -66,8 +66,8 @@ def main(arch_name: str, suite: str, number: str) -> int:
             if in_full[0].manifest.problems:
                 totals["left out, since they do not build"] += 1
                 continue
-            totals["mutants" if reused else "left out, since no case was reused"] += 1
-            totals.update({"red": bool(reused and in_full[-1].manifest.problems), "reused cases": reused})
+            is_red = bool(in_full[-1].manifest.problems)
+            totals.update({"mutants": 1, "red": is_red, "with a reused case": bool(reused), "reused cases": reused})
             if verdict(with_reuse) != verdict(in_full):
                 totals["DISAGREEMENTS"] += 1
                 print(mutant.name(root), verdict(with_reuse), verdict(in_full), sep="\n  ")
