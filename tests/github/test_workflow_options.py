@@ -89,6 +89,13 @@ def test_only_builds_are_cached_and_other_tools_get_another_cache(jobs, tmp_path
     assert plain["hosted/archs"]["timeout-minutes"] < jobs["hosted/archs"]["timeout-minutes"]
 
 
+def test_only_the_gpu_workflow_reuses_and_only_on_a_push(tmp_path):
+    jobs = jobs_of(fleet(tmp_path, reuse=True))
+    assert having(jobs, "--reuse") == having(jobs, ".kernelgate/passes") == {"gpu/test"}
+    [test] = (step for step in jobs["gpu/test"]["steps"] if "--reuse" in step.get("run", ""))
+    assert "github.event_name == 'push'" in test["env"]["JOB_REUSE"]
+
+
 def test_the_jobs_that_may_write_are_hosted_and_take_nothing_from_a_fork(jobs):
     writers = {name: job for name, job in jobs.items() if "write" in job.get("permissions", {}).values()}
     assert {name: job["runs-on"] for name, job in writers.items()} == dict.fromkeys(
