@@ -121,14 +121,15 @@ def test_a_push_builds_on_one_runner_and_tests_in_shards_on_another(project, act
     assert not list(run.artifacts.glob("evidence-*/**/crc32/build-built/bin"))
 
 
-def test_a_second_push_reuses_the_passes_of_the_first(project, act, tmp_path):
+def test_a_second_push_reuses_the_passes_of_the_first(project, act):
+    """act gives each job other folders, as the runners of one host do."""
     project.edit("kernelgate.yml", "  tests: kernelgate audit --strict\n", "  reuse: true\n")
     assert project.kernelgate("workflows").code == 0
     commits, reused = [], []
     for news in "first", "second":
         project.write("NEWS.md", news)
         commits.append(project.commit())
-        run = act(project, "push", "kernelgate-gpu.yml", STAND_IN_WORKSPACE=tmp_path / "work")
+        run = act(project, "push", "kernelgate-gpu.yml")
         assert run.code == 0, run.log
         reused.append({commit for stage in run.summary("report-gpu.1")["stages"] for commit in stage.get("reused", ())})
     assert reused == [set(), {commits[0]}], run.printed

@@ -29,12 +29,15 @@ from kernelgate.reuse import python_source
 from kernelgate.reuse.opened import Opened
 
 # Variables that only tell one terminal, login or CI run from another.
-_IDLE_VARIABLE = re.compile(
+_IDLE = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|HOSTNAME|WINDOWID|STY|INVOCATION_ID|JOURNAL_STREAM|PYTEST_CURRENT_TEST|"
     r"(TERM|TMUX|SSH_|VSCODE_|XDG_SESSION_|SYSTEMD_|GITHUB_|RUNNER_|ACTIONS_|BUILDKITE_|CI_(JOB|PIPELINE|COMMIT)_).*"
 )
 # Such a tool looks at the times of files that it does not open.
 _BUILD_TOOLS_FILE = re.compile(r"(GNU)?[Mm]akefile|.*\.(mk|ninja|bazel)|Cargo\.toml|SConstruct|WORKSPACE")
+_JOB_FOLDER = "/$RUNNER_TEMP"
+# Bytecode counts through its source. The others only say where a package was installed.
+_NO_INPUT = re.compile(r".*(\.pyc|\.dist-info/(RECORD|direct_url\.json))")
 _CACHES = {"__pycache__", ".pytest_cache"}
 _UNREADABLE = ValueError, LookupError, TypeError, struct.error, ELFError, LZ4BlockError, ZstdError
 
@@ -47,7 +50,7 @@ class Dependencies:
         self._binaries = {job.build_folder / binary.file: binary for binary in job.build.binaries}
         self._used = {file: binary for file, binary in self._binaries.items() if binary.role in roles}
         self._digest_at, self._module_at = cache(self._digest), cache(self._module)
-        variables = {name: value for name, value in os.environ.items() if not _IDLE_VARIABLE.fullmatch(name)}
+        variables = {name: self._portable(value) for name, value in os.environ.items() if not _IDLE.fullmatch(name)}
         self.variable_marks = {name: digest(value)[:2] for name, value in sorted(variables.items())}
         self.settings = {"the environment": digest(variables), **self._settings()}
 
@@ -91,10 +94,16 @@ class Dependencies:
         return is_ours or is_environment or folder.name in _CACHES or folder.match(".git/objects")
 
     def name_of(self, file: Path) -> str:
-        return os.path.relpath(file, self._root) if self._is_own(file) else str(file)
+        return os.path.relpath(file, self._root) if self._is_own(file) else self._portable(str(file))
 
     def path_of(self, name: str) -> Path:
-        return Path(os.path.normpath(self._root / name))
+        return Path(os.path.normpath(self._root / name.replace(_JOB_FOLDER, os.environ.get("RUNNER_TEMP", ""), 1)))
+
+    def _portable(self, text: str) -> str:
+        """The runners of one host each have their own folders, for the checkout and for the job's Python."""
+        for folder, name in (os.environ.get("RUNNER_TEMP"), _JOB_FOLDER), (str(self._top), "/$TOP"):
+            text = re.sub(rf"{re.escape(folder)}(?![^/:\s])", name, text) if folder else text
+        return text
 
     def _is_own(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self.watched_folders))
@@ -103,7 +112,9 @@ class Dependencies:
         """The digests of what a process opened or Python read. `started` is a change time from before it."""
         own, known = self._inputs.files, {binary.sha256 for binary in self._binaries.values()}
         certain = {*opened.read_only, *(Path(os.path.normpath(file)) for file in read), *self._declared_inputs()}
-        files = {file for file in {*opened.files, *certain} if file.suffix != ".pyc" and file not in self._binaries}
+        files = {
+            file for file in {*opened.files, *certain} if not _NO_INPUT.fullmatch(str(file))
+        } - self._binaries.keys()
         files -= {file for file in files if self._is_program(file) and file_digest(file) in known}  # copies
         if any(_BUILD_TOOLS_FILE.fullmatch(file.name) or self._is_made_elsewhere(file, started) for file in files):
             certain.update(own.under(self._top))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from kernelgate.evidence.cases import Property
 from kernelgate.evidence.cell import Stage
@@ -71,7 +70,7 @@ class Recall:
         """Add the reused cases' keys, the files that they read, and the kernels that Triton compiled for them."""
         symbols = {kernel.symbol for binary in outcome.compiled for kernel in binary.kernels}
         for key in {self.batch_of[name].outside for name in outcome.reused_names}:
-            outcome.read.update(map(Path, self._stored.passes.outside[key]))
+            outcome.read.update(map(self._now.path_of, self._stored.passes.outside[key]))
         for batch in self._stored.passes.batches:
             if not (passes := {name: own for name, own in batch.passes.items() if name in outcome.reused_names}):
                 continue
