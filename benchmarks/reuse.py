@@ -36,7 +36,7 @@ def copy_suite(root: Path, name: str) -> None:
 
 
 def verdict(stages: list[Evidence]) -> list[tuple[str, str, list[str]]]:
-    return [(s.manifest.cell.stage, s.manifest.status, [c.full_name for c in s.cases if c.is_red]) for s in stages]
+    return [(s.manifest.cell.stage, s.manifest.status, [c.full_name for c in s.cases if c.is_red][:1]) for s in stages]
 
 
 def main(arch_name: str, suite: str, number: str) -> int:

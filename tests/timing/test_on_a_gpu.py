@@ -60,6 +60,10 @@ def test_a_cached_output_is_refused_and_a_copy_of_one_is_not_seen(x):
     assert ab(lambda: x @ x, lambda: cached().clone()).verdict == "faster"  # as docs/limits.md says
 
 
+ON_OTHER_THREADS = pytest.mark.filterwarnings("ignore:Attempting to run cuBLAS")  # a new thread has no context yet
+
+
+@ON_OTHER_THREADS
 def test_work_on_a_new_thread_is_refused(x):
     threads = []
 
@@ -74,6 +78,7 @@ def test_work_on_a_new_thread_is_refused(x):
         thread.join()
 
 
+@ON_OTHER_THREADS
 def test_a_pool_must_be_waited_for(x):
     def late():
         time.sleep(0.0005)

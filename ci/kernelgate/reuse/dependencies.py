@@ -38,6 +38,7 @@ _BUILD_TOOLS_FILE = re.compile(r"(GNU)?[Mm]akefile|.*\.(mk|ninja|bazel)|Cargo\.t
 _JOB_FOLDER = "/$RUNNER_TEMP"
 # Bytecode counts through its source. The others only say where a package was installed.
 _NO_INPUT = re.compile(r".*(\.pyc|\.dist-info/(RECORD|direct_url\.json))")
+_MOST_READ = 64 << 20  # bytes of a file outside the project. PyTorch alone loads gigabytes of libraries
 _CACHES = {"__pycache__", ".pytest_cache"}
 _UNREADABLE = ValueError, LookupError, TypeError, struct.error, ELFError, LZ4BlockError, ZstdError
 
@@ -164,7 +165,8 @@ class Dependencies:
 
     def _digest(self, file: Path, version: Stamp) -> str:
         if not self._is_own(file):
-            return file_digest(file)
+            status = file.stat()
+            return file_digest(file) if status.st_size <= _MOST_READ else digest(status.st_size, status.st_mtime_ns)
         content = module.host if (module := self._module_at(file, version)) else None
         with suppress(*_UNREADABLE):
             if file in self._code:
