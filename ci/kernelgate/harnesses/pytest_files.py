@@ -15,11 +15,12 @@ from kernelgate.evidence.cases import Case, Property, Result, by_kernel, count
 from kernelgate.evidence.cell import Problem, Side, Simulator
 from kernelgate.evidence.doubts import Doubt, Kind
 from kernelgate.evidence.outcome import Outcome
+from kernelgate.evidence.passes import COLLECTION, Shown
 from kernelgate.evidence.rows import Mode, Row, Turn
 from kernelgate.gates.cases import with_known_failures
 from kernelgate.gates.routes import prove_launches, wrong_route
 from kernelgate.harnesses import journal
-from kernelgate.harnesses.base import Job, Memory, PeerTerms, Timer
+from kernelgate.harnesses.base import Job, Memory, PeerTerms, Timer, Trial
 from kernelgate.harnesses.pytest_process import PytestStage, Ran, Supervisor
 from kernelgate.processes import Progress
 
@@ -30,7 +31,7 @@ class PytestHarness(PytestStage):
 
     def run(self, progress: Progress, memory: Memory | None = None) -> Outcome:
         self.deadline = time.monotonic() + self.section.stage_seconds
-        ran = self._reusing(memory, progress) if memory else self._first_try(self.job, progress)
+        ran = self._reusing(memory, progress) if memory else self._first_try(self.job, progress, Trial())
         for _ in range(self.section.retries):
             failed = {case_id for case_id, case in ran.cases.items() if self.is_unexpected(case)}
             if failed and not ran.outcome.problems:
@@ -48,15 +49,23 @@ class PytestHarness(PytestStage):
             self._prove(ran.outcome)
         return ran.outcome
 
-    def _first_try(self, job: Job, progress: Progress) -> Ran:
-        return Supervisor(self, journal.Assignment(job=job), progress).run()
+    def _first_try(self, job: Job, progress: Progress, trial: Trial) -> Ran:
+        return Supervisor(self, journal.Assignment(job=job), progress, Ran(trial=trial)).run()
 
     def _reusing(self, memory: Memory, progress: Progress) -> Ran:
-        """pytest starts even if every case has a pass, since only pytest knows which cases there are."""
+        """pytest need not start if it would collect what it did last time, and all those cases have a pass."""
         recalled = {name: shown for name in memory.names if (shown := memory.recall(name))}
-        with memory.trying() as trial:
-            ran = self._first_try(self.job.model_copy(update={"reused": frozenset(recalled)}), progress)
-            vars(trial).update(vars(replace(ran.trial, read=ran.outcome.read, compiled=list(ran.outcome.compiled))))
+        collection = None if self.job.selection else recalled.get(COLLECTION)
+        if collection and recalled.keys() >= set(collection.collected):
+            ran = Ran(Outcome(reused_names={COLLECTION}), collected=collection.collected)
+            collection.add_to(ran.outcome)
+        else:
+            with memory.trying() as trial:
+                ran = self._first_try(self.job.model_copy(update={"reused": frozenset(recalled)}), progress, trial)
+                trial.read, trial.compiled = ran.outcome.read, list(ran.outcome.compiled)
+                if not self.job.selection:
+                    names = list(dict.fromkeys([*ran.collected, *ran.cases]))  # a file that is skipped or broken too
+                    trial.note(COLLECTION, Shown.of(ran.collection).model_copy(update={"collected": names}), None)
         for name in (name for name in ran.collected if name in recalled):
             recalled[name].add_to(ran.outcome)
             [ran.cases[name]] = recalled[name].cases
@@ -102,7 +111,6 @@ class _PytestTimer:
         listing = self._run(journal.Assignment(job=harness.job, lists_rows=True))
         self._listing, self._cases, self._rows = listing.outcome, dict(listing.cases), listing.rows
         self._merged: set[tuple[str, Side]] = set()
-        self._missing_packages: set[str] = set()
         if self.has_peers and harness.job.timing.mode is Mode.COLD:
             raise GateError("usage", "peers share a process with the candidate, so they cannot be timed in cold mode.")
         for name, times in Counter(row.name for _, row in self._rows).items():
@@ -111,7 +119,7 @@ class _PytestTimer:
 
     @property
     def outcome(self) -> Outcome:
-        return replace(self._listing, cases=list(self._cases.values()), missing_packages=self._missing_packages)
+        return replace(self._listing, cases=list(self._cases.values()))
 
     @property
     def has_peers(self) -> bool:
@@ -130,7 +138,6 @@ class _PytestTimer:
         for ran in self._processes(side, self._rows):
             for case_id, case in ran.cases.items():
                 self._merge(case_id, case, side)
-            self._listing.doubts += [doubt for doubt in ran.outcome.doubts if doubt not in self._listing.doubts]
             turns |= {row.name: row.turn for _, row in ran.rows if row.turn}
         return turns
 
@@ -140,7 +147,6 @@ class _PytestTimer:
         terms_of_row = terms.model_copy(update={"error_rate": terms.error_rate / max(1, len(with_peers))})
         for ran in self._processes("candidate", with_peers, terms_of_row):
             self._cases |= {case_id: case for case_id, case in ran.cases.items() if case.result is not Result.PASSED}
-            self._missing_packages |= {row.missing_package for _, row in ran.rows if row.missing_package}
             rows += [peer_row for _, row in ran.rows for peer_row in row.peer_rows]
         return rows
 
@@ -154,7 +160,9 @@ class _PytestTimer:
                 cases_by_env[frozenset(row.envs[side].items())].add(case_id)
         for env, own in cases_by_env.items():
             done = frozenset(self._cases.keys() - own)
-            yield self._run(journal.Assignment(job=self._harness.job, side=side, env=dict(env), done=done, peers=peers))
+            ran = self._run(journal.Assignment(job=self._harness.job, side=side, env=dict(env), done=done, peers=peers))
+            self._listing.doubts += [doubt for doubt in ran.outcome.doubts if doubt not in self._listing.doubts]
+            yield ran
 
     def _run(self, assignment: journal.Assignment) -> Ran:
         ran = Supervisor(self._harness, assignment).run()

@@ -56,6 +56,7 @@ class Ran:
     rows: list[tuple[str, journal.Timed]] = field(default_factory=list)  # each with its case's id
     trial: Trial = field(default_factory=Trial)
     collected: list[str] = field(default_factory=list)
+    collection: Outcome = field(default_factory=Outcome)  # the part of the outcome that belongs to no case's run
 
 
 @dataclass
@@ -97,12 +98,18 @@ class Supervisor:
             limit = f"the stage's {self.stage.section.stage_seconds:g} s are over"
             outcome.add([Problem(code="stage-timeout", message=f"{limit}, and {self._remaining} cases did not run.")])
         if not outcome.problems and (self.collected is None or (self._remaining and len(self._done) == done_before)):
-            ending = "hung" if status is None else processes.describe_status(status)
-            message = f"pytest {ending} before it ran a case:\n{log[-_LOG_TAIL:].strip()}"
+            message = f"{self._why_no_start(status)}\n{log[-_LOG_TAIL:].strip()}"
             outcome.add([Problem(code="no-start", message=message)])
         if not outcome.problems:
             outcome.add(self._judge_process(status, log, outcome.cases[first_case:]))
         return bool(self._remaining) and not (outcome.problems or outcome.is_cut_short)
+
+    def _why_no_start(self, status: int | None) -> str:
+        if status is not None:
+            return f"pytest {processes.describe_status(status)} before it ran a case:"
+        seconds = max(self.stage.section.case_seconds, _START_SECONDS)
+        found = f"pytest ran no case in {seconds:g} s. It hangs, or it has very many cases to collect"
+        return f'{found}, which -k does not shorten. Name fewer test files, or raise "case_seconds".'
 
     def _judge_process(self, status: int | None, log: str, cases: Sequence[Case]) -> Iterator[Problem]:
         """What is wrong with a process although none of its cases says so."""
@@ -168,10 +175,11 @@ class Supervisor:
             case journal.Collected() if self.collected is None:
                 self.collected = self.ran.collected = event.ids
                 self._total = self._remaining
-                self.ran.outcome.add([*event.doubts, *judge_files(self.stage.section, self.stage.folder, event)])
-                if event.too_large:
-                    self.ran.outcome.lacks_full_size = True
-                    self.ran.outcome.not_measured.append(f"{event.too_large} full-size cases, which need a GPU")
+                findings = [*event.doubts, *judge_files(self.stage.section, self.stage.folder, event)]
+                findings += [f"{event.too_large} full-size cases, which need a GPU"] if event.too_large else []
+                for outcome in self.ran.outcome, self.ran.collection:
+                    outcome.add(findings)
+                    outcome.lacks_full_size = bool(event.too_large)
             case journal.Started():
                 self.running[event.id] = event, self.last_event
                 name, _ = journal.case_names(event.id)
@@ -193,6 +201,7 @@ class Supervisor:
                 self.ran.outcome.compiled[_describe(event)] = event.file.read_bytes()
             case journal.Doubted():
                 self.ran.outcome.doubts.append(event.doubt)
+                self.ran.collection.doubts.append(event.doubt)
             case journal.Refused():
                 self.ran.outcome.problems.append(event.problem)
                 self.running.clear()
