@@ -124,7 +124,8 @@ class Bisection:
                 fast, slow = (fast, ratio.value) if is_bad else (ratio.value, slow)
         parent, suspects = line[last_good], tuple(line[last_good + 1 : first_bad + 1])
         limit = 1 + self.threshold / 2
-        answer = Answer(suspects, ratio := self._against_limit(parent, suspects[-1], limit))
+        ratio = whole if (parent, suspects[-1]) == (good, bad) else self._against_limit(parent, suspects[-1], limit)
+        answer = Answer(suspects, ratio)
         if ratio.interval[0] <= limit:
             found = f"the search ended at {suspects[-1][:12]}, but against {parent[:12]} its ratio is only {ratio}."
             advice = "The slowdown may be spread over many commits, or the times may be too noisy for this budget."
