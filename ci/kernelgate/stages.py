@@ -42,7 +42,7 @@ _LEAST_FREE_BYTES = 1 << 16
 
 def run(task: Task, request: Request, machine: Machine, store: Store, progress: Progress) -> Outcome:
     outcome, errors = Outcome(), Outcome()  # apart, since the cases replace `outcome` with their own
-    memory = Memory(task, request, store.inputs(task))
+    memory = Memory(task, request, store.inputs(task), store.origin(task))
     with errors.catching():
         if task.stage is Stage.BUILD:
             _build(task, outcome, store, progress)

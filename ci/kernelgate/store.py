@@ -20,7 +20,7 @@ from kernelgate.config.project import FILE_NAME
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cases import Case, Property, summed
 from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Record, Stage, Status
-from kernelgate.evidence.manifest import Coverage, Evidence, Manifest, evidence_digest
+from kernelgate.evidence.manifest import Coverage, Evidence, Manifest, Origin, evidence_digest
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.executors.machine import Machine
 from kernelgate.files import PRIVATE, Stamp, digest, locked_folder, stamp, write_text
@@ -57,6 +57,10 @@ class Store:
 
     def inputs(self, task: Task) -> Inputs:
         return self._inputs_of(task.checkout)
+
+    def origin(self, task: Task) -> Origin:
+        """As the checkout was before the first task, which may leave files in it."""
+        return self._origin_of(task.checkout.project.root, task.checkout.out)
 
     def folder(self, task: Task, level: Level = Level.BUILT, *, has_result: bool = True) -> Path:
         out = task.checkout.out / PRIVATE / "fat" if task.is_shared else task.checkout.out
@@ -150,7 +154,7 @@ class Store:
             reads=reads,
             selection=task.selection,
             digest=evidence_digest(inputs.declared(task), outcome.build, task.selection),
-            origin=self._origin_of(task.checkout.project.root, task.checkout.out),
+            origin=self.origin(task),
             finished=datetime.now(UTC),
             seconds=round(time.monotonic() - self._began[0], 3),
             device=outcome.gpu,

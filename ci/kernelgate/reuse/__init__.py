@@ -11,11 +11,10 @@ from kernelgate.errors import MACHINE_FAULT
 from kernelgate.evidence.cases import Case, Property, Result
 from kernelgate.evidence.cell import Stage
 from kernelgate.evidence.doubts import Kind
-from kernelgate.evidence.manifest import WHOLE_STAGE, ReuseKeys
+from kernelgate.evidence.manifest import WHOLE_STAGE, Origin, ReuseKeys
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.passes import COLLECTION, EVERY_KERNEL, Batch, Files, Pass, Passes, Shown, named_kernels
 from kernelgate.files import PRIVATE, digest
-from kernelgate.git import find_origin
 from kernelgate.harnesses.base import Harness, Job, Trial
 from kernelgate.inputs import CHANGED, Inputs
 from kernelgate.plan import Request, Task
@@ -40,8 +39,9 @@ class _Tried:
 class Memory:
     """The passes of one task. Without --reuse, it only forgets those of the cases that fail."""
 
-    def __init__(self, task: Task, request: Request, inputs: Inputs) -> None:
+    def __init__(self, task: Task, request: Request, inputs: Inputs, origin: Origin) -> None:
         self._task, self._request, self._inputs, self._stored = task, request, inputs, Stored(task)
+        self._commit = f"{origin.commit}{'-dirty' * bool(origin.dirty)}" if origin.commit else "no commit"
         self._has_passes = task.is_gated and task.stage in (Stage.CORRECTNESS, Stage.EQUIVALENCE)
         self.is_on = request.reuses and self._has_passes
         self._tried: list[_Tried] = []
@@ -166,11 +166,6 @@ class Memory:
     @cached_property
     def _outside_key(self) -> str:
         return digest(self._outside)
-
-    @cached_property
-    def _commit(self) -> str:
-        origin = find_origin(self._task.checkout.project.root, self._task.checkout.out)
-        return f"{origin.commit}{'-dirty' * bool(origin.dirty)}" if origin.commit else "no commit"
 
 
 def _only(batch: Batch, names: Collection[str], distrusted: set[str]) -> Batch:
