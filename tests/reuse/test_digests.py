@@ -46,6 +46,12 @@ def test_a_brace_of_inline_assembly_does_not_end_a_function():
     assert (before["a"] != after["a"], before["b"] == after["b"]) == (True, True)
 
 
+def test_the_numbers_that_nvcc_draws_for_a_compile_do_not_count():
+    ptx = ".entry _ZN40_GLOBAL__N__{0}_4_a_cu_{1}_{2}1kEi(.param .u32 _GLOBAL__N__{0}_4_a_cu_{1}_{2}_0)\n{{\nret;\n}}\n"
+    first, second = ptx.format("9244a1ff", "d92040fd", 201), ptx.format("0badf00d", "1fba42ee", 193)
+    assert listings.of_ptx(first) == listings.of_ptx(second)
+
+
 TRITON = """
 import triton
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from kernelgate.evidence.passes import Passes
 from kernelgate.formats import lock_file, stage_folder
 from kernelgate.testing import TuningTable
 
@@ -34,3 +35,8 @@ def test_a_lock_file():
 
 def test_a_tuned_table():
     assert kept(TuningTable.read(STORED / "table.json")) == json.loads((STORED / "table.json").read_text())
+
+
+def test_the_passes_of_reuse():
+    stored = (STORED / "passes.json").read_text()
+    assert kept(Passes.model_validate_json(stored)) == json.loads(stored)

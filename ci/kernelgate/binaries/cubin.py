@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from kernelgate.binaries.code import Code
 from kernelgate.binaries.elf import SHF_ALLOC, STT_FUNC, Elf, Symbol
-from kernelgate.binaries.names import kernel_name, signature
+from kernelgate.binaries.names import kernel_name, without_module_ids
 from kernelgate.evidence.manifest import Compiler, Kernel
 from kernelgate.files import digest
 
@@ -67,7 +67,7 @@ def digests(elf: Elf) -> dict[str, str]:
         for place, kind, number, addend in elf.relocations(section):
             if (changed := elf.sections[section.info]).flags & SHF_ALLOC:
                 target = symbols[number]
-                owner = add(names[changed], (place, kind, signature(target.name), target.value, addend))
+                owner = add(names[changed], (place, kind, without_module_ids(target.name), target.value, addend))
                 shared |= {target.name} & kernels - {owner}
     for kernel in read(elf).kernels:
         parts[kernel.symbol].append(kernel.model_dump(exclude={"symbol"}))

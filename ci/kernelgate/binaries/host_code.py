@@ -11,10 +11,12 @@ from pathlib import Path
 
 from kernelgate.binaries import elf
 from kernelgate.binaries.digests import FAT_SECTIONS
+from kernelgate.binaries.names import without_module_ids
 
 _X86_64 = 62
 # These hold only what follows from the rest: the file's identity, tables for unwinding, and indexes of symbols.
 _DERIVED = (".note.gnu.build-id", ".eh_frame", ".eh_frame_hdr", ".sframe", ".hash", ".gnu.hash")
+_WITH_NAMES = (".rodata", ".dynstr", "__nv_module_id")
 _SHT_RELA, _SHT_DYNAMIC, _SHT_DYNSYM = 4, 6, 11
 _RELATIVE = 8  # a relocation that only adds the load address
 _SYMBOL = struct.Struct("<6sHQQ")
@@ -37,7 +39,7 @@ def host_digest(file: Path, *, with_gpu_code: bool = False) -> str:
     total = hashlib.sha256()
     for name, content in contents.items():
         total.update(f"{name} {loaded[name].size} {loaded[name].flags}\n".encode())
-        total.update(content)
+        total.update(without_module_ids(content.decode("latin-1")).encode() if name in _WITH_NAMES else content)
     return total.hexdigest()
 
 

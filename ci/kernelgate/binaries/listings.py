@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 
+from kernelgate.binaries.names import without_module_ids
 from kernelgate.files import digest
 
 _PTX_COMMENT = re.compile("//.*")
@@ -37,7 +38,7 @@ _IR_NOISE = re.compile(
 
 def of_ptx(text: str) -> dict[str, str]:
     """By the kernels' symbols."""
-    text = _PTX_NUMBERED.sub("__", _PTX_PLACES.sub("", _PTX_COMMENT.sub("", text)))
+    text = _PTX_NUMBERED.sub("__", _PTX_PLACES.sub("", _PTX_COMMENT.sub("", without_module_ids(text))))
     parts, kernels, at = {_REST: ""}, [], 0
     while part := _PTX_PART.search(text, at):
         parts[_REST] += text[at : part.start()]

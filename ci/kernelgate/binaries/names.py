@@ -12,6 +12,7 @@ from functools import lru_cache
 import pycxxfilt
 
 # What nvcc and clang add to a static kernel's symbol in relocatable code. It depends on the file's path.
+_MODULE_ID = re.compile(r"_[0-9a-f]{8}(_\d+_\w+?_(?:cu|ii|cpp|cc))(_[0-9a-f]{8}(?:_\d+)?)?")
 _NVCC_PREFIX = re.compile(r"__nv_static_(\d+)_")  # and then so many characters, and one more
 _CLANG_SUFFIX = re.compile(r"(\.|__)(static|intern|anon)(\.|__)[0-9a-f]+$")
 _PARENTHESES = re.compile(r"[()]")
@@ -34,6 +35,11 @@ def signature(symbol: str) -> str:
         symbol = symbol[prefix.end() + int(prefix[1]) + 1 :]
     text = re.sub(r"> (?=>)", ">", demangle(_CLANG_SUFFIX.sub("", symbol)))
     return text.replace("(anonymous namespace)::", "").removeprefix("void ")
+
+
+def without_module_ids(text: str) -> str:
+    """With zeros for the numbers that nvcc draws for each compile, and puts into the names of static symbols."""
+    return _MODULE_ID.sub(lambda found: "_" + "0" * 8 + found[1] + re.sub("[^_]", "0", found[2] or ""), text)
 
 
 def demangle(symbol: str) -> str:
