@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from kernelgate.evidence.passes import Passes
 from kernelgate.formats import lock_file, stage_folder
 from kernelgate.history import files
 from kernelgate.testing import TuningTable
@@ -41,3 +42,8 @@ def test_a_tuned_table():
 def test_a_history(kind, folder):
     [record], [file] = files.read(STORED / "history", kind, pytest.fail), (STORED / "history" / folder).rglob("*.json")
     assert kept(record) == json.loads(file.read_text())
+
+
+def test_the_passes_of_reuse():
+    stored = (STORED / "passes.json").read_text()
+    assert kept(Passes.model_validate_json(stored)) == json.loads(stored)
