@@ -74,6 +74,11 @@ class Page:
     sections: Mapping[str, Sequence[Block]]
 
 
+def without_empty_columns(header: Sequence[str], rows: Sequence[Sequence[str | Sequence[Badge]]]) -> Table:
+    kept = [index for index in range(len(header)) if any(row[index] for row in rows)]
+    return Table([header[index] for index in kept], [[row[index] for index in kept] for row in rows])
+
+
 ERRORS = (Property.RELATIVE_L2, Property.CALC_DIFF, Property.ABSOLUTE_ERROR)
 
 
@@ -133,6 +138,7 @@ def key_figure(evidence: Evidence) -> str:
         own = next(iter(compared.values()), [])
         return verdicts + (f", time ratio {ratios(own)}" if own else "")
     figures = [plural(count(evidence.cases).passed, "case") + (" of a selection" if manifest.selection else "")]
+    figures[0] += f" ({reused:,} reused)" if (reused := evidence.reused_from.total()) else ""
     for metric in ERRORS:
         if values := measured(evidence.cases, metric):
             figures.append(f"{metric} ≤ {max(value for value, _ in values):.1e}")

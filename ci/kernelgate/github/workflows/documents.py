@@ -15,7 +15,9 @@ Yaml = dict[str, Any]
 COMMENT_FILE, NIGHTLY_FILE = "kernelgate-comment.yml", "kernelgate-nightly.yml"
 NAMES = {Flow.HOSTED: "kernelgate", Flow.GPU: "kernelgate GPU", Flow.PERF: "kernelgate perf"}  # also of the collectors
 _AGAINST = ' ${JOB_AGAINST:+--against "$JOB_AGAINST"}'
+_ON_PUSH = "${{ github.event_name == 'push' && 'yes' || '' }}"
 _TOKEN = {"GH_TOKEN": "${{ github.token }}"}
+_EXTRAS = "${{ matrix.extras }}"
 _TESTS_MINUTES = 120
 _CELL = "${{ matrix.arch }} / ${{ matrix.suite }}"
 # The user's commands inherit these variables. They have a prefix because many Makefiles read ARCH.
@@ -67,9 +69,12 @@ def gpu(site: Site) -> Yaml | None:
         is_sharded = any(part.entry.shards > 1 for part in tested)
         shard = "${{ matrix.shard }}/${{ matrix.shards }}"
         flags, env = (' --shard "$JOB_SHARD"', {"JOB_SHARD": shard}) if is_sharded else ("", {})
+        if github.reuse:  # a dispatch runs every case
+            flags, env = flags + " ${JOB_REUSE:+--reuse}", env | {"JOB_REUSE": _ON_PUSH}
+        test = steps.run_stages("Test on the GPU", site, f" --require hardware{flags}", env)
         run = [
             *steps.fetch_builds("build-${{ matrix.arch }}.${{ matrix.suite }}.*"),
-            steps.run_stages("Test on the GPU", site, f" --require hardware{flags}", env),
+            *(steps.with_passes(test) if github.reuse else [test]),
             steps.keep_evidence("${{ matrix.suite }}", "shard-${{ matrix.shard }}"),
         ]
         name = f"{_CELL} / test {shard}" if is_sharded else f"{_CELL} / test"
@@ -147,22 +152,43 @@ def nightly(site: Site) -> Yaml | None:
     """A hosted job dispatches the perf workflow, so that no GPU job starts on a schedule. It ends as that run does."""
     if not site.github.nightly:
         return None
-    if not work_of(site.project, Flow.PERF):
+    if not (parts := work_of(site.project, Flow.PERF)):
         raise UsageError(
             f'{site.config}: github.nightly has nothing to time. It needs an arch with "labels", '
             "and a suite with a throughput stage for that arch."
         )
+    if (branch := site.github.history) in site.github.branches:
+        raise UsageError(f'{site.config}: github.history is "{branch}", which github.branches names. Give it its own.')
     words = f'dispatch --repo="$GITHUB_REPOSITORY" --ref="$GITHUB_REF" --minutes={HOSTED_MINUTES - SETUP_MINUTES}'
-    start = script("Start the perf workflow, and follow it", command(site, words), env=_TOKEN)
+    words += f" --out={steps.NIGHTLY_RUN}{_AGAINST}" if branch else ""
+    run = [script("Start the perf workflow, and follow it", command(site, words), env=_TOKEN)]
+    if branch:
+        # With --against the GPU runner builds both commits, and it may lack the tools of a suite's builder.
+        can_pair = not any(part.entry.builder for part in parts)
+        run = [*[steps.fetch_history(branch), steps.find_last_night()] * can_pair, *run, steps.keep_nightly_run()]
     job = {
         "name": "dispatch",
         **_plain_job(site, HOSTED_MINUTES),
         "permissions": {"actions": "write", "contents": "read"},
-        "steps": [*_prepare_to_plan(site), start],
+        "steps": [*_prepare_to_plan(site, 0 if branch else None), *run],
     }
     events = {"schedule": [{"cron": site.github.nightly}]}
     concurrency = {"group": "kernelgate-nightly", "cancel-in-progress": False}
-    return _workflow("kernelgate nightly", events, concurrency, {"dispatch": job})
+    jobs = {"dispatch": job, "history": _history_job(site, branch) if branch else None}
+    return _workflow("kernelgate nightly", events, concurrency, jobs)
+
+
+def _history_job(site: Site, branch: str) -> Yaml:
+    """It may push, so it runs none of the project's commands. A red perf run belongs in the history too."""
+    install = steps.install(site, [], extras="history")
+    return {
+        "name": "history",
+        "needs": "dispatch",
+        "if": steps.NOT_CANCELLED,
+        **_plain_job(site, SETUP_MINUTES),
+        "permissions": {"contents": "write"},
+        "steps": [steps.check_out(site.github, 0), install, steps.fetch_history(branch), *steps.keep_history(branch)],
+    }
 
 
 def _workflow(name: str, events: Yaml, concurrency: Yaml | None, jobs: Yaml) -> Yaml:
@@ -214,7 +240,7 @@ def _build_job(site: Site, flow: Flow, parts: Sequence[SuiteStages], head: Yaml)
 
 def _matrix_job(site: Site, head: Yaml, matrix: Matrix, run: list[Step], depth: int | None = None) -> Yaml:
     github, has_images = site.github, "image" in matrix.rows[0]
-    prepare = [steps.check_out(github, depth), *github.setup, steps.install(site, github.requirements, extras=True)]
+    prepare = [steps.check_out(github, depth), *github.setup, steps.install(site, github.requirements, extras=_EXTRAS)]
     return {
         **head,
         "strategy": {"fail-fast": False, "matrix": {"include": [*map(OneLine, matrix.rows)]}},
