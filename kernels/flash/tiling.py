@@ -1,8 +1,10 @@
-"""The twins of Tiling in flash.h and Warpgroups in hopper.h: what a launch must ask for."""
+"""The twins of the tilings in flash.h, hopper.h and pipeline.h: what a launch must ask for."""
 
 from dataclasses import dataclass
 
 from kernelgate.config.archs import ARCHS, KIB
+
+_MBARRIER_BYTES = 128  # room for 16
 
 
 def has_async_copies(arch: str) -> bool:
@@ -49,3 +51,12 @@ class Warpgroups:
         stages, partial_scores = (2, 16) if self.head_size == 256 else (1, 2 * self.rows * keys * 4)
         tiles = (self.rows + 2 * stages * keys) * self.head_size * 2
         return tiles + partial_scores + max(16, 2 * keys * staged_row_bytes)
+
+
+@dataclass(frozen=True)
+class Pipelined:
+    keys: int
+    rows, threads = 128, 384
+
+    def shared_bytes(self) -> int:
+        return (self.rows + 4 * self.keys) * 256 * 2 + _MBARRIER_BYTES

@@ -1,14 +1,22 @@
 // The new route: a chunk of a size known at compile time, over keys that lie dense in a workspace.
 //
-// gather fills the workspace from the pages, and converts an FP8 cache on the way. Both kernels count keys in whole
-// blocks of 32. A shorter chunk is padded in front, so its queries keep their places as the last of the keys.
+// gather fills the workspace from the pages, a tile of keys a workgroup, and converts an FP8 cache on the way. Both kernels
+// count keys in whole blocks of 32. A shorter chunk is padded in front, so its queries keep their places as the last of the keys.
 #include "paged.h"
 
 #if __CUDA_ARCH__ == 900
-#include "../flash/hopper.h"
-using Tiles = Warpgroups<kHead, fp16>;
+#include "../flash/pipeline.h"
+using Tiles = Pipelined<true>;
+// A tile lies in the workspace as it will in shared memory. The last one may end after the keys, and then repeats the last key.
+KG_INLINE int place_in_tile(int at) { return Tiles::Tile<f16>::offset(at / kHead, at % kHead) / sizeof(f16); }
+KG_INLINE int in_whole_tiles(int keys) { return (keys + Tiles::kKeys - 1) / Tiles::kKeys * Tiles::kKeys; }
+KG_INLINE int key_to_gather(int key, int keys) { return min(key, keys - 1); }
 #else
 using Tiles = Tiling<kHead, 64>;
+static_assert(Tiles::kKeys == kKeyBlock);
+KG_INLINE int place_in_tile(int at) { return at; }
+KG_INLINE int in_whole_tiles(int keys) { return keys; }
+KG_INLINE int key_to_gather(int key, int) { return key; }
 #endif
 
 namespace {
@@ -33,31 +41,36 @@ template <int kQueries> struct Chunk {
   KG_INLINE const f16* query(int row) const { return request.q + request.row_offset(own_row(row), blockIdx.y); }
   KG_INLINE f16* output(int row) const { return request.out + request.row_offset(own_row(row), blockIdx.y); }
   KG_INLINE unsigned cache_row(int key) const { return blockIdx.y * keys + key; }
+  KG_INLINE const f16* tiles(bool of_values) const { return (of_values ? v : k) + size_t(blockIdx.y) * in_whole_tiles(keys) * kHead; }
 };
 
 }  // namespace
 
-// The grid is key blocks, KV heads, and K or V. The workspace is [K or V][kv head][key][head size].
+// The grid is tiles, KV heads, and K or V. The workspace is [K or V][kv head][tile].
 template <class Format> __global__ void __launch_bounds__(kGatherThreads) gather(Request request, f16* workspace) {
   constexpr int kValueBytes = Format::kUnitBytes / kUnit;
   const char* cache = static_cast<const char*>(blockIdx.z ? request.v : request.k);
-  f16* block = workspace + ((size_t(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * kKeyBlock * kHead;
+  f16* tile = workspace + ((size_t(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * Tiles::kKeys * kHead;
 #pragma unroll
-  for (int pass = 0; pass < kKeyBlock * kHead / kChunk / kGatherThreads; ++pass) {
+  for (int pass = 0; pass < Tiles::kKeys * kHead / kChunk / kGatherThreads; ++pass) {
     const int at = (pass * kGatherThreads + threadIdx.x) * kChunk;
-    const size_t row = request.cache_row(blockIdx.x * kKeyBlock + at / kHead, blockIdx.y);
+    const size_t row = request.cache_row(key_to_gather(blockIdx.x * Tiles::kKeys + at / kHead, request.keys), blockIdx.y);
     const auto raw = kg::Words<2 * kValueBytes>::load(cache + (row * kHead + at % kHead) * kValueBytes);
     if constexpr (kIsFp16<Format>) {
-      raw.store(block + at);
+      raw.store(tile + place_in_tile(at));
     } else {
-      expand_chunk<Format>(InRegisters{raw.word}, 0).store(block + at);
+      expand_chunk<Format>(InRegisters{raw.word}, 0).store(tile + place_in_tile(at));
     }
   }
 }
 
 template <int kQueries> __global__ void __launch_bounds__(Tiles::kThreads, 1) native(Request request, const f16* workspace) {
-  const size_t half = size_t(request.keys / kKeyBlock * kKeyBlock) * request.kv_heads * kHead;
+  const size_t half = size_t(in_whole_tiles(request.keys / kKeyBlock * kKeyBlock)) * request.kv_heads * kHead;
+#if __CUDA_ARCH__ == 900
+  flash::attend_each<Tiles, f16>(1, [&](int) { return Chunk<kQueries>{request, workspace, workspace + half}; });
+#else
   flash::attend<Tiles, fp16, fp16>(Chunk<kQueries>{request, workspace, workspace + half});
+#endif
 }
 
 template __global__ void gather<fp16>(Request, f16*);
