@@ -38,7 +38,8 @@ suites:
       full_routes: {shared_k: 12, bc64: 6}
     throughput:
       tests: [test_throughput.py]
-      optional_peers: [torch]
+      optional_peers: [torch, flash_attn_interface]
+      precision: 2%
       full_routes: {shared_k: 6, bc64: 6}
     mutate:  # its home arch is gfx1201
       accepted:
@@ -70,9 +71,9 @@ suites:
             - {row: d512-t8192, device: H200, peer: "*", speedup: 2.4}
             - {row: d512-mixed, device: H200, tflops: 367, speedup: 3.43}
             - {row: d256-t2048, device: H200, tflops: 324, speedup: 2.85}
-            - {row: d256-t2048, device: H200, peer: "*", speedup: 1.62}
+            - {row: d256-t2048, device: H200, peer: flex_attention, speedup: 1.62}
             - {row: d256-t8192, device: H200, tflops: 421, speedup: 3.43}
-            - {row: d256-t8192, device: H200, peer: "*", speedup: 1.71}
+            - {row: d256-t8192, device: H200, peer: flex_attention, speedup: 1.71}
             - {row: d256-mixed, device: H200, tflops: 299, speedup: 2.97}
 
   long_prefill:
@@ -104,6 +105,8 @@ suites:
     throughput:
       tests: [test_throughput.py]
       optional_peers: [torch]
+      precision: 2%
+      peer_seconds: 15
       full_routes: {native: 4}
       warm_ups: 30
       samples: 100
@@ -185,6 +188,7 @@ suites:
     throughput:
       tests: [test_throughput.py]
       optional_peers: [torch]
+      precision: {"m*-d128": 2%}
       full_routes: {generic: 24, tuned: 24}
       warm_ups: 3
       samples: 10
@@ -282,6 +286,7 @@ suites:
     throughput:
       tests: [test_throughput.py]
       optional_peers: [torch]
+      precision: {"d*": 2%}
       full_routes: {native: 30, f16: 32}
       warm_ups: 3
       samples: 10

@@ -1,4 +1,4 @@
-"""PyTorch's attention on dense, unpaged, unquantised inputs, in the ways that serve sm_90."""
+"""Other libraries' attention on dense, unpaged, unquantised inputs, in the ways that serve sm_90."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -49,6 +49,8 @@ class Dense:
     def _ways(self) -> Iterator[tuple[str, Attend]]:
         """SDPA has no window, and its flash and cuDNN kernels refuse head size 512."""
         is_wide = self.q.shape[-1] > 256
+        if self.window and not is_wide:
+            yield "FlashAttention-3", partial(self._flash_attention_3, self.window)
         if self.window or is_wide:
             yield "flex_attention", self._flex(_FLEX_AT_512 if is_wide else {})
         if self.window:
@@ -67,6 +69,11 @@ class Dense:
     @property
     def _heads_first(self) -> list[torch.Tensor]:
         return [each.transpose(0, 1)[None] for each in (self.q, self.k, self.v)]
+
+    def _flash_attention_3(self, window: int) -> torch.Tensor:
+        from flash_attn_interface import flash_attn_func
+
+        return flash_attn_func(self.q[None], self.k[None], self.v[None], causal=True, window_size=(window - 1, 0))[0]
 
     def _sdpa(self, backend: SDPBackend, **mask: object) -> torch.Tensor:
         with sdpa_kernel(backend):

@@ -1,4 +1,4 @@
-"""The flag off against on, in one binary, and single prompts against PyTorch."""
+"""The flag off against on, in one binary, and single prompts against other libraries."""
 
 from functools import partial
 
