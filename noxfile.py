@@ -48,6 +48,13 @@ def faults(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def reuse(session: nox.Session) -> None:
+    """Change a kernel, a file or a variable, and see which cases run again under --reuse."""
+    install(session, "tests")
+    session.run("python", "-m", "pytest", "-n", "auto", "tests/reuse", *session.posargs)
+
+
+@nox.session(default=False)
 def ptx(session: nox.Session) -> None:
     """Every PTX instruction, and CUDA programs that nvcc builds, on the simulator. With a GPU, also against that."""
     install(session, "tests", *([] if shutil.which("nvcc") else ["nvcc"]))
