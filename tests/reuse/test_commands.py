@@ -149,3 +149,18 @@ def test_a_test_file_that_cannot_be_imported_stays_red(wrapped):
     runs = [wrapped.run(*RUN) for _ in range(2)]
     assert [(run.code, run.summary["tests"]["errors"]) for run in runs] == [(1, 1), (1, 1)]
     assert runs[1].summary["stages"][1]["reused"] == {"no commit": 1}
+
+
+@pytest.mark.parametrize("path", ["link", "../outside/data", '"$DATA"', "$(cat where)/*"])
+def test_a_file_outside_the_project(wrapped, tmp_path, path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "data").write_text("right")
+    wrapped.write("where", str(outside))
+    wrapped.env["DATA"] = str(outside / "data")
+    stage = {"each": ["a"], "command": f'[ "$(cat {path})" = right ]'}
+    wrapped.declare(correctness=stage, inputs=["../outside"] * ("*" in path))
+    if path == "link":
+        (wrapped.root / path).symlink_to(outside / "data")
+    assert [wrapped.run(*RUN).summary["stages"][1].get("reused") for _ in range(2)] == [None, {"no commit": 1}]
+    (outside / ("more" if "*" in path else "data")).write_text("wrong")
+    assert wrapped.run(*RUN).code == 1

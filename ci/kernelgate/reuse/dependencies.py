@@ -14,6 +14,7 @@ from elftools.common.exceptions import ELFError
 from lz4.block import LZ4BlockError
 from zstandard import ZstdError
 
+from kernelgate import processes
 from kernelgate.binaries import elf
 from kernelgate.binaries.digests import NO_KERNEL, is_gpu_code, kernel_digests
 from kernelgate.binaries.host_code import host_digest
@@ -70,6 +71,7 @@ class Dependencies:
             "the filter of -k": "" if task.section.can_select_cases else task.selection or "",
             "a package's version": digest(job.build.packages),
             "the list of the project's files": digest(sorted(self._file_list())),
+            "the list of inputs": digest(sorted(map(self.name_of, self._declared_inputs))),
             "the list of kernels": digest(sorted({k.name for b in self._programs.values() for k in b.kernels})),
             "the list of binaries": digest(sorted(binary.file for binary in self._programs.values())),
             "a source of the build": self._inputs.recipe(task.variant) if is_out_of_sight else "",
@@ -112,10 +114,10 @@ class Dependencies:
     def files(self, opened: Opened, read: Iterable[Path], started: int) -> dict[str, str | None]:
         """The digests of what a process opened or Python read. `started` is a change time from before it."""
         own, known = self._inputs.files, {binary.sha256 for binary in self._binaries.values()}
-        certain = {*opened.read_only, *(Path(os.path.normpath(file)) for file in read), *self._declared_inputs()}
-        files = {
-            file for file in {*opened.files, *certain} if not _NO_INPUT.fullmatch(str(file))
-        } - self._binaries.keys()
+        certain = {*opened.read_only, *(Path(os.path.normpath(file)) for file in read), *self._declared_inputs}
+        certain |= self._named_outside
+        files = {*opened.files, *certain} - self._binaries.keys()
+        files -= {file for file in files if _NO_INPUT.fullmatch(str(file))}
         files -= {file for file in files if self._is_program(file) and file_digest(file) in known}  # copies
         if any(_BUILD_TOOLS_FILE.fullmatch(file.name) or self._is_made_elsewhere(file, started) for file in files):
             certain.update(own.under(self._top))
@@ -130,12 +132,24 @@ class Dependencies:
                 found[self.name_of(file)] = CHANGED
         return found | {self.name_of(file): self.digest(file) for file in self._programs}
 
-    def _declared_inputs(self) -> Iterator[Path]:
+    @cached_property
+    def _declared_inputs(self) -> set[Path]:
         """The suite's `inputs`. A C or CUDA file of the project counts through the binaries, unless it is opened."""
-        variant = self._task.variant
-        for path in expand(variant.folder, variant.entry.inputs):
-            for file in files_under(Path(os.path.normpath(path))):
-                yield from [] if COMPILED_FILE.fullmatch(file.name) and self._inputs.files.name_of(file) else [file]
+        variant, own = self._task.variant, self._inputs.files
+        declared = (file for path in expand(variant.folder, variant.entry.inputs) for file in files_under(path))
+        files = {Path(os.path.normpath(file)) for file in declared}
+        return {file for file in files if not (COMPILED_FILE.fullmatch(file.name) and own.name_of(file))}
+
+    @cached_property
+    def _named_outside(self) -> set[Path]:
+        """Files outside the project that a link leads to, or that the stage names by a path or by a variable."""
+        variant, section, own = self._task.variant, self._task.section, self._inputs.files
+        variables = processes.environment(self._job.env)
+        named = (variables.get(name) for name in re.findall(r"\$\{?(\w+)", section.model_dump_json()))
+        paths = [*expand(variant.folder, section.named_paths), *(variant.folder / value for value in named if value)]
+        paths += [file for file in own.under(self._top) if file.is_symlink()]
+        files = {path.resolve() for path in paths if os.path.isfile(path)}  # noqa: PTH113
+        return {file for file in files if not self._is_own(file)}
 
     def _is_program(self, file: Path) -> bool:
         with suppress(OSError):
