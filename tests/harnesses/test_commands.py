@@ -140,4 +140,4 @@ def test_a_programs_own_counters_prove_its_routes(wrapped, junit, lines, declare
     run = wrapped.declare(routes={"fast": ["fast<*>"], "slow": ["slow"]}, correctness=stage).run("cpu")
     assert run.code == bool(said)
     assert said in run.messages if said else "route not proven" not in wrapped.report
-    assert said or "| fast\\<1\\> |  | 0 | 2 | row=7 |" in wrapped.report
+    assert said or "| fast\\<1\\> | 0 | 2 | row=7 |" in wrapped.report
