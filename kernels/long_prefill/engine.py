@@ -12,7 +12,7 @@ from flash.tiling import Pipelined, Tiling
 from kernelgate.testing import Buffer, Device
 
 from .cache import E4M3, FP16, PAGE_SIZE, Cache, Chunk
-from .dispatch import CHUNKS, GROUP, HEAD_SIZE, MOST_KEYS, Chunks, native_chunk, plan_partition
+from .dispatch import CHUNKS, GROUP, HEAD_SIZE, KEY_BLOCK, MOST_KEYS, Chunks, native_chunk, plan_partition
 
 
 class Request(ctypes.Structure):
@@ -104,7 +104,8 @@ class Engine:
 
     def _native(self, request: Request, padded: int) -> None:
         device, heads = self._device, request.kv_heads
-        tiles, blocks = self._native_tiles, -(-request.keys // self._native_tiles.keys)
+        tiles, whole_keys = self._native_tiles, request.keys // KEY_BLOCK * KEY_BLOCK
+        blocks = -(-whole_keys // tiles.keys)
         device.launch(f"gather<{self._format}>", (blocks, heads, 2), 256, request, self._workspace)
         grid = padded * GROUP // tiles.rows, heads
         device.launch(f"native<{padded}>", grid, tiles.threads, request, self._workspace, shared=tiles.shared_bytes())

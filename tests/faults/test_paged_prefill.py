@@ -93,7 +93,7 @@ def test_the_copy_is_green_before_a_fault_is_planted(copy):
 @each_fault(FAULTS)
 def test_fault(copy, fault):
     if fault.cause == "hang":
-        copy.edit("kernelgate.yml", "cases: 37", "cases: 37\n      case_seconds: 4")
+        copy.edit("kernelgate.yml", "cases: 38", "cases: 38\n      case_seconds: 4")
     fault.plant_and_see_red(copy, SUITE, "gfx1201")
 
 
