@@ -24,6 +24,12 @@ def stamp(file: Path) -> Stamp:
     return (status.st_ino, status.st_ctime_ns) if status else None
 
 
+def change_time_now(folder: Path) -> int:
+    """To compare with stamps. It touches the folder, since the file system's clock may differ from ours."""
+    os.utime(folder)
+    return folder.stat().st_ctime_ns
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 

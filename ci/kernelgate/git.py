@@ -36,9 +36,14 @@ def top_of(folder: Path) -> Path | None:
 
 
 def find_commit(folder: Path, ref: str, option: str) -> tuple[Path, str]:
-    """The top of the folder's repository, and the commit that `option` names."""
+    """As `resolve_ref`, with advice for a ref that is empty."""
     if not ref.strip():
         raise UsageError(f"{option} was given an empty REF. Is the variable that should hold it unset?")
+    return resolve_ref(folder, ref, option)
+
+
+def resolve_ref(folder: Path, ref: str, option: str) -> tuple[Path, str]:
+    """The top of the folder's repository, and the commit that `option` names."""
     top = top_of(folder)
     commit = top and ask(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     if not (top and commit and commit.isalnum()):

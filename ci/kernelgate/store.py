@@ -23,7 +23,7 @@ from kernelgate.evidence.cell import DEFAULT_VARIANT, Level, Record, Stage, Stat
 from kernelgate.evidence.manifest import Coverage, Evidence, Manifest, Origin, evidence_digest
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.executors.machine import Machine
-from kernelgate.files import PRIVATE, Stamp, digest, locked_folder, stamp, write_text
+from kernelgate.files import PRIVATE, Stamp, change_time_now, digest, locked_folder, stamp, write_text
 from kernelgate.formats import stage_folder
 from kernelgate.git import find_origin
 from kernelgate.inputs import Inputs
@@ -131,8 +131,7 @@ class Store:
 
     def begin(self, task: Task) -> None:
         """Note the time and the digest of the task's inputs, before it can change them."""
-        os.utime(private := task.checkout.out / PRIVATE)  # the file system's clock may differ from ours
-        self._began = time.monotonic(), private.stat().st_ctime_ns
+        self._began = time.monotonic(), change_time_now(task.checkout.out / PRIVATE)
         self.inputs(task).declared(task)
 
     def save(self, task: Task, outcome: Outcome) -> None:

@@ -14,7 +14,7 @@ STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
 ET_REL = 1
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
 RELOCATION = struct.Struct("<QQq")  # its place, its symbol and kind, and what it adds
-_SHT_SYMTAB, _SHT_RELA, _SHT_NOTE, _SHT_NOBITS, _SHT_REL, _SHT_DYNSYM = 2, 4, 7, 8, 9, 11
+SHT_SYMTAB, SHT_RELA, SHT_DYNAMIC, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 6, 7, 8, 9, 11
 _HEADER = struct.Struct("<4sBBxxB7xHH4xQQQIHHHHHH")
 _SECTION = struct.Struct("<IIQQQQII16x")
 _SYMBOL = struct.Struct("<IBBHQQ")
@@ -65,14 +65,14 @@ class Elf:
         self.named = {_string(strings, section.name_at): section for section in self.sections}
 
     def content(self, section: Section) -> memoryview:
-        return self._part(section.offset, 0 if section.type == _SHT_NOBITS else section.size)
+        return self._part(section.offset, 0 if section.type == SHT_NOBITS else section.size)
 
     def content_of(self, name: str) -> memoryview:
         return self.content(self.named[name]) if name in self.named else memoryview(b"")
 
     def symbols(self, *types: int, table: Section | None = None) -> list[Symbol]:
         """Those of these types, or else all."""
-        found = (section for section in self.sections if section.type in (_SHT_SYMTAB, _SHT_DYNSYM))
+        found = (section for section in self.sections if section.type in (SHT_SYMTAB, SHT_DYNSYM))
         tables = [table] if table else sorted(found, key=lambda section: section.type)
         if not tables:
             raise ValueError("it has no symbol table")
@@ -92,14 +92,14 @@ class Elf:
 
     def relocations(self, section: Section) -> Iterator[tuple[int, int, int, int]]:
         """Each one's place, kind, symbol number and addend. Nothing, for a section of another type."""
-        if section.type in (_SHT_RELA, _SHT_REL):
-            layout = RELOCATION.format if section.type == _SHT_RELA else "<QQ"
+        if section.type in (SHT_RELA, SHT_REL):
+            layout = RELOCATION.format if section.type == SHT_RELA else "<QQ"
             for place, info, *addend in struct.iter_unpack(layout, self.content(section)):
                 yield place, info & 0xFFFFFFFF, info >> 32, sum(addend)
 
     def notes(self) -> Iterator[tuple[bytes, int, bytes]]:
         """Each one's owner, type and content."""
-        for data in (bytes(self.content(section)) for section in self.sections if section.type == _SHT_NOTE):
+        for data in (bytes(self.content(section)) for section in self.sections if section.type == SHT_NOTE):
             at = 0
             while at + 12 <= len(data):
                 owner_size, size, kind = struct.unpack_from("<III", data, at)

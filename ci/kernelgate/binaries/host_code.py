@@ -17,7 +17,6 @@ _X86_64 = 62
 # These hold only what follows from the rest: the file's identity, tables for unwinding, and indexes of symbols.
 _DERIVED = (".note.gnu.build-id", ".eh_frame", ".eh_frame_hdr", ".sframe", ".hash", ".gnu.hash")
 _WITH_NAMES = (".rodata", ".dynstr", "__nv_module_id")
-_SHT_RELA, _SHT_DYNAMIC, _SHT_DYNSYM = 4, 6, 11
 _RELATIVE = 8  # a relocation that only adds the load address
 _SYMBOL = struct.Struct("<6sHQQ")
 # The entries of .dynamic that hold an address: those of ELF itself, and then GNU's.
@@ -58,11 +57,11 @@ class _Layout:
             section = self._sections[name]
             if section.flags & elf.SHF_EXECINSTR:
                 self._in_code(content, section.address)
-            elif section.type == _SHT_RELA:
+            elif section.type == elf.SHT_RELA:
                 slots |= self._in_relocations(content)
-            elif section.type == _SHT_DYNSYM:
+            elif section.type == elf.SHT_DYNSYM:
                 content[:] = repr([(*s[:2], self._place(s[2]), s[3]) for s in _SYMBOL.iter_unpack(content)]).encode()
-            elif section.type == _SHT_DYNAMIC:
+            elif section.type == elf.SHT_DYNAMIC:
                 content[:] = repr([e for e in struct.iter_unpack("<QQ", content) if e[0] not in _ADDRESS_TAGS]).encode()
         for name in self._contents.keys() & {".got", ".got.plt"}:  # the loader fills these, but may first read a slot
             table = self._contents[name]

@@ -11,8 +11,8 @@ from functools import lru_cache
 
 import pycxxfilt
 
-# What nvcc and clang add to a static kernel's symbol in relocatable code. It depends on the file's path.
 _MODULE_ID = re.compile(r"_[0-9a-f]{8}(_\d+_\w+?_(?:cu|ii|cpp|cc))(_[0-9a-f]{8}(?:_\d+)?)?")
+# What nvcc and clang add to a static kernel's symbol in relocatable code. It depends on the file's path.
 _NVCC_PREFIX = re.compile(r"__nv_static_(\d+)_")  # and then so many characters, and one more
 _CLANG_SUFFIX = re.compile(r"(\.|__)(static|intern|anon)(\.|__)[0-9a-f]+$")
 _PARENTHESES = re.compile(r"[()]")

@@ -1,6 +1,7 @@
 """`kernelgate bisect`."""
 
 import json as json_module
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -47,11 +48,7 @@ def bisect(
         raise UsageError(f"throughput is not declared for {names} on {arch}, so there is nothing to time.")
     (top, first), (_, last) = find_commit(project.root, good, "--good"), find_commit(project.root, bad, "--bad")
     Machine(timed[0].arch).executor(timed[0], Stage.THROUGHPUT).require(Level.HARDWARE)  # before anything is built
-    screen = terminal.console(stderr=json)
-
-    def say(text: str) -> None:
-        screen.print(terminal.plain(text), soft_wrap=True)
-
+    say = partial(terminal.say, terminal.console(stderr=json))
     with terminal.progress() as progress:
         bench = Bench(project, timed, selection or None, progress)
         budget = seconds or bench.budget_seconds

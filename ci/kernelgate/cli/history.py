@@ -12,6 +12,7 @@ import typer
 from rich.console import Console
 
 from kernelgate.cli import options, terminal
+from kernelgate.cli.terminal import say
 from kernelgate.collect.gather import gather_inputs
 from kernelgate.config.section import matches
 from kernelgate.errors import UsageError, did_you_mean
@@ -49,7 +50,7 @@ def add(paths: Annotated[list[Path], typer.Argument(help="Evidence, as folders o
         paired = sum(bool(row.pair) for row in entry.rows.values())
         what = f"{plural(len(entry.rows), 'row')} ({paired} paired), {plural(len(entry.kernels), 'kernel')}"
         verb = "Added" if files.write(store, entry) else "Already had"
-        _say(screen, f"{verb} {entry.arch} / {entry.suite} at {entry.commit[:12]}: {what}.")
+        say(screen, f"{verb} {entry.arch} / {entry.suite} at {entry.commit[:12]}: {what}.")
     _say_problems(screen, problems)
     raise typer.Exit(1 if problems else 0)
 
@@ -72,12 +73,12 @@ def show(
     drifted = [_as_problem(key, trend) for key, trend in trends.items() if trend.has_drifted]
     _say_problems(screen, problems := [*stored.problems, *drifted])
     if drifted:
-        _say(screen, "`kernelgate bisect` finds the commit. `kernelgate history accept` keeps a slowdown on purpose.")
+        say(screen, "`kernelgate bisect` finds the commit. `kernelgate history accept` keeps a slowdown on purpose.")
     if stored.builds:
         write_text(file := out or store / files.PAGE, page.render(stored, trends))
         short = sum(trend.is_too_short for trend in trends.values())
         counts = f"{len(drifted)} drifted" + (f", {short} with too few runs to be judged" if short else "")
-        _say(screen, f"{plural(len(trends), 'row')}: {counts}.\nPage: {file}")
+        say(screen, f"{plural(len(trends), 'row')}: {counts}.\nPage: {file}")
     if json:
         _print_json(trends, problems)
     raise typer.Exit(1 if problems else 0)
@@ -106,7 +107,7 @@ def accept(
     for key, trend in drifted.items():
         if matches(key.name, [row]) and matches(key.device, [device]) and key.suite in (suite or [key.suite]):
             by_run[key.arch, key.suite, key.device, trend.points[-1].run].append(key.name)
-            _say(screen, f"Accepted {key}: {trend.drift - 1:+.1%}.")
+            say(screen, f"Accepted {key}: {trend.drift - 1:+.1%}.")
     if not by_run:
         advice = did_you_mean(row, (key.name for key in drifted if key.name != row))
         raise UsageError(f'"{row}" selects none of the {plural(len(drifted), "row")} that drifted.{advice}')
@@ -139,17 +140,13 @@ def _as_problem(key: "SeriesKey", trend: "Trend") -> Problem:
     return Problem(code="drifted", message=message + (", in absolute times." if largest.basis == "absolute" else "."))
 
 
-def _say(screen: Console, text: str) -> None:
-    screen.print(terminal.plain(text), soft_wrap=True)
-
-
 def _say_problems(screen: Console, problems: Sequence[Problem]) -> None:
     for line in job.annotations(problems):
         print(line, file=screen.file)
     for problem in problems[:_PROBLEMS_SHOWN]:
-        _say(screen, problem.message)
+        say(screen, problem.message)
     if len(problems) > _PROBLEMS_SHOWN:
-        _say(screen, f"... and {len(problems) - _PROBLEMS_SHOWN} more.")
+        say(screen, f"... and {len(problems) - _PROBLEMS_SHOWN} more.")
 
 
 def _print_json(trends: Mapping["SeriesKey", "Trend"], problems: Sequence[Problem]) -> None:

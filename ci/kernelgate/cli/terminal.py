@@ -37,6 +37,10 @@ def plain(text: object) -> str:
     return inert(re.sub(r"[\x7f-\x9f]", "", str(text)))
 
 
+def say(screen: Console, text: str) -> None:
+    screen.print(plain(text), soft_wrap=True)
+
+
 @contextmanager
 def progress() -> Iterator[Callable[[str, str], None]]:
     screen = console(stderr=True)
@@ -49,7 +53,7 @@ def progress() -> Iterator[Callable[[str, str], None]]:
     def log(stage: str, step: str) -> None:
         if stage not in last_lines or time.monotonic() - last_lines[stage] >= _LOG_SECONDS:
             last_lines[stage] = time.monotonic()
-            screen.print(plain(f"{stage}: {step}"), soft_wrap=True)
+            say(screen, f"{stage}: {step}")
 
     yield log
 
@@ -97,9 +101,9 @@ def show(screen: Console, collection: Collection, folder: Path) -> None:
     if any("kernelgate's extra" in problem.message for problem in collection.problems):
         screen.print("`kernelgate doctor` prints the pip command for the extras that are missing.")
     folder = folder.absolute().relative_to(Path.cwd()) if folder.absolute().is_relative_to(Path.cwd()) else folder
-    screen.print(plain(f"Report: {folder / report.MARKDOWN}"), soft_wrap=True)
+    say(screen, f"Report: {folder / report.MARKDOWN}")
     if collection.changes.bases:
-        screen.print(plain(f"For the pull request: {folder / report.CHANGES}"), soft_wrap=True)
+        say(screen, f"For the pull request: {folder / report.CHANGES}")
 
 
 def _problems(screen: Console, problems: Sequence[Problem]) -> None:
@@ -109,7 +113,7 @@ def _problems(screen: Console, problems: Sequence[Problem]) -> None:
 
 def _lines(screen: Console, lines: Sequence[str]) -> None:
     for line in lines[:_PROBLEMS_SHOWN]:
-        screen.print(plain(line), soft_wrap=True)
+        say(screen, line)
     _rest(screen, len(lines))
 
 

@@ -97,12 +97,16 @@ class CommandHarness(Generic[S]):
         The outcome also gets the others that they name, but none that they wrote.
         """
         seen, outcome = observer.take(), self._outcome
-        read = {*seen.read, *map(Path, re.findall(r"(?<![\w}).])/[\w./-]+", " ".join(self._section.command_texts)))}
+        read = seen.read | self._absolute_paths
         files = {*read, *self._named_files} - outcome.read
         outcome.read.update(file for file in files if (now := stamp(file)) and now[1] < started)
         if seen.lacks_assertions and isinstance(self._section, TestCommand) and NO_ASSERTIONS not in outcome.problems:
             outcome.problems.append(NO_ASSERTIONS)
         return read
+
+    @cached_property
+    def _absolute_paths(self) -> set[Path]:
+        return set(map(Path, re.findall(r"(?<![\w}).])/[\w./-]+", " ".join(self._section.command_texts))))
 
     @cached_property
     def _named_files(self) -> list[Path]:

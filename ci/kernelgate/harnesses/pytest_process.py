@@ -67,7 +67,7 @@ class Supervisor:
     assignment: journal.Assignment
     progress: Progress = lambda _: None
     ran: Ran = field(default_factory=Ran)
-    collected: list[str] | None = None
+    has_collected: bool = False
     running: dict[str, tuple[journal.Started, float]] = field(default_factory=dict)  # several under xdist; since when
     last_event: float = 0
     _total: int = 0  # of the cases to run
@@ -83,7 +83,7 @@ class Supervisor:
 
     @property
     def _remaining(self) -> int:
-        return len(set(self.collected or ()) - self._done - self.assignment.job.reused)
+        return len(set(self.ran.collected) - self._done - self.assignment.job.reused)
 
     def _run_process(self) -> bool:
         """Run the remaining cases until the process ends. Return whether a fresh process should go on."""
@@ -97,7 +97,7 @@ class Supervisor:
         if status is None and time.monotonic() >= self.stage.deadline:
             limit = f"the stage's {self.stage.section.stage_seconds:g} s are over"
             outcome.add([Problem(code="stage-timeout", message=f"{limit}, and {self._remaining} cases did not run.")])
-        if not outcome.problems and (self.collected is None or (self._remaining and len(self._done) == done_before)):
+        if not outcome.problems and (not self.has_collected or (self._remaining and len(self._done) == done_before)):
             message = f"{self._why_no_start(status)}\n{log[-_LOG_TAIL:].strip()}"
             outcome.add([Problem(code="no-start", message=message)])
         if not outcome.problems:
@@ -172,8 +172,8 @@ class Supervisor:
     def _handle(self, event: journal.Event) -> None:
         self.last_event = time.monotonic()
         match event:
-            case journal.Collected() if self.collected is None:
-                self.collected = self.ran.collected = event.ids
+            case journal.Collected() if not self.has_collected:
+                self.has_collected, self.ran.collected = True, event.ids
                 self._total = self._remaining
                 findings = [*event.doubts, *judge_files(self.stage.section, self.stage.folder, event)]
                 findings += [f"{event.too_large} full-size cases, which need a GPU"] if event.too_large else []

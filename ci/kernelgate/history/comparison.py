@@ -17,8 +17,8 @@ from kernelgate.evidence.cell import Level, Stage
 from kernelgate.evidence.rows import Interval, Row, Samples
 from kernelgate.gates.against import BASE_FAILED
 from kernelgate.plan import Request, Step, Task, plan
-from kernelgate.timing.sampling import CONTROL_ROUNDS
-from kernelgate.timing.statistics import ERROR_RATE, paired, timer_step
+from kernelgate.timing.sampling import pooled
+from kernelgate.timing.statistics import ERROR_RATE
 
 LOOKS = (6, 12, 24, 48, 96, 192, 384, 768)  # the rounds after which a comparison may end
 
@@ -70,18 +70,15 @@ def sample_until(
             batches[name].append(row)
         last = clock() - started if done else 0
         spent += last
-        ratios = {name: _pooled(rows, ERROR_RATE / len(LOOKS) / len(batches)) for name, rows in batches.items()}
+        ratios = {name: _ratio(rows, ERROR_RATE / len(LOOKS) / len(batches)) for name, rows in batches.items()}
         if is_answered(ratios) or spent + 2 * last >= seconds:
             break
     return ratios
 
 
-def _pooled(rows: Sequence[Row], alpha: float) -> Ratio:
-    arms = [cast(list[Samples], arm) for arm in zip(*((r.baseline, r.candidate, r.control) for r in rows), strict=True)]
-    baseline, candidate, control = ([time for samples in arm for time in samples.by_round] for arm in arms)
-    tick = timer_step([[time for samples in arm for turn in samples.rounds for time in turn] for arm in arms])
-    estimate = paired(baseline, candidate, control[:CONTROL_ROUNDS], alpha, tick)
-    return Ratio(estimate.ratio, cast(Interval, estimate.interval), len(baseline))
+def _ratio(rows: Sequence[Row], alpha: float) -> Ratio:
+    estimate, rounds = pooled(rows, alpha), sum(len(cast(Samples, row.baseline).rounds) for row in rows)
+    return Ratio(estimate.ratio, cast(Interval, estimate.interval), rounds)
 
 
 @dataclass(frozen=True)

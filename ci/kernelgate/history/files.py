@@ -19,7 +19,7 @@ from kernelgate.files import digest, write_text
 from kernelgate.formats import first_mistake, unreadable
 from kernelgate.formats.text import decode, read_limited
 from kernelgate.git import ask
-from kernelgate.timing.statistics import paired, timer_step
+from kernelgate.timing.sampling import pooled
 
 RUNS, ACCEPTED, PAGE = "runs", "accepted", "history.html"
 _COMMIT = r"[0-9a-f]{40}([0-9a-f]{24})?"
@@ -150,9 +150,7 @@ def timed_of(row: Row) -> Timed:
     assert row.candidate, "it was timed"
     pair = None
     if row.against and row.ratio and row.baseline and row.control:
-        arms = row.baseline, row.candidate, row.control
-        tick = timer_step([[seconds for turn in arm.rounds for seconds in turn] for arm in arms])
-        estimate = paired(row.baseline.by_round, row.candidate.by_round, row.control.by_round, _ONE_SIGMA, tick)
+        estimate = pooled([row], _ONE_SIGMA)
         if estimate.interval:
             error = _rounded(relative_reach(estimate.interval), 3)
             pair = Pair(baseline=_rounded(row.baseline.median), ratio=_rounded(row.ratio), error=error)

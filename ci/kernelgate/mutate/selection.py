@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelgate.config.archs import Vendor
 from kernelgate.config.project import Variant
 from kernelgate.errors import GateError, UsageError
-from kernelgate.git import ask, top_of
+from kernelgate.git import ask, resolve_ref, top_of
 from kernelgate.inputs import TEST_FILE, ProjectFiles
 from kernelgate.mutate import cuda_source, triton_source
 from kernelgate.mutate.mutant import Parsed
@@ -73,10 +73,7 @@ class Lines:
 
 def _base(root: Path, ref: str) -> tuple[Path, str]:
     """Where the branch left `ref`, so that lines which only `ref` has changed since do not count."""
-    top = top_of(root)
-    commit = top and ask(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-    if not (top and commit and commit.isalnum()):
-        raise UsageError(f'--since "{ref}" names no commit of a repository at {root}. Fetch it first.')
+    top, commit = resolve_ref(root, ref, "--since")
     return top, ask(top, "merge-base", commit, "HEAD") or commit  # a shallow clone has none
 
 

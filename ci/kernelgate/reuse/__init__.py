@@ -1,6 +1,5 @@
 """`--reuse`: runs only the cases that have no current pass, and stores each new pass with what it depended on."""
 
-import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from kernelgate.evidence.doubts import Kind
 from kernelgate.evidence.manifest import WHOLE_STAGE, Origin, ReuseKeys
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.passes import COLLECTION, EVERY_KERNEL, Batch, Files, Pass, Passes, Shown, named_kernels
-from kernelgate.files import PRIVATE, digest
+from kernelgate.files import PRIVATE, change_time_now, digest
 from kernelgate.harnesses.base import Harness, Job, Trial
 from kernelgate.inputs import CHANGED, Inputs
 from kernelgate.plan import Request, Task
@@ -83,8 +82,7 @@ class Memory:
 
     @contextmanager
     def trying(self) -> Iterator[Trial]:
-        os.utime(private := self._task.checkout.out / PRIVATE)  # the file system's clock may differ from ours
-        started, trial = private.stat().st_ctime_ns, Trial()
+        started, trial = change_time_now(self._task.checkout.out / PRIVATE), Trial()
         self._watcher.take()  # what we have opened ourselves
         yield trial
         opened = self._watcher.take()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Literal
+from typing import Literal, cast
 
 from kernelgate.evidence.rows import Mode, Row, Samples, Turn, Verdict, unit_of
 from kernelgate.timing.statistics import ERROR_RATE, Estimate, judge, paired, shared_unit, t_quantile, timer_step
@@ -122,6 +122,14 @@ def _row(name: str, arms: Sequence[Sequence[Turn]], rounds: int, policy: Policy,
         candidate=candidate,
         control=control,
     )
+
+
+def pooled(rows: Sequence[Row], alpha: float) -> Estimate:
+    """The estimate from all the rounds of these rows, which each have all three arms."""
+    arms = [cast(list[Samples], arm) for arm in zip(*((r.baseline, r.candidate, r.control) for r in rows), strict=True)]
+    baseline, candidate, control = ([seconds for samples in arm for seconds in samples.by_round] for arm in arms)
+    tick = timer_step([[seconds for samples in arm for turn in samples.rounds for seconds in turn] for arm in arms])
+    return paired(baseline, candidate, control[:CONTROL_ROUNDS], alpha, tick)
 
 
 def _samples(turns: Sequence[Turn], rounds: int, per_round: int) -> Samples | None:
