@@ -19,7 +19,7 @@ from kernelgate.evidence.rows import Mode, Row, Turn
 from kernelgate.gates.cases import with_known_failures
 from kernelgate.gates.routes import prove_launches, wrong_route
 from kernelgate.harnesses import journal
-from kernelgate.harnesses.base import PeerTerms, Timer
+from kernelgate.harnesses.base import Job, Memory, PeerTerms, Timer
 from kernelgate.harnesses.pytest_process import PytestStage, Ran, Supervisor
 from kernelgate.processes import Progress
 
@@ -28,9 +28,9 @@ class PytestHarness(PytestStage):
     def claimed(self, on_wait: Progress) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def run(self, progress: Progress) -> Outcome:
+    def run(self, progress: Progress, memory: Memory | None = None) -> Outcome:
         self.deadline = time.monotonic() + self.section.stage_seconds
-        ran = Supervisor(self, journal.Assignment(job=self.job), progress).run()
+        ran = self._reusing(memory, progress) if memory else self._first_try(self.job, progress)
         for _ in range(self.section.retries):
             failed = {case_id for case_id, case in ran.cases.items() if self.is_unexpected(case)}
             if failed and not ran.outcome.problems:
@@ -47,6 +47,22 @@ class PytestHarness(PytestStage):
         if not (self.job.sanitizer or ran.outcome.is_cut_short):
             self._prove(ran.outcome)
         return ran.outcome
+
+    def _first_try(self, job: Job, progress: Progress) -> Ran:
+        return Supervisor(self, journal.Assignment(job=job), progress).run()
+
+    def _reusing(self, memory: Memory, progress: Progress) -> Ran:
+        """pytest starts even if every case has a pass, since only pytest knows which cases there are."""
+        recalled = {name: shown for name in memory.names if (shown := memory.recall(name))}
+        with memory.trying() as trial:
+            ran = self._first_try(self.job.model_copy(update={"reused": frozenset(recalled)}), progress)
+            vars(trial).update(vars(replace(ran.trial, read=ran.outcome.read, compiled=list(ran.outcome.compiled))))
+        for name in (name for name in ran.collected if name in recalled):
+            recalled[name].add_to(ran.outcome)
+            [ran.cases[name]] = recalled[name].cases
+            ran.outcome.reused_names.add(name)
+        ran.cases = {name: ran.cases[name] for name in ran.collected if name in ran.cases} | ran.cases
+        return ran
 
     def _prove(self, outcome: Outcome) -> None:
         job, section, unseen = self.job, self.section, self.job.unseen_routes
@@ -86,7 +102,6 @@ class _PytestTimer:
         listing = self._run(journal.Assignment(job=harness.job, lists_rows=True))
         self._listing, self._cases, self._rows = listing.outcome, dict(listing.cases), listing.rows
         self._merged: set[tuple[str, Side]] = set()
-        self._missing_packages: set[str] = set()
         if self.has_peers and harness.job.timing.mode is Mode.COLD:
             raise GateError("usage", "peers share a process with the candidate, so they cannot be timed in cold mode.")
         for name, times in Counter(row.name for _, row in self._rows).items():
@@ -95,7 +110,7 @@ class _PytestTimer:
 
     @property
     def outcome(self) -> Outcome:
-        return replace(self._listing, cases=list(self._cases.values()), missing_packages=self._missing_packages)
+        return replace(self._listing, cases=list(self._cases.values()))
 
     @property
     def has_peers(self) -> bool:
@@ -114,7 +129,6 @@ class _PytestTimer:
         for ran in self._processes(side, self._rows):
             for case_id, case in ran.cases.items():
                 self._merge(case_id, case, side)
-            self._listing.doubts += [doubt for doubt in ran.outcome.doubts if doubt not in self._listing.doubts]
             turns |= {row.name: row.turn for _, row in ran.rows if row.turn}
         return turns
 
@@ -124,7 +138,6 @@ class _PytestTimer:
         terms_of_row = terms.model_copy(update={"error_rate": terms.error_rate / max(1, len(with_peers))})
         for ran in self._processes("candidate", with_peers, terms_of_row):
             self._cases |= {case_id: case for case_id, case in ran.cases.items() if case.result is not Result.PASSED}
-            self._missing_packages |= {row.missing_package for _, row in ran.rows if row.missing_package}
             rows += [peer_row for _, row in ran.rows for peer_row in row.peer_rows]
         return rows
 
@@ -138,7 +151,9 @@ class _PytestTimer:
                 cases_by_env[frozenset(row.envs[side].items())].add(case_id)
         for env, own in cases_by_env.items():
             done = frozenset(self._cases.keys() - own)
-            yield self._run(journal.Assignment(job=self._harness.job, side=side, env=dict(env), done=done, peers=peers))
+            ran = self._run(journal.Assignment(job=self._harness.job, side=side, env=dict(env), done=done, peers=peers))
+            self._listing.doubts += [doubt for doubt in ran.outcome.doubts if doubt not in self._listing.doubts]
+            yield ran
 
     def _run(self, assignment: journal.Assignment) -> Ran:
         ran = Supervisor(self._harness, assignment).run()
