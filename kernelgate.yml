@@ -38,7 +38,8 @@ suites:
       full_routes: {shared_k: 12, bc64: 6}
     throughput:
       tests: [test_throughput.py]
-      optional_peers: [torch]
+      optional_peers: [torch, flash_attn_interface]
+      precision: 2%
       full_routes: {shared_k: 6, bc64: 6}
     mutate:  # its home arch is gfx1201
       accepted:
@@ -70,9 +71,9 @@ suites:
             - {row: d512-t8192, device: H200, peer: "*", speedup: 2.4}
             - {row: d512-mixed, device: H200, tflops: 367, speedup: 3.43}
             - {row: d256-t2048, device: H200, tflops: 324, speedup: 2.85}
-            - {row: d256-t2048, device: H200, peer: "*", speedup: 1.62}
+            - {row: d256-t2048, device: H200, peer: flex_attention, speedup: 1.62}
             - {row: d256-t8192, device: H200, tflops: 421, speedup: 3.43}
-            - {row: d256-t8192, device: H200, peer: "*", speedup: 1.71}
+            - {row: d256-t8192, device: H200, peer: flex_attention, speedup: 1.71}
             - {row: d256-mixed, device: H200, tflops: 299, speedup: 2.97}
 
   long_prefill:
@@ -103,7 +104,9 @@ suites:
       case_seconds: 300  # a GPU that stands in for sm_70 emulates its matrix instruction
     throughput:
       tests: [test_throughput.py]
-      optional_peers: [torch]
+      optional_peers: [torch, flash_attn_interface]
+      precision: 2%
+      peer_seconds: 15
       full_routes: {native: 4}
       warm_ups: 30
       samples: 100
@@ -177,14 +180,15 @@ suites:
     correctness:
       tests: [test_dispatch.py, test_correctness.py, test_variants.py]
       accepted_doubts: *host-only
-      routes: {generic: 3, tuned: 11}
+      routes: {generic: 3, tuned: 12}
       full_routes: {tuned: 48}
     equivalence:
       tests: [test_equivalence.py]
       routes: {generic: 4, tuned: 5}
     throughput:
       tests: [test_throughput.py]
-      optional_peers: [torch]
+      optional_peers: [torch, deep_gemm]
+      precision: {"m*-d128": 2%}
       full_routes: {generic: 24, tuned: 24}
       warm_ups: 3
       samples: 10
@@ -219,20 +223,19 @@ suites:
       sm_90:
         build:
           sources: [generic.cu, streamed.cu]
-          kernels: [generic<64>, generic<128>, "streamed<256, 256>", "streamed<256, 512>", "streamed<512, 512>",
-                    "streamed<512, 1024>", "streamed<512, 2048>", "streamed<512, 4096>"]
+          kernels: [generic<64>, generic<128>, "streamed<1, 256>", "streamed<2, 256>", "streamed<2, 512>", "streamed<2, 1024>"]
         throughput:
           floors:  # 10% under the figures of docs/speed.md
             - {row: m64-n4096-h32-d128, device: H200, tflops: 224, speedup: 2.52}
-            - {row: m64-n4096-h32-d128, device: H200, peer: "*", speedup: 1.91}
+            - {row: m64-n4096-h32-d128, device: H200, peer: torch.compile, speedup: 1.91}
             - {row: m256-n16384-h32-d128, device: H200, tflops: 565, speedup: 2.18}
-            - {row: m256-n16384-h32-d128, device: H200, peer: "*", speedup: 3.03}
+            - {row: m256-n16384-h32-d128, device: H200, peer: torch.compile, speedup: 3.03}
             - {row: m2048-n16384-h32-d128, device: H200, tflops: 594, speedup: 2.09}
-            - {row: m2048-n16384-h32-d128, device: H200, peer: "*", speedup: 3.21}
+            - {row: m2048-n16384-h32-d128, device: H200, peer: torch.compile, speedup: 3.21}
             - {row: m2048-n32768-h64-d128, device: H200, tflops: 648, speedup: 1.83}
-            - {row: m2048-n32768-h64-d128, device: H200, peer: "*", speedup: 4.41}
+            - {row: m2048-n32768-h64-d128, device: H200, peer: torch.compile, speedup: 4.41}
             - {row: "m*-d128", device: H200, speedup: 1.63}
-            - {row: "m*-d128", device: H200, peer: "*", speedup: 1.91}
+            - {row: "m*-d128", device: H200, peer: torch.compile, speedup: 1.91}
       gfx942:
         build: {sources: [generic.cu, fixed.cu], kernels: [generic<64>, generic<128>, fixed]}
         correctness:
@@ -281,7 +284,8 @@ suites:
       routes: {native: 6, f16: 3}
     throughput:
       tests: [test_throughput.py]
-      optional_peers: [torch]
+      optional_peers: [torch, flash_attn_interface]
+      precision: {"d*": 2%}
       full_routes: {native: 30, f16: 32}
       warm_ups: 3
       samples: 10
@@ -331,23 +335,23 @@ suites:
         throughput:
           floors:  # 10% under the figures of docs/speed.md
             - {row: d256-gqa2-q8_0-q512-kv512, device: H200, tflops: 86, speedup: 1.35}
-            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, peer: "*", speedup: 1.12}
+            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, peer: cast + SDPA*, speedup: 1.12}
             - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, tflops: 411, speedup: 1.92}
-            - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, peer: "*", speedup: 1.41}
+            - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.41}
             - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, tflops: 542, speedup: 1.85}
-            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.8}
+            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.8}
             - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, tflops: 522, speedup: 1.79}
-            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.74}
+            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.74}
             - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, tflops: 549, speedup: 1.83}
-            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.76}
+            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.76}
             - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, tflops: 524, speedup: 1.76}
-            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.69}
+            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.69}
             - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, tflops: 281, speedup: 1.16}
             - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.57}
             - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, tflops: 257, speedup: 1.06}
             - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.44}
             - {row: "d*", device: H200, speedup: 1.06}
-            - {row: "d*", device: H200, peer: "*", speedup: 1}
+            - {row: "d*", device: H200, peer: cast + SDPA*, speedup: 1}
       gfx*:  # the same sources must give no native kernel here
         stages: [build, correctness]
         variants: null

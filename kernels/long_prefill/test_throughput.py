@@ -1,10 +1,11 @@
-"""The new route with its gather, at the longest contexts: alone, against the fallback, and against PyTorch."""
+"""The new route with its gather, at the longest contexts: alone, against the fallback, and against other libraries."""
 
 from functools import partial
 
 import numpy as np
 import pytest
 
+from flash.peers import Dense
 from flash.reference import assert_matches
 from kernelgate.testing import Arm, Peer
 
@@ -26,9 +27,7 @@ def test_speed(device, rng, keys):
     def peers():
         yield Peer("the fallback", partial(engine.prefill, [chunk], may_be_native=False), check, route="general")
         if device.arch == "sm_90":
-            from flash.peers import Dense, on_gpu
-
-            yield from Dense(*map(on_gpu, (chunk.q, *cache.dense(chunk)))).peers(ends, expected)
+            yield from Dense(chunk.q, *cache.dense(chunk)).peers(ends, expected)
 
     native = Arm("native", route="native")
     device.time(

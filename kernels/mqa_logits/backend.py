@@ -7,14 +7,7 @@ from kernelgate.testing import TuningTable
 
 VARIANTS = {
     "gfx950": ("tuned<4, 2, 8>", "tuned<4, 2, 32>", "tuned<4, 3, 64>", "tuned<4, 4, 16>", "tuned<4, 4, 64>"),
-    "sm_90": (
-        "streamed<256, 256>",
-        "streamed<256, 512>",
-        "streamed<512, 512>",
-        "streamed<512, 1024>",
-        "streamed<512, 2048>",
-        "streamed<512, 4096>",
-    ),
+    "sm_90": ("streamed<1, 256>", "streamed<2, 256>", "streamed<2, 512>", "streamed<2, 1024>"),
 }
 
 

@@ -1,5 +1,6 @@
 """Which kernel serves a call. A function of arch, shape and flags, and of whether the tuned backend is there."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from numpy.typing import DTypeLike
 
 FLAG = "MQA_LOGITS_ACCELERATION"
 TUNED_ARCHS = ("gfx950", "sm_90")
+MULTIPROCESSORS = 132  # of an H100 SXM or an H200. On another card, the grid is less even but still right.
+_START_TURNS = 6  # a persistent workgroup takes about this many turns' time to load its queries
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Workgroup(NamedTuple):
     queries: int
     keys: int
     shared_bytes: int = 0
+    is_persistent: bool = False  # it takes its keys in turns, until the grid has taken them all
 
 
 def workgroup(kernel: str, heads: int) -> Workgroup:
@@ -70,8 +74,21 @@ def workgroup(kernel: str, heads: int) -> Workgroup:
     match kernel.partition("<")[0], [int(number) for number in re.findall(r"\d+", kernel)]:
         case "tuned", [waves, tiles, queries]:
             return Workgroup(waves, queries, waves * tiles * 16)
-        case "streamed", [columns, keys]:
-            return Workgroup(16, columns // heads, keys, columns * (256 + 4) + columns // 2)
+        case "streamed", [tiles, columns]:
+            shared_bytes = columns * (128 + 4 + 1) + tiles * 256 * 144
+            return Workgroup(16, columns // heads, tiles * 64, -(-shared_bytes // 1024) * 1024, is_persistent=True)
         case "fixed", _:
             return Workgroup(4, 32, 256)
     return Workgroup(4, 1, 2048)
+
+
+def grid(group: Workgroup, shape: Shape, multiprocessors: int) -> tuple[int, int]:
+    """Into how many parts the queries and the keys are divided."""
+    query_parts, turns = math.ceil(shape.queries / group.queries), math.ceil(shape.keys / group.keys)
+    if not group.is_persistent:
+        return query_parts, turns
+
+    def duration(key_parts: int) -> int:
+        return math.ceil(query_parts * key_parts / multiprocessors) * (_START_TURNS + math.ceil(turns / key_parts))
+
+    return query_parts, min(range(1, min(turns, multiprocessors) + 1), key=duration)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from numpy.typing import NDArray
 from kernelgate.config.archs import ARCHS
 from kernelgate.testing import Buffer, Device, Peer, assert_calc_diff, assert_close, random_normal
 
-from .dispatch import Shape, choose_kernel, fp8_type, workgroup
+from . import peers
+from .dispatch import MULTIPROCESSORS, Shape, choose_kernel, fp8_type, grid, workgroup
 
 Array = NDArray[Any]
+
+COARSE_ATOL = 0.05  # for the FP8 wgmma, which keeps only about 14 bits of a dot product
 
 
 class Arguments(ctypes.Structure):
@@ -46,6 +50,7 @@ class Indexer:
         self._start, self._end = ranges
         self._arrays = self._q, self._k, self._scale, self._weights, *ranges
         self._inputs = [device.input(array) for array in self._arrays]
+        self._coarse: set[Buffer] = set()  # the outputs of the FP8 wgmma
 
     @property
     def flops(self) -> float:
@@ -58,12 +63,14 @@ class Indexer:
             return self.launch(kernel)
         return self._device.input(self.reference(np.arange(self.shape.queries)).astype(np.float32))
 
-    def launch(self, kernel: str) -> Buffer:
-        shape, (waves, queries, keys, shared) = self.shape, workgroup(kernel, self.shape.heads)
+    def launch(self, kernel: str, multiprocessors: int = MULTIPROCESSORS) -> Buffer:
+        shape, group = self.shape, workgroup(kernel, self.shape.heads)
         out = self._device.output((shape.queries, shape.keys), np.float32)
         call = Arguments(*(buffer.address for buffer in (*self._inputs, out)), shape.queries, shape.keys, shape.heads)
-        grid = -(-shape.queries // queries), -(-shape.keys // keys)
-        self._device.launch(kernel, grid, waves * ARCHS[self._device.arch].wave_size, call, shared=shared)
+        threads = group.waves * ARCHS[self._device.arch].wave_size
+        self._device.launch(kernel, grid(group, shape, multiprocessors), threads, call, shared=group.shared_bytes)
+        if kernel.startswith("streamed"):
+            self._coarse.add(out)
         return out
 
     def reference(self, queries: Array, keys: Array | None = None) -> Array:
@@ -73,19 +80,39 @@ class Indexer:
         logits = np.einsum("mh,mhn->mn", self._weights[queries], np.maximum(0, self._scale[keys] * dots))
         return np.where((self._start[queries, None] <= keys) & (keys < self._end[queries, None]), logits, -np.inf)
 
-    def peers(self) -> Iterator[Peer]:
-        from .peers import compiled
-
-        last = np.array([self.shape.queries - 1])
-        yield compiled(self._arrays, last, self.reference(last))
+    def check(self, out: Buffer, queries: Array | None = None) -> None:
+        """Against float64, for some queries or all."""
+        queries = np.arange(self.shape.queries) if queries is None else queries
+        _assert_matches(out.read()[queries], self.reference(queries), is_coarse=out in self._coarse)
 
     def check_a_sample(self, out: Buffer) -> None:
         """Cheap enough to follow every timing."""
         queries, keys = np.array([0, self.shape.queries - 1]), np.linspace(0, self.shape.keys - 1, 200, dtype=int)
-        assert_matches(out.read(rows=queries)[:, keys], self.reference(queries, keys))
+        _assert_matches(out.read(rows=queries)[:, keys], self.reference(queries, keys), is_coarse=out in self._coarse)
+
+    def peers(self) -> Iterator[Peer]:
+        queries = np.array([0, self.shape.queries - 1])
+        expected = self.reference(queries)
+        compiled, deep_gemm = (cache(partial(prepare, self._arrays)) for prepare in (peers.compiled, peers.deep_gemm))
+
+        def check_deep_gemm(out: Any) -> None:
+            """Our error must be no larger than DeepGEMM's. The margin covers the order of the sum over the heads."""
+            logits = out[queries].cpu().numpy()
+            _assert_matches(logits, expected, is_coarse=True)
+            with self._device.route(tuned=1):
+                assert_calc_diff(self().read(rows=queries), expected, 1.001 * _calc_diff(logits, expected))
+
+        if self._device.arch == "sm_90":
+            yield Peer("DeepGEMM", lambda: deep_gemm()(), check_deep_gemm)
+        yield Peer("torch.compile", lambda: compiled()(), lambda out: assert_calc_diff(out[queries], expected, 1e-4))
 
 
-def assert_matches(out: Array, expected: Array) -> None:
+def _assert_matches(out: Array, expected: Array, *, is_coarse: bool) -> None:
     """Both comparisons also need -inf in exactly the same places."""
     assert_calc_diff(out, expected, 5e-6)
-    assert_close(out, expected, atol=1e-3, rtol=1e-4)
+    assert_close(out, expected, atol=COARSE_ATOL if is_coarse else 1e-3, rtol=1e-4)
+
+
+def _calc_diff(out: Array, expected: Array) -> float:
+    x, y = (logits[np.isfinite(expected)].astype(np.float64) for logits in (out, expected))
+    return float(np.square(x - y).sum() / (np.square(x) + np.square(y)).sum())

@@ -5,7 +5,7 @@ import pytest
 from kernelgate.testing import sample_rows
 
 from . import backend
-from .indexer import Indexer, assert_matches
+from .indexer import Indexer
 from .shapes import FULL, GENERIC_ONLY, HEADLINE, SMALL, best_route
 
 
@@ -14,7 +14,7 @@ def check(device, rng, shape, route, window=None):
     queries = sample_rows(rng, shape.queries, 65 if shape.keys < 4096 else 8)
     with device.route(**{route: 1}):
         out = indexer()
-    assert_matches(out.read()[queries], indexer.reference(queries))
+    indexer.check(out, queries)
 
 
 @pytest.mark.parametrize("shape", [*SMALL, *(pytest.param(shape, marks=pytest.mark.full) for shape in FULL)], ids=str)

@@ -1,4 +1,4 @@
-"""The arch's best route against the generic kernel and PyTorch, and a table against the best single variant."""
+"""The arch's best route against the generic kernel and other libraries, and a table against the best single variant."""
 
 from functools import partial
 

@@ -1,9 +1,11 @@
-"""The flag off against on, in one binary, and single prompts against PyTorch."""
+"""The flag off against on, in one binary, and single prompts against other libraries."""
 
 from functools import partial
 
 import numpy as np
 import pytest
+
+from flash.peers import Dense
 
 from .prefill import OFF, ON, Prefill
 from .reference import attention
@@ -22,9 +24,7 @@ def test_speed(device, rng, shape):
         assert_matches(out.read(rows=last), expected)
 
     def peers():
-        from flash.peers import Dense, on_gpu
-
-        return Dense(*map(on_gpu, batch.dense()), shape.layer.window).peers(last, expected)
+        return Dense(*batch.dense(), shape.layer.window).peers(last, expected)
 
     time = partial(device.time, check=check, baseline=OFF, candidate=ON, flops=batch.flops)
     time(

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from flash import reference
+from flash.peers import Dense
 from flash.reference import Array
 from flash.tiling import Tiling, Warpgroups, has_async_copies
 from kernelgate.testing import Arm, Buffer, Device, Peer, random_normal
@@ -69,12 +70,9 @@ class Attention:
         return reference.attention(q, k, v, shape.keys - shape.queries + tokens, shape.softcap)
 
     def peers(self, tokens: Array) -> Iterator[Peer]:
-        """PyTorch reads no blocks, so our casts count in its time."""
-        from flash.peers import Dense, on_gpu
-
-        k, v = (on_gpu(np.zeros(self._cache_shape, np.float16)) for _ in "kv")
-        cast = partial(self._cast, k.data_ptr(), v.data_ptr())
-        return Dense(on_gpu(self._q), k, v).peers(tokens, self.reference(tokens, kv_heads=1), first=cast)
+        """They read no blocks, so our casts count in their times."""
+        blank = np.zeros(self._cache_shape, np.float16)
+        return Dense(self._q, blank, blank).peers(tokens, self.reference(tokens, kv_heads=1), cast=self._cast)
 
     def _cast(self, *addresses: int) -> None:
         """K and V, into FP16 at these."""

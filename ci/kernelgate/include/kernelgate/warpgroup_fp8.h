@@ -19,7 +19,7 @@ namespace ptx {
 
 template <bool kAdds> KG_INLINE void wgmma_e4m3(Sums (&d)[4], const Operand<e4m3x2>& a, uint64_t b) {
 #if defined(KG_SIMULATED)
-  kg_ptx_wgmma(d, 4 * kTile, a.word, 0, b, false, sim::Element::kE4m3Pair, kAdds);
+  kg_ptx_wgmma_e4m3(d, 4 * kTile, a.word, b, kAdds);
 #else
   asm volatile("wgmma.mma_async.sync.aligned.m64n64k32.f32.e4m3.e4m3 {" KG_NAMES_64 "}, {%32,%33,%34,%35}, %36, %37, 1, 1;"
                : KG_SUMS_64(0)

@@ -1,6 +1,7 @@
 // The model of wgmma. A product is made as late as it may be, when it is awaited, and reads shared memory at both ends.
 //
 // Each wave makes its own 16 rows. Only the 128-byte swizzle is modelled.
+#include "formats.h"
 #include "runtime.h"
 
 extern "C" __attribute__((weak)) thread_local char kg_dynamic_shared[];  // PTX has none, and no wgmma
@@ -38,15 +39,23 @@ struct View {
   }
 };
 
+// An E4M3 element is a pair, which keeps the layouts of the 16-bit types. Each half is a product of its own.
+enum class Element { kF16, kBf16, kLowE4m3, kHighE4m3 };
+
 struct Product {
   float* sums;
   int columns, group;
   View a, b;  // A has no descriptor if it is in registers
   uint16_t held[8];
-  bool is_bf16, adds;
+  Element element;
+  bool adds;
   uint32_t site;
 
-  float value(uint16_t bits) const { return is_bf16 ? __builtin_bit_cast(float, uint32_t(bits) << 16) : kg_from_f16(bits); }
+  float value(uint16_t bits) const {
+    if (element == Element::kF16) return kg_from_f16(bits);
+    if (element == Element::kBf16) return Bf16::value(bits);
+    return E4m3::value(element == Element::kHighE4m3 ? bits >> 8 : bits);
+  }
 
   template <class TakeA, class TakeB> void read(TakeA take_a, TakeB take_b) const {
     if (a.descriptor) a.read(current->id / kWave % kGroupWaves * kRows, kRows, site, take_a);
@@ -99,6 +108,17 @@ void make_due(void* const* slots) {
   while (slot_of<Queue>(slots, 0).is_due()) make_oldest(slots);
 }
 
+void start(Product product, const void* held) {
+  Queue& queue = queues[current->id];
+  is_used = true;
+  if (queue.started - queue.made == Queue::kCapacity) report({Cause::kTooManyOpen, {current->id, product.site}});
+  product.group = queue.groups;
+  if (held) __builtin_memcpy(product.held, held, sizeof product.held);
+  queue.products[queue.started++ % Queue::kCapacity] = product;
+  const auto ignore = [](int, int, uint16_t) {};
+  if (current->id % kWave == 0) product.read(ignore, ignore);
+}
+
 }  // namespace
 
 void kg::sim::forget_products() {
@@ -118,14 +138,13 @@ void kg::sim::require_whole_warpgroups(int threads) {
 }
 
 void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_t b, bool b_by_rows, bool is_bf16, bool adds) {
-  Queue& queue = queues[current->id];
-  is_used = true;
-  if (queue.started - queue.made == Queue::kCapacity) report({Cause::kTooManyOpen, {current->id, KG_CALLER}});
-  Product& product = queue.products[queue.started++ % Queue::kCapacity];
-  product = {static_cast<float*>(sums), columns, queue.groups, {a, false}, {b, b_by_rows}, {}, is_bf16, adds, KG_CALLER};
-  if (held) __builtin_memcpy(product.held, held, sizeof product.held);
-  const auto ignore = [](int, int, uint16_t) {};
-  if (current->id % kWave == 0) product.read(ignore, ignore);
+  const Element element = is_bf16 ? Element::kBf16 : Element::kF16;
+  start({static_cast<float*>(sums), columns, 0, {a, false}, {b, b_by_rows}, {}, element, adds, KG_CALLER}, held);
+}
+
+void kg_ptx_wgmma_e4m3(void* sums, int columns, const void* held, uint64_t b, bool adds) {
+  start({static_cast<float*>(sums), columns, 0, {}, {b, false}, {}, Element::kLowE4m3, adds, KG_CALLER}, held);
+  start({static_cast<float*>(sums), columns, 0, {}, {b, false}, {}, Element::kHighE4m3, true, KG_CALLER}, held);
 }
 
 void kg_ptx_wgmma_commit() { ++queues[current->id].groups; }

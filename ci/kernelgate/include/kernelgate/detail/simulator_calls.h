@@ -61,6 +61,7 @@ void kg_ptx_cp_async_wait(int pending);
 
 // A is the lane's registers `held`, or else the descriptor `a`.
 void kg_ptx_wgmma(void* sums, int columns, const void* held, uint64_t a, uint64_t b, bool b_by_rows, bool is_bf16, bool adds);
+void kg_ptx_wgmma_e4m3(void* sums, int columns, const void* held, uint64_t b, bool adds);
 void kg_ptx_wgmma_commit();
 void kg_ptx_wgmma_wait(int pending);
 void kg_ptx_fence_proxy_async();
