@@ -66,10 +66,11 @@ struct alignas(16) Row {
   int start, end, query, padding;
 };
 
-template <int kTiles, int kColumns> struct Streamed {
+template <int kTiles, int kColumns, int kHeads> struct Streamed {
   using Own = WaveKeys<kTiles>;
   using Logits = float[Own::kPerLane];
   static constexpr int kGroupKeys = warpgroup::kWaves * Own::kCount;
+  static constexpr int kQuads = kColumns / kHeads / kQuad, kProducts = kHeads / kTile;  // the products are for one quad
 
   // dispatch.py repeats its size.
   struct Shared {
@@ -81,38 +82,32 @@ template <int kTiles, int kColumns> struct Streamed {
 
   const Arguments& call;
   Shared& shared = kg::shared_memory<Shared>();
-  const int doublings = call.heads / 32;  // from 16 heads to 16, 32 or 64. A division would delay the first load.
-  const int products = 1 << doublings;    // for a quad
-  const int quads = kColumns / kProductColumns >> doublings;
 
   // Quads are dealt to the workgroups forwards and backwards in turn, so a causal mask leaves each the same work.
-  static KG_INLINE int query_of(int quad, int member) {
+  static KG_INLINE int query_of(unsigned quad, unsigned member) {
     return (quad * gridDim.x + (quad % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x)) * kQuad + member;
   }
 
-  KG_INLINE size_t first_head(int product, int member) const {
-    const int query = min(query_of(product >> doublings, member), call.queries - 1);
-    return size_t(query) * call.heads + (product & (products - 1)) * kTile;
+  // A tile of 16 columns holds 4 heads of each query of a quad. Queries past the end repeat the last one.
+  KG_INLINE size_t first_head(unsigned tile, unsigned member) const {
+    constexpr int kQuadTiles = kHeads * kQuad / kTile;
+    return size_t(min(query_of(tile / kQuadTiles, member), call.queries - 1)) * kHeads + tile % kQuadTiles * 4;
   }
 
   // Of every 8 columns of a product, lane l of a quad gets columns 2l and 2l + 1. They hold two heads of query l.
   KG_INLINE void keep_queries() {
     const unsigned own = threadIdx.x, chunk = own % kChunks;
+    Row row = {0, 0, query_of(own / kQuad, own % kQuad)};
+    if (own < kQuads * kQuad && row.query < call.queries) row.start = call.start[row.query], row.end = call.end[row.query];
 #pragma unroll
-    for (int product = 0; product < kColumns / kProductColumns; ++product) {
-      static_assert(kThreads == kProductColumns * kChunks);
-      const unsigned column = own / kChunks;
-      const size_t head = first_head(product, column / 2 % kQuad) + column / 8 * 2 + column % 2;
-      kg::copy_16_bytes(shared.heads.at(product * kProductColumns + column, chunk * 8), call.q + head * kDepth + chunk * 16);
+    for (unsigned first = 0; first < kColumns; first += kThreads / kChunks) {
+      const unsigned column = first + own / kChunks;
+      const size_t head = first_head(column / kTile, column / 2 % kQuad) + column / 8 % 2 * 2 + column % 2;
+      kg::copy_16_bytes(shared.heads.at(column, chunk * 8), call.q + head * kDepth + chunk * 16);
     }
-    if (own < kColumns / 4) {
-      kg::copy_16_bytes(&shared.weights[own], call.weights + first_head(own / kTile, own % kQuad) + own / kQuad % 4 * 4);
-    }
+    if (own < kColumns / 4) kg::copy_16_bytes(&shared.weights[own], call.weights + first_head(own / kQuad, own % kQuad));
     kg::commit_copies();
-    if (own < quads * kQuad) {
-      const int query = query_of(own / kQuad, own % kQuad);
-      shared.rows[own] = query < call.queries ? Row{call.start[query], min(call.end[query], call.keys), query} : Row{0, 0, query};
-    }
+    if (own < kQuads * kQuad) shared.rows[own] = {row.start, min(row.end, call.keys), row.query};
     kg::await_copies<0>();
     warpgroup::publish();
     __syncthreads();
@@ -152,16 +147,14 @@ template <int kTiles, int kColumns> struct Streamed {
 
   KG_INLINE void answer(Own& keys, int group_key, int lane_key) const {
 #pragma unroll 1
-    for (int quad = 0; quad < quads; ++quad) {
+    for (int quad = 0; quad < kQuads; ++quad) {
       const Row row = shared.rows[quad * kQuad + kg::lane_id() % kQuad];
       Logits logits = {};
       if (kg::any_lane(max(row.start, group_key) < min(row.end, group_key + kGroupKeys))) {
-        int product = quad * products;
-#pragma unroll 1
-        do add_16_heads(logits, keys, product);
-        while (++product & (products - 1));
+#pragma unroll 1  // or ptxas overlaps two products, and runs out of registers
+        for (int product = 0; product < kProducts; ++product) add_16_heads(logits, keys, quad * kProducts + product);
       }
-      store(logits, keys, row, lane_key);
+      store(logits, keys, shared.rows[quad * kQuad + kg::lane_id() % kQuad], lane_key);
     }
   }
 
@@ -182,7 +175,9 @@ template <int kTiles, int kColumns> struct Streamed {
 }  // namespace
 
 template <int kTiles, int kColumns> __global__ void __launch_bounds__(kThreads, 1) streamed(Arguments call) {
-  Streamed<kTiles, kColumns>{call}.run();
+  if (call.heads == 16) Streamed<kTiles, kColumns, 16>{call}.run();
+  if (call.heads == 32) Streamed<kTiles, kColumns, 32>{call}.run();
+  if (call.heads == 64) Streamed<kTiles, kColumns, 64>{call}.run();
 }
 
 template __global__ void streamed<1, 256>(Arguments);
