@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from . import backend
-from .dispatch import FLAG, TUNED_ARCHS, Shape, choose_kernel
+from .dispatch import FLAG, TUNED_ARCHS, Shape, choose_kernel, grid, workgroup
 from .shapes import FULL, GENERIC_ONLY, HEADLINE
 
 OTHERS = ["gfx1201", "sm_70", "sm_75", "sm_86", "sm_89"]
@@ -37,6 +37,20 @@ def test_other_archs_and_shapes_take_the_generic_kernel():
 
 def test_switched_off_every_arch_takes_the_reference():
     assert {choose_kernel(arch, HEADLINE, {FLAG: "0"}) for arch in ("gfx942", *TUNED_ARCHS, *OTHERS)} == {None}
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        (HEADLINE, (128, 1)),
+        (Shape(64, 32_768, 32), (4, 32)),
+        (Shape(1, 200, 32), (1, 2)),
+        (Shape(2128, 32_768, 32), (133, 6)),
+    ],
+    ids=["queries-fill-it", "keys-are-divided", "few-keys", "one-workgroup-too-many"],
+)
+def test_a_persistent_grid_fills_the_card(shape, expected):
+    assert grid(workgroup("streamed<2, 512>", shape.heads), shape, multiprocessors=132) == expected
 
 
 @pytest.mark.parametrize("sizes", [(1, 1, 24), (1, 1, 32, 96), (0, 1, 32)], ids=["heads", "depth", "empty"])
