@@ -45,7 +45,7 @@ def test_switched_off_every_arch_takes_the_reference():
         (HEADLINE, (128, 1)),
         (Shape(64, 32_768, 32), (4, 32)),
         (Shape(1, 200, 32), (1, 2)),
-        (Shape(2128, 32_768, 32), (133, 6)),
+        (Shape(2128, 32_768, 32), (133, 8)),
     ],
     ids=["queries-fill-it", "keys-are-divided", "few-keys", "one-workgroup-too-many"],
 )
