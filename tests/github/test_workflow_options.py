@@ -54,7 +54,7 @@ def test_a_model_that_set_up_fetches_is_there_for_the_plan_too_but_not_for_the_c
 
     assert "hosted/collect" not in having(jobs(), "./install.sh")
     Folder(tmp_path).write(".gitignore", "*.bin")
-    assert (ignored := jobs()).keys() - having(ignored, "./install.sh") == {"comment/comment"}
+    assert (ignored := jobs()).keys() - having(ignored, "./install.sh") == {"comment/comment", "nightly/history"}
 
 
 def test_a_steps_inputs_stay_as_typed(tmp_path):
@@ -99,7 +99,7 @@ def test_only_the_gpu_workflow_reuses_and_only_on_a_push(tmp_path):
 def test_the_jobs_that_may_write_are_hosted_and_take_nothing_from_a_fork(jobs):
     writers = {name: job for name, job in jobs.items() if "write" in job.get("permissions", {}).values()}
     assert {name: job["runs-on"] for name, job in writers.items()} == dict.fromkeys(
-        ["comment/comment", "nightly/dispatch"], "ubuntu-24.04"
+        ["comment/comment", "nightly/dispatch", "nightly/history"], "ubuntu-24.04"
     )
     [checkout] = [step for step in writers["comment/comment"]["steps"] if "uses" in step]
     assert checkout["with"].keys() <= {"persist-credentials", "submodules"}
@@ -111,6 +111,19 @@ def test_every_option_passes_the_strict_audit_and_its_files_go_when_it_is_off(tm
         apply(changes(site, generate(site.project)), site.config)
         assert len(list(tmp_path.glob(".github/workflows/*"))) == count
         assert audit_repository(tmp_path, Trust(), strict=True).findings == []
+
+
+def test_a_nightly_run_keeps_a_history_and_pairs_where_the_gpu_runner_can_build(tmp_path):
+    def without_builders(top):
+        del top["suites"]["cmake"]["builder"]
+
+    def nightly(*change, **github):
+        return generate(fleet(tmp_path, *change, nightly="0 3 * * *", **github))["kernelgate-nightly.yml"]
+
+    assert ["history newest" in text for text in (nightly(without_builders), nightly())] == [True, False]
+    assert ["contents: write" in text for text in (nightly(), nightly(history=None))] == [True, False]
+    with pytest.raises(UsageError, match="Give it its own"):
+        nightly(history="main")
 
 
 def test_a_nightly_run_with_nothing_to_time_is_refused(tmp_path):
