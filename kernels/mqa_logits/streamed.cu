@@ -19,7 +19,7 @@ constexpr int kDepth = 128, kPairs = kDepth / 2, kSteps = kPairs / kTile, kChunk
 constexpr int kQuad = 4, kProductColumns = kQuad * kTile;
 constexpr int kGroups = 4, kThreads = kGroups * warpgroup::kThreads;  // which leaves each lane 128 registers
 
-// A wave's keys. Those past the end repeat the last one, and are never stored.
+// A wave's keys. Those past the end are zeros: if they repeated the last one, all workgroups would queue for one cache line.
 template <int kTiles> struct WaveKeys {
   static constexpr int kCount = kTiles * kTile, kPerLane = kTiles * Sums::kRows;
   static constexpr int kStride = kPairs + 8;  // spreads the rows over the banks
@@ -34,7 +34,7 @@ template <int kTiles> struct WaveKeys {
     for (int turn = 0; turn < kCount * kChunks / kg::kWaveSize; ++turn) {
       const int key = turn * (kg::kWaveSize / kChunks) + kg::lane_id() / kChunks, chunk = kg::lane_id() % kChunks;
       const e4m3* from = call.k + size_t(min(first + key, call.keys - 1)) * kDepth;
-      kg::copy_16_bytes(&staged[key % kPerLane * 8 + key / kPerLane][chunk * 8], from + chunk * 16);
+      kg::copy_16_bytes(&staged[key % kPerLane * 8 + key / kPerLane][chunk * 8], from + chunk * 16, first + key < call.keys);
     }
     kg::commit_copies();
     return call.scale[min(first + kg::lane_id() % kCount, call.keys - 1)];
@@ -162,7 +162,7 @@ template <int kTiles, int kColumns, int kHeads> struct Streamed {
     const int stride = gridDim.y * kGroups * kGroupKeys, in_group = kg::wave_id() % warpgroup::kWaves * Own::kCount;
     auto& staged = shared.keys[kg::wave_id()];
     int first = (warpgroup::id() * gridDim.y + blockIdx.y) * kGroupKeys;
-    float scale = Own::prefetch(staged, call, first + in_group);
+    float scale = first < call.keys ? Own::prefetch(staged, call, first + in_group) : 0;
     keep_queries();
     for (; first < call.keys; first += stride) {
       Own keys(staged, scale);
