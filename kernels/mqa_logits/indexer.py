@@ -17,7 +17,7 @@ from .dispatch import MULTIPROCESSORS, Shape, choose_kernel, fp8_type, grid, wor
 
 Array = NDArray[Any]
 
-COARSE_ATOL = 0.05  # for the FP8 wgmma, which keeps only about 14 bits of a dot product
+_COARSE_DOT_ERROR = 0.01  # the FP8 wgmma keeps only about 14 bits of a dot product
 
 
 class Arguments(ctypes.Structure):
@@ -83,12 +83,13 @@ class Indexer:
     def check(self, out: Buffer, queries: Array | None = None) -> None:
         """Against float64, for some queries or all."""
         queries = np.arange(self.shape.queries) if queries is None else queries
-        _assert_matches(out.read()[queries], self.reference(queries), is_coarse=out in self._coarse)
+        self._assert_matches(out.read()[queries], self.reference(queries), is_coarse=out in self._coarse)
 
     def check_a_sample(self, out: Buffer) -> None:
         """Cheap enough to follow every timing."""
         queries, keys = np.array([0, self.shape.queries - 1]), np.linspace(0, self.shape.keys - 1, 200, dtype=int)
-        _assert_matches(out.read(rows=queries)[:, keys], self.reference(queries, keys), is_coarse=out in self._coarse)
+        sample = out.read(rows=queries)[:, keys]
+        self._assert_matches(sample, self.reference(queries, keys), is_coarse=out in self._coarse)
 
     def peers(self) -> Iterator[Peer]:
         queries = np.array([0, self.shape.queries - 1])
@@ -98,7 +99,7 @@ class Indexer:
         def check_deep_gemm(out: Any) -> None:
             """Our error must be no larger than DeepGEMM's. The margin covers the order of the sum over the heads."""
             logits = out[queries].cpu().numpy()
-            _assert_matches(logits, expected, is_coarse=True)
+            self._assert_matches(logits, expected, is_coarse=True)
             with self._device.route(tuned=1):
                 assert_calc_diff(self().read(rows=queries), expected, 1.001 * _calc_diff(logits, expected))
 
@@ -106,11 +107,11 @@ class Indexer:
             yield Peer("DeepGEMM", lambda: deep_gemm()(), check_deep_gemm)
         yield Peer("torch.compile", lambda: compiled()(), lambda out: assert_calc_diff(out[queries], expected, 1e-4))
 
-
-def _assert_matches(out: Array, expected: Array, *, is_coarse: bool) -> None:
-    """Both comparisons also need -inf in exactly the same places."""
-    assert_calc_diff(out, expected, 5e-6)
-    assert_close(out, expected, atol=COARSE_ATOL if is_coarse else 1e-3, rtol=1e-4)
+    def _assert_matches(self, out: Array, expected: Array, *, is_coarse: bool) -> None:
+        """Both comparisons also need -inf in exactly the same places."""
+        gain = float(np.abs(self._scale).max() * np.linalg.norm(self._weights, axis=1).max())  # of a dot's error
+        assert_calc_diff(out, expected, 5e-6)
+        assert_close(out, expected, atol=_COARSE_DOT_ERROR * gain if is_coarse else 1e-3, rtol=1e-4)
 
 
 def _calc_diff(out: Array, expected: Array) -> float:
