@@ -29,8 +29,8 @@ suites:
       tests: [test_dispatch.py, test_correctness.py]
       accepted_doubts: &host-only
         - {doubt: no-launch, case: "test_dispatch::*", reason: "these test the host's choice of a route"}
-      cases: 37
-      routes: {shared_k: 15, bc64: 8}
+      cases: 38
+      routes: {shared_k: 15, bc64: 9}
       full_routes: {shared_k: 6, bc64: 6}
     equivalence:
       tests: [test_equivalence.py]

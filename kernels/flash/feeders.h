@@ -15,23 +15,24 @@ constexpr int kFeederWaves = 8;
 // From one lane, so that what follows from it stays in uniform registers. A feeder has few others.
 KG_INLINE unsigned feeder_wave() { return kg::shuffle(kg::wave_id() % kFeederWaves, 0); }
 
-// Any cache but a 16-bit one is expanded. A wave has 8 keys by 4 units, a unit a lane, and stages their bytes a tile ahead.
-// The feeders of K and V take turns, so each awaits all copies but the other's. The keys must be evenly spaced.
-template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Format>> struct Feeder {
-  static constexpr int kKeys = 8, kUnits = 4, kKeyBytes = kUnits * Format::kUnitBytes, kWords = Format::kUnitBytes / 4;
-  static constexpr int kAcross = Tiling::kHead / (kUnits * kUnit), kStagedBytes = kFeederWaves * kKeys * kKeyBytes;
-  static_assert(kFeederWaves / kAcross * kKeys == Tiling::kKeys && kKeyBytes % 16 == 0);
+// A wave's copy of the bytes of 8 keys by 4 units, from key `own_keys` of a tile on. The keys must be evenly spaced.
+template <int kHead, class Format, class Work> struct Staged {
+  static constexpr int kKeys = 8, kUnits = 4, kKeyBytes = kUnits * Format::kUnitBytes, kBytes = kKeys * kKeyBytes;
+  static constexpr int kAcross = kHead / (kUnits * kUnit);
+  static_assert(kKeyBytes % 16 == 0);
 
   const Work& work;
-  const unsigned own_keys = feeder_wave() / kAcross * kKeys, own_part = feeder_wave() % kAcross;
+  const unsigned own_keys, own_part;
   const unsigned pitch = (work.cache_row(1) - work.cache_row(0)) * kAcross * kKeyBytes;
   const char* cache;  // the wave's part of a tile at key 0
   char* staged;
 
-  KG_INLINE Feeder(const Work& work, const void* cache, char* staging)
+  KG_INLINE Staged(const Work& work, const void* cache, unsigned own_keys, unsigned own_part, char* staged)
       : work(work),
+        own_keys(own_keys),
+        own_part(own_part),
         cache(static_cast<const char*>(cache) + (size_t(work.cache_row(own_keys)) * kAcross + own_part) * kKeyBytes),
-        staged(staging + feeder_wave() * kKeys * kKeyBytes) {}
+        staged(staged) {}
 
   // Whole lines first, and then what is left of each key.
   KG_INLINE void prime(int first_key) {
@@ -48,21 +49,39 @@ template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Forma
     if (const unsigned byte = (kLanes + kg::lane_id() % 4) * 16; byte < kKeyBytes) copy(0, kg::lane_id() / 4, byte);
     kg::commit_copies();
   }
+};
+
+// Any cache but a 16-bit one is expanded. Each lane takes one of its wave's units, which are staged a tile ahead.
+// The feeders of K and V take turns, so each awaits all copies but the other's.
+template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Format>> struct Feeder {
+  using Own = Staged<Tiling::kHead, Format, Work>;
+  static constexpr int kWords = Format::kUnitBytes / 4, kStagedBytes = kFeederWaves * Own::kBytes;
+  static_assert(kFeederWaves / Own::kAcross * Own::kKeys == Tiling::kKeys);
+
+  Own own;
+
+  KG_INLINE Feeder(const Work& work, const void* cache, char* staging)
+      : own(work, cache, feeder_wave() / Own::kAcross * Own::kKeys, feeder_wave() % Own::kAcross,
+            staging + feeder_wave() * Own::kBytes) {}
+
+  KG_INLINE void prime(int first_key) { own.prime(first_key); }
 
   // Adjacent lanes take adjacent keys, which keeps their loads and their stores in different banks.
   template <class Matrix> KG_INLINE void fill(Matrix& tiles, unsigned first_row, int first_key) {
-    const int key = kg::lane_id() % kKeys, unit = kg::lane_id() / kKeys;
+    const int key = kg::lane_id() % Own::kKeys, unit = kg::lane_id() / Own::kKeys;
     uint32_t words[kWords];
     kg::await_copies<1>();
     kg::sync_wave();
 #pragma unroll
-    for (int w = 0; w < kWords; ++w) words[w] = kg::Words<1>::load(staged + key * kKeyBytes + (unit * kWords + w) * 4).word[0];
+    for (int w = 0; w < kWords; ++w) {
+      words[w] = kg::Words<1>::load(own.staged + key * Own::kKeyBytes + (unit * kWords + w) * 4).word[0];
+    }
     kg::sync_wave();
     prime(first_key + Tiling::kKeys);
-    const unsigned own =
-        tiles.offset(own_keys + key, (own_part * kUnits + unit) * kUnit) + first_row * kg::warpgroup::kStripRowBytes;
+    const unsigned place =
+        tiles.offset(own.own_keys + key, (own.own_part * Own::kUnits + unit) * kUnit) + first_row * kg::warpgroup::kStripRowBytes;
 #pragma unroll
-    for (int i = 0; i < kUnit; i += kChunk) expand_chunk<Format>(InRegisters{words}, i).store(tiles.at(own ^ 2 * i));
+    for (int i = 0; i < kUnit; i += kChunk) expand_chunk<Format>(InRegisters{words}, i).store(tiles.at(place ^ 2 * i));
   }
 
   KG_INLINE void finish() {}

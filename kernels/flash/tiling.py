@@ -1,8 +1,10 @@
-"""The twins of Tiling in flash.h and Warpgroups in hopper.h: what a launch must ask for."""
+"""The twins of the tilings in flash.h, hopper.h, pipeline.h and transposed.h: what a launch must ask for."""
 
 from dataclasses import dataclass
 
 from kernelgate.config.archs import ARCHS, KIB
+
+_MBARRIER_BYTES = 128  # room for 16
 
 
 def has_async_copies(arch: str) -> bool:
@@ -45,7 +47,25 @@ class Warpgroups:
         return 128 if self.head_size == 256 else 64
 
     def shared_bytes(self, staged_row_bytes: int = 0) -> int:
-        keys = self.rows // 2 if staged_row_bytes else 64
+        keys = 64
         stages, partial_scores = (2, 16) if self.head_size == 256 else (1, 2 * self.rows * keys * 4)
         tiles = (self.rows + 2 * stages * keys) * self.head_size * 2
         return tiles + partial_scores + max(16, 2 * keys * staged_row_bytes)
+
+
+@dataclass(frozen=True)
+class Pipelined:
+    keys: int
+    rows, threads = 128, 384
+
+    def shared_bytes(self) -> int:
+        return (self.rows + 4 * self.keys) * 256 * 2 + _MBARRIER_BYTES
+
+
+@dataclass(frozen=True)
+class Transposed:
+    rows, threads = 64, 384
+
+    def shared_bytes(self, staged_row_bytes: int) -> int:
+        tiles, scores = (self.rows + 2 * 32) * 512 * 2, 2 * 64 * self.rows * 4
+        return tiles + scores + (64 + 32) * staged_row_bytes + _MBARRIER_BYTES

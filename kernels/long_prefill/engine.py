@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from flash.reference import Array
-from flash.tiling import Tiling, Warpgroups
+from flash.tiling import Pipelined, Tiling
 from kernelgate.testing import Buffer, Device
 
 from .cache import E4M3, FP16, PAGE_SIZE, Cache, Chunk
-from .dispatch import CHUNKS, GROUP, HEAD_SIZE, KEY_BLOCK, MOST_KEYS, Chunks, native_chunk, plan_partition
+from .dispatch import CHUNKS, GROUP, HEAD_SIZE, MOST_KEYS, Chunks, native_chunk, plan_partition
 
 
 class Request(ctypes.Structure):
@@ -40,6 +40,7 @@ class Engine:
         self._device, self._cache, self._chunks = device, cache, chunks
         self._k, self._v, self._table = map(device.input, (cache.k, cache.v, cache.block_table))
         self._format, self._staged_bytes = ("fp8", HEAD_SIZE) if cache.k.dtype == E4M3 else ("fp16", 0)
+        self._native_tiles = Pipelined(keys=80) if device.arch == "sm_90" else Tiling(device.arch, HEAD_SIZE, rows=64)
 
     def prefill(self, batch: Sequence[Chunk], *, may_be_native: bool = True) -> list[Buffer]:
         """Each chunk takes its own route. Launches run in order, so the native ones can share one workspace."""
@@ -81,7 +82,9 @@ class Engine:
 
     @cached_property
     def _workspace(self) -> Buffer:
-        return self._device.output((2, self._cache.kv_heads, min(max(self._cache.lengths), MOST_KEYS), HEAD_SIZE), FP16)
+        keys = self._native_tiles.keys
+        blocks = -(-min(max(self._cache.lengths), MOST_KEYS) // keys)
+        return self._device.output((2, self._cache.kv_heads, blocks, keys, HEAD_SIZE), FP16)
 
     def _request(self, chunk: Chunk) -> tuple[Request, Buffer]:
         out = self._device.output(chunk.q.shape, FP16)
@@ -101,8 +104,8 @@ class Engine:
 
     def _native(self, request: Request, padded: int) -> None:
         device, heads = self._device, request.kv_heads
-        device.launch(f"gather<{self._format}>", (request.keys // KEY_BLOCK, heads, 2), 256, request, self._workspace)
-        tiles = Warpgroups(HEAD_SIZE) if device.arch == "sm_90" else Tiling(device.arch, HEAD_SIZE, rows=64)
+        tiles, blocks = self._native_tiles, -(-request.keys // self._native_tiles.keys)
+        device.launch(f"gather<{self._format}>", (blocks, heads, 2), 256, request, self._workspace)
         grid = padded * GROUP // tiles.rows, heads
         device.launch(f"native<{padded}>", grid, tiles.threads, request, self._workspace, shared=tiles.shared_bytes())
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from flash.tiling import Warpgroups
+from flash.tiling import Pipelined, Warpgroups
 
 FLAG = "VT_ATTN_PREFILL_BC64_FA"
 HEAD_SIZES = (64, 128, 256, 512)
 BC64_ARCHS = ("gfx1201", "sm_90")
+MULTIPROCESSORS = 132  # of an H100 SXM or an H200. Another number changes only the speed
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,16 @@ def choose_route(arch: str, layer: Layer, flags: Mapping[str, str]) -> str:
     return "shared_k"
 
 
-def tiling(arch: str, route: str, head_size: int) -> Tiling | Warpgroups:
+def tiling(arch: str, route: str, head_size: int) -> Tiling | Warpgroups | Pipelined:
     if route == "shared_k":
         return Tiling(head_size, threads=128, rows=32, keys=32, width=256, ring=1)
     if arch == "sm_90":
-        return Warpgroups(head_size)
+        return Pipelined(keys=64) if head_size == 256 else Warpgroups(head_size)
     return Tiling(head_size, threads=256, rows=32, keys=64, width=64, ring=2)
+
+
+def grid(tiles: Tiling | Warpgroups | Pipelined, layer: Layer, most_queries: int, requests: int) -> tuple[int, ...]:
+    row_tiles = -(-most_queries * layer.group // tiles.rows)
+    if isinstance(tiles, Pipelined):  # its workgroups each take several tiles of rows
+        return min(layer.kv_heads * row_tiles, MULTIPROCESSORS), requests
+    return layer.kv_heads, row_tiles, requests

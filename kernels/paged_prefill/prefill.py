@@ -8,7 +8,7 @@ import numpy as np
 from kernelgate.testing import Arm, Buffer, Device
 
 from .batch import Batch
-from .dispatch import FLAG, choose_route, tiling
+from .dispatch import FLAG, choose_route, grid, tiling
 
 OFF = Arm("off", route="shared_k", env={FLAG: "0"})
 ON = Arm("on", route="bc64", env={FLAG: "1"})
@@ -47,10 +47,9 @@ class Prefill:
         arch, batch, layer = self._device.arch, self._batch, self._batch.layer
         route = choose_route(arch, layer, os.environ)
         tiles = tiling(arch, route, layer.head_size)
-        most_rows = np.diff(batch.query_start_loc).max() * layer.group
-        grid = (layer.kv_heads, -(-most_rows // tiles.rows), len(batch.seq_lens))
+        workgroups = grid(tiles, layer, int(np.diff(batch.query_start_loc).max()), len(batch.seq_lens))
         out = self._device.output(batch.q.shape, batch.q.dtype)
         self._arguments.out = out.address
         kernel, shared = f"{route}<{layer.head_size}>", tiles.shared_bytes()
-        self._device.launch(kernel, grid, tiles.threads, self._arguments, shared=shared)
+        self._device.launch(kernel, workgroups, tiles.threads, self._arguments, shared=shared)
         return out

@@ -39,6 +39,9 @@ ADMITTED = (
     Shape("d256-wide-window", Layer(256, 2, 1, window=1024), (Request(17, prefix=176),), page_size=32),
 )
 
+# On sm_90 three workgroups share the first request's eight tiles of rows, and one of them gets none of the last one's.
+SHARED_OUT = Shape("d256-shared-out", SLIDING, (Request(200), _EMPTY, Request(3, prefix=70)))
+
 DECLINED = (
     Shape("d64", Layer(64, 3, 3), (Request(65), Request(31, prefix=33))),
     Shape("d64-narrow-window", Layer(64, 1, 1, window=3), (Request(40, prefix=10),)),

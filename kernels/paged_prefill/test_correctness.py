@@ -4,9 +4,10 @@ import pytest
 
 from kernelgate.testing import assert_close, assert_relative_l2
 
+from . import dispatch
 from .prefill import OFF, ON, Prefill
 from .reference import attention, sample_tokens
-from .shapes import ADMITTED, DECLINED, FULL
+from .shapes import ADMITTED, DECLINED, FULL, SHARED_OUT
 
 both_routes = pytest.mark.parametrize("arm", [OFF, ON], ids=lambda arm: arm.route)
 
@@ -22,6 +23,14 @@ def assert_matches(out, expected):
 def test_admitted(device, rng, shape, arm):
     batch = shape.batch(rng)
     with device.arm(arm):
+        out = Prefill(device, batch)()
+    assert_matches(out, attention(batch))
+
+
+def test_more_tiles_than_multiprocessors(device, rng, monkeypatch):
+    monkeypatch.setattr(dispatch, "MULTIPROCESSORS", 3)
+    batch = SHARED_OUT.batch(rng)
+    with device.arm(ON):
         out = Prefill(device, batch)()
     assert_matches(out, attention(batch))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from flash import reference
 from flash.reference import Array
-from flash.tiling import Tiling, Warpgroups, has_async_copies
+from flash.tiling import Tiling, Transposed, Warpgroups, has_async_copies
 from kernelgate.testing import Arm, Buffer, Device, Peer, random_normal
 
 from .blocks import dequantise, random_cache
@@ -50,7 +50,7 @@ class Attention:
         tile, (_, k, v) = row.tile(device.arch), self._inputs
         attend = partial(self._attend, row.kernel(tile, shape.k_type), k=k, v=v, staged_bytes=self._k.shape[-1])
         if device.arch == "sm_90":
-            return attend(Warpgroups(shape.head_size), shape.group)
+            return attend(Warpgroups(256) if shape.head_size == 256 else Transposed(), shape.group)
         return attend(Tiling(device.arch, shape.head_size, tile.tokens * tile.heads), tile.heads)
 
     def through_f16(self) -> Buffer:
@@ -86,7 +86,7 @@ class Attention:
     def _attend(
         self,
         kernel: str,
-        tiling: Tiling | Warpgroups,
+        tiling: Tiling | Warpgroups | Transposed,
         heads: int,
         k: Buffer,
         v: Buffer,

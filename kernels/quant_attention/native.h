@@ -5,8 +5,15 @@
 
 #if __CUDA_ARCH__ == 900
 #include "../flash/hopper.h"
+#include "../flash/transposed.h"
 // At head size 256 a workgroup has two tiles of rows, and expands the cache once for both.
-template <int kHead, int kRows, class K> using NativeTiles = Warpgroups<kHead, K>;
+template <int kHead, int kRows, class K> struct Choice {
+  using Tiles = Warpgroups<kHead, K>;
+};
+template <int kRows, class K> struct Choice<512, kRows, K> {
+  using Tiles = Transposed;
+};
+template <int kHead, int kRows, class K> using NativeTiles = typename Choice<kHead, kRows, K>::Tiles;
 constexpr bool kPacksHeads = true;
 #else
 template <int kHead, int kRows, class K> using NativeTiles = Tiling<kHead, kRows>;

@@ -5,8 +5,9 @@
 //
 //   init(arrivals)                 one thread calls it, and then comes a __syncthreads()
 //   arrive()                       counts once for each thread that calls it
-//   arrive_after_copies()          likewise, but later: when this thread's copy_16_bytes() so far have landed
-//   arrive_and_expect(bytes)       likewise, and the phase also lasts until copy_bulk() has brought that many bytes
+//   arrive_as_wave()               counts once for a whole wave
+//   arrive_after_copies()          like arrive(), but later: when this thread's copy_16_bytes() so far have landed
+//   arrive_and_expect(bytes)       like arrive(), and the phase also lasts until copy_bulk() has brought that many bytes
 //   await(phase)                   returns once that phase has ended. Phase -1 has ended from the start.
 //   copy_bulk(to, from, bytes, b)  from global to shared memory, in multiples of 16 bytes. A product needs no publish() for it.
 //
@@ -56,6 +57,11 @@ struct Mbarrier {
         : "memory");
   }
 #endif
+
+  KG_INLINE void arrive_as_wave() {
+    sync_wave();
+    if (lane_id() == 0) arrive();
+  }
 };
 
 KG_INLINE void copy_bulk(void* to, const void* from, unsigned bytes, Mbarrier& landed) {
@@ -85,11 +91,7 @@ template <int kStages> struct Ring {
   }
 
   KG_INLINE void await(unsigned tile) { full[stage(tile)].await(tile / kStages); }
-
-  KG_INLINE void release(unsigned tile) {
-    sync_wave();
-    if (lane_id() == 0) free[stage(tile)].arrive();
-  }
+  KG_INLINE void release(unsigned tile) { free[stage(tile)].arrive_as_wave(); }
 };
 
 }  // namespace kg

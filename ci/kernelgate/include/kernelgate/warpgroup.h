@@ -1,5 +1,5 @@
 // Products of 64 rows on sm_90, which a warpgroup of four waves starts and later awaits. Each wave gets 16 of the rows, as
-// 2, 4, 8 or 16 of tile.h's Sums side by side.
+// 2, 4, 5, 8 or 16 of tile.h's Sums side by side.
 //
 //   Matrix<T, rows, columns>   FP16 or BF16 in dynamic shared memory, laid out as the instruction reads it
 //   publish()                  each thread that wrote to a Matrix calls it, and then comes a barrier. Or the reader

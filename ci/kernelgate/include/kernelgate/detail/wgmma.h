@@ -33,13 +33,16 @@ KG_INLINE void barrier_sync() { kg_sync_workgroup(0); }
 #define KG_THIRTY(a, b, c) KG_TEN(a) KG_TEN(b) KG_TEN(c)
 #define KG_NAMES_32 KG_TEN() "%10,%11,%12,%13,%14,%15"
 #define KG_NAMES_64 KG_THIRTY(, 1, 2) "%30,%31"
+#define KG_NAMES_80 KG_THIRTY(, 1, 2) "%30,%31,%32,%33,%34,%35,%36,%37,%38,%39"
 #define KG_NAMES_128 KG_THIRTY(, 1, 2) KG_THIRTY(3, 4, 5) "%60,%61,%62,%63"
 #define KG_NAMES_256 \
   KG_THIRTY(, 1, 2) KG_THIRTY(3, 4, 5) KG_THIRTY(6, 7, 8) KG_THIRTY(9, 10, 11) "%120,%121,%122,%123,%124,%125,%126,%127"
 
 #define KG_FOUR(t, i) "+f"(d[t].value[i]), "+f"(d[t].value[i + 1]), "+f"(d[t].value[i + 2]), "+f"(d[t].value[i + 3])
-#define KG_SUMS_32(t) KG_FOUR(t, 0), KG_FOUR(t, 4), KG_FOUR(t + 1, 0), KG_FOUR(t + 1, 4)
+#define KG_SUMS_16(t) KG_FOUR(t, 0), KG_FOUR(t, 4)
+#define KG_SUMS_32(t) KG_SUMS_16(t), KG_SUMS_16(t + 1)
 #define KG_SUMS_64(t) KG_SUMS_32(t), KG_SUMS_32(t + 2)
+#define KG_SUMS_80(t) KG_SUMS_64(t), KG_SUMS_16(t + 4)
 #define KG_SUMS_128(t) KG_SUMS_64(t), KG_SUMS_64(t + 4)
 #define KG_SUMS_256(t) KG_SUMS_128(t), KG_SUMS_128(t + 8)
 
@@ -64,6 +67,7 @@ KG_INLINE void barrier_sync() { kg_sync_workgroup(0); }
 
 KG_WGMMA(32, "%16", "%17", "%18", "%19", "%20,%21,%22")
 KG_WGMMA(64, "%32", "%33", "%34", "%35", "%36,%37,%38")
+KG_WGMMA(80, "%40", "%41", "%42", "%43", "%44,%45,%46")
 KG_WGMMA(128, "%64", "%65", "%66", "%67", "%68,%69,%70")
 KG_WGMMA(256, "%128", "%129", "%130", "%131", "%132,%133,%134")
 
@@ -80,7 +84,7 @@ KG_INLINE void barrier_sync() { asm volatile("barrier.sync 1, %0;" ::"r"(blockDi
 // The compiler does not know that a wgmma outlasts its statement. No use of these registers is moved across a pin.
 template <int kTiles> KG_INLINE void pin(Sums (&d)[kTiles]) {
 #pragma unroll
-  for (int t = 0; t < kTiles; t += 2) asm volatile("" : KG_SUMS_32(t));
+  for (int t = 0; t < kTiles; ++t) asm volatile("" : KG_SUMS_16(t));
 }
 template <class T> KG_INLINE void pin(Operand<T>& a) {
   asm volatile("" : "+r"(a.word[0]), "+r"(a.word[1]), "+r"(a.word[2]), "+r"(a.word[3]));

@@ -1,0 +1,193 @@
+// The loop of flash.h for sm_90 at head size 512 over a cache of blocks, on three warpgroups. It gives the same bytes.
+//
+// A workgroup has room for the output of only 64 rows, which is too few to pay for expanding both K and V in shared memory.
+// So the scorer expands 64 keys in its registers, as the left operand of K · Qᵀ, and hands the transposed scores over.
+// Each of the other two holds 64 rows by 256 columns of the output. They take the softmax, 32 keys a step, and expand the
+// next step of V while their product runs.
+#pragma once
+
+#include <kernelgate/mbarrier.h>
+
+#include "feeders.h"
+#include "flash.h"
+#include "rows.h"
+
+#ifndef T_QREGS
+#define T_QREGS 192
+#endif
+#ifndef T_QWAIT
+#define T_QWAIT 0
+#endif
+#ifndef T_QAHEAD
+#define T_QAHEAD 0
+#endif
+#ifndef T_QORDER
+#define T_QORDER 0
+#endif
+
+// Its twin is Transposed in tiling.py.
+struct Transposed {
+  static constexpr int kHead = 512, kRows = kg::warpgroup::kRows, kKeys = 32, kThreads = 3 * kg::warpgroup::kThreads;
+};
+
+namespace flash {
+
+namespace warpgroup = kg::warpgroup;
+
+// 16 keys by 16 rows on their way from one wave's Sums to the transposed Sums of another. A quad is rows r and r + 8 by
+// keys k and k + 8, which one lane holds on either side. Both sides meet every bank once.
+struct ScoreTile {
+  float4 quads[8][8];
+
+  KG_INLINE float4& quad(unsigned row, unsigned key) { return quads[row][key ^ row]; }
+
+  KG_INLINE void put(const Sums& a, const Sums& b) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const auto sum = [&](int at) { return a.value[at + i] + b.value[at + i]; };
+      quad(Sums::column(i), Sums::row(i)) = make_float4(sum(0), sum(2), sum(4), sum(6));
+    }
+  }
+
+  KG_INLINE void get(Sums& scores) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const float4 four = quad(Sums::row(i), Sums::column(i));
+      scores.value[i] = four.x, scores.value[4 + i] = four.y, scores.value[2 + i] = four.z, scores.value[6 + i] = four.w;
+    }
+  }
+};
+
+template <class K, class V, class Work> struct Attention<Transposed, K, V, Work> {
+  using Keys = Staged<Transposed::kHead, K, Work>;
+  using Values = Feeder<Transposed, V, Work>;
+
+  static constexpr int kWaves = warpgroup::kWaves, kScoredKeys = kWaves * kTile, kUnitSteps = kUnit / kTile;
+  static constexpr int kStepKeys = Transposed::kKeys, kStepTiles = kStepKeys / kTile, kSteps = kScoredKeys / kStepKeys;
+  static constexpr int kRegisters = T_QREGS, kScorerRegisters = 3 * 168 - 2 * kRegisters;
+
+  struct Shared {
+    warpgroup::Matrix<f16, Transposed::kRows, Transposed::kHead> queries;
+    warpgroup::Matrix<f16, 2 * kStepKeys, Transposed::kHead> values;
+    ScoreTile scores[2][kWaves][kWaves];           // stage, keys, rows
+    char staged_keys[kWaves][2][2][Keys::kBytes];  // wave, half of the head, upper or lower keys
+    char staged_values[Values::kStagedBytes];
+    kg::Ring<2> score_ring, value_ring;
+    kg::Mbarrier has_queries;
+  };
+
+  const Work& work;
+  Shared& shared = kg::shared_memory<Shared>();
+  const int tiles = (work.end_key + kScoredKeys - 1) / kScoredKeys;
+  const int group = warpgroup::id(), wave = kg::shuffle(kg::wave_id() % kWaves, 0);
+
+  KG_INLINE void fetch_keys(int tile, int half) {
+#pragma unroll
+    for (int slot = 0; slot < 2; ++slot) {
+      Keys(work, work.k, wave * kTile + slot * Keys::kKeys, half, shared.staged_keys[wave][half][slot]).prime(tile * kScoredKeys);
+    }
+  }
+
+  KG_INLINE void expand_keys(int half, int unit, kg::Operand<f16> (&keys)[kUnitSteps]) {
+#pragma unroll
+    for (int at = 0; at < kUnitSteps * 4; ++at) {
+      const int step = at / 4, w = at % 4;
+      const char* bytes = shared.staged_keys[wave][half][w % 2] + threadIdx.x / 4 % 8 * Keys::kKeyBytes + unit * K::kUnitBytes;
+      keys[step].word[w] = K::pair(InMemory{reinterpret_cast<const uint16_t*>(bytes)}, step * kTile + w / 2 * 8 | threadIdx.x % 4 * 2).bits;
+    }
+  }
+
+  // The halves of the head have sums of their own, as they have in flash.h.
+  KG_INLINE void score() {
+    fetch_keys(0, 0), fetch_keys(0, 1);
+    shared.has_queries.await(0);
+    warpgroup::publish();
+    Sums halves[2][kWaves];
+#pragma unroll 1
+    for (int tile = 0; tile < tiles; ++tile) {
+      kg::Operand<f16> keys[2][kUnitSteps];
+#pragma unroll
+      for (int at = 0; at < 2 * Keys::kUnits; ++at) {
+        const int half = at / Keys::kUnits, unit = at % Keys::kUnits;
+        if (unit == 0) kg::await_copies<2>(), kg::sync_wave();
+        expand_keys(half, unit, keys[at % 2]);
+        if (T_QWAIT == 0 && at > 0) {
+          for (auto& operand : keys[at % 2]) kg::ptx::pin(operand);
+          warpgroup::await();
+        }
+        const auto queries = shared.queries.as_b_transposed(0, at * kUnit);
+        if (unit == 0) warpgroup::start<kUnitSteps>(halves[half], keys[at % 2], queries);
+        if (unit != 0) warpgroup::start<kUnitSteps, warpgroup::kAdd>(halves[half], keys[at % 2], queries);
+        if (unit + 1 == Keys::kUnits) kg::sync_wave(), fetch_keys(tile + 1, half);
+        if (T_QWAIT == 1) warpgroup::await<1>();
+      }
+      kg::Mbarrier& full = shared.score_ring.claim(tile);
+      warpgroup::await(halves[0], halves[1]);
+#pragma unroll
+      for (int rows = 0; rows < kWaves; ++rows) shared.scores[tile % 2][wave][rows].put(halves[0][rows], halves[1][rows]);
+      full.arrive_as_wave();
+    }
+    kg::await_copies<0>();
+  }
+
+  KG_INLINE void expand_values(Values& values, int step) {
+    kg::Mbarrier& full = shared.value_ring.claim(step);
+    kg::commit_copies();  // in place of those of a feeder of K
+    values.fill(shared.values, step % 2u * kStepKeys, step * kStepKeys);
+    warpgroup::publish();
+    full.arrive_as_wave();
+  }
+
+  KG_INLINE void accumulate() {
+    const int first_row = wave * kTile, first_column = group * kWaveColumns, steps = tiles * kSteps;
+    const Mask<Work> mask{work, first_row};
+    Values values(work, work.v, shared.staged_values);
+    Softmax<kStepTiles> softmax{work.scale};
+    Sums out[kWaveColumnTiles];
+    copy_queries(work, first_row, first_column, shared.queries);
+    shared.has_queries.arrive_after_copies();
+    values.prime(0);
+    expand_values(values, 0);
+    unsigned step = 0;
+#pragma unroll 1
+    do {
+      Sums scores[kStepTiles];
+      kg::Operand<f16> weights[kStepTiles];
+      const unsigned tile = step / kSteps;
+      shared.score_ring.await(tile);
+#pragma unroll
+      for (int t = 0; t < kStepTiles; ++t) shared.scores[tile % 2][step % kSteps * kStepTiles + t][wave].get(scores[t]);
+      if (step % kSteps == kSteps - 1) shared.score_ring.release(tile);
+      if constexpr (requires { work.adjust(scores); }) work.adjust(scores);
+      mask.apply(scores, step * kStepKeys);
+      if (const Rescale rescale = softmax.follow(scores); rescale.is_needed) rescale.apply(out);
+#pragma unroll
+      for (int t = 0; t < kStepTiles; ++t) softmax.weigh(scores[t], weights[t]);
+      shared.value_ring.await(step);
+      warpgroup::start<kStepTiles, warpgroup::kAdd>(out, weights, shared.values.as_b(step % 2 * kStepKeys, first_column));
+      expand_values(values, step + 1);
+      warpgroup::await(out);
+      shared.value_ring.release(step);
+    } while (++step < steps);
+    store_rows<f16>(work, first_row, first_column, softmax, [&](int c) -> const Sums& { return out[c]; });
+    kg::await_copies<0>();
+  }
+
+  KG_INLINE void run() {
+    if (threadIdx.x == 0) {
+      shared.score_ring.init(kWaves, 2 * kWaves);
+      shared.value_ring.init(2 * kWaves, 2 * kWaves);
+      shared.has_queries.init(2 * warpgroup::kThreads);
+    }
+    __syncthreads();
+    if (group == 2) {
+      warpgroup::lower_registers<kScorerRegisters>();
+      score();
+    } else {
+      warpgroup::raise_registers<kRegisters>();
+      accumulate();
+    }
+  }
+};
+
+}  // namespace flash
