@@ -265,7 +265,7 @@ suites:
         command: cd .. && python -m quant_attention.generate
         sources: [__init__.py, table.py, generate.py]
         files: [generated]
-      size: {base: without-native, ratio: 2.9}
+      size: {base: without-native, ratio: 3.05}
       lock: kernels.lock
     routes:
       f16: [cast<*>, flash_f16<*>]

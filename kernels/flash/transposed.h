@@ -13,13 +13,13 @@
 #include "rows.h"
 
 #ifndef T_QREGS
-#define T_QREGS 192
+#define T_QREGS 184
 #endif
 #ifndef T_QWAIT
-#define T_QWAIT 0
+#define T_QWAIT 1
 #endif
-#ifndef T_QAHEAD
-#define T_QAHEAD 0
+#ifndef T_QFENCE
+#define T_QFENCE 0
 #endif
 #ifndef T_QORDER
 #define T_QORDER 0
@@ -98,6 +98,7 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
   }
 
   // The halves of the head have sums of their own, as they have in flash.h.
+#if T_QUNROLLED
   KG_INLINE void score() {
     fetch_keys(0, 0), fetch_keys(0, 1);
     shared.has_queries.await(0);
@@ -130,11 +131,53 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
     kg::await_copies<0>();
   }
 
+#else
+  KG_INLINE void score() {
+#pragma unroll 1
+    for (int half = 0; half < 2; ++half) fetch_keys(0, half);
+    shared.has_queries.await(0);
+    warpgroup::publish();
+    Sums first[kWaves], sums[kWaves];
+#pragma unroll 1
+    for (unsigned round = 0; round < 2 * tiles; ++round) {
+      const unsigned tile = round / 2, half = round % 2;
+      kg::Operand<f16> keys[2][kUnitSteps];
+      kg::await_copies<2>();
+      kg::sync_wave();
+#pragma unroll
+      for (int unit = 0; unit < Keys::kUnits; ++unit) {
+        expand_keys(half, unit, keys[unit % 2]);
+        if (T_QWAIT == 0 && unit > 0) {
+          for (auto& operand : keys[unit % 2]) kg::ptx::pin(operand);
+          warpgroup::await();
+        }
+        const auto queries = shared.queries.as_b_transposed(0, half * kWaveColumns + unit * kUnit);
+        if (unit == 0) warpgroup::start<kUnitSteps>(sums, keys[unit % 2], queries);
+        if (unit != 0) warpgroup::start<kUnitSteps, warpgroup::kAdd>(sums, keys[unit % 2], queries);
+        if (T_QWAIT == 1 && unit + 1 < Keys::kUnits) warpgroup::await<1>();
+      }
+      kg::sync_wave();
+      fetch_keys(tile + 1, half);
+      warpgroup::await(sums);
+      if (half == 0) {
+#pragma unroll
+        for (int rows = 0; rows < kWaves; ++rows) first[rows] = sums[rows];
+      } else {
+        kg::Mbarrier& full = shared.score_ring.claim(tile);
+#pragma unroll
+        for (int rows = 0; rows < kWaves; ++rows) shared.scores[tile % 2][wave][rows].put(first[rows], sums[rows]);
+        full.arrive_as_wave();
+      }
+    }
+    kg::await_copies<0>();
+  }
+#endif
+
   KG_INLINE void expand_values(Values& values, int step) {
     kg::Mbarrier& full = shared.value_ring.claim(step);
     kg::commit_copies();  // in place of those of a feeder of K
     values.fill(shared.values, step % 2u * kStepKeys, step * kStepKeys);
-    warpgroup::publish();
+    if (T_QFENCE == 0) warpgroup::publish();
     full.arrive_as_wave();
   }
 
@@ -164,6 +207,7 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
 #pragma unroll
       for (int t = 0; t < kStepTiles; ++t) softmax.weigh(scores[t], weights[t]);
       shared.value_ring.await(step);
+      if (T_QFENCE == 1) warpgroup::publish();
       warpgroup::start<kStepTiles, warpgroup::kAdd>(out, weights, shared.values.as_b(step % 2 * kStepKeys, first_column));
       expand_values(values, step + 1);
       warpgroup::await(out);
