@@ -68,6 +68,21 @@ template <class Tiling, class WorkOf> struct Pipeline {
 
   static KG_INLINE int tile_count(const Work& work) { return (work.end_key - work.first_key + kKeys - 1) / kKeys; }
 
+  static KG_INLINE int key_of(const Work& work, int first_key) {
+#if T_REVERSE
+    return max(work.first_key, 2 * work.first_key + (tile_count(work) - 1) * kKeys - first_key);
+#else
+    return first_key;
+#endif
+  }
+
+  KG_INLINE void prefetch(int index) {
+#if T_PREFETCH
+    const T* row = work_of(index).query(threadIdx.x % 128);
+    for (int line = 0; line < 4; ++line) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + line * 64));
+#endif
+  }
+
   KG_INLINE void feed_tiles(const Work& work, int which) {
     const Tile* from = reinterpret_cast<const Tile*>(work.tiles(which == kV));
 #pragma unroll 1
@@ -89,11 +104,11 @@ template <class Tiling, class WorkOf> struct Pipeline {
 
   // Each lane looks one key up, and then eight lanes copy one key, a strip at a time. Keys past the end repeat the last one:
   // their own slots may hold anything, and a weight of 0 does not cancel a NaN.
-  KG_INLINE void feed_keys(const Work& work, int which, int own_keys) {
+  KG_INLINE void feed_keys(const Work& work, int which, int own_keys, int index) {
     static_assert(kKeys == 2 * kg::kWaveSize);
     const int column = kg::lane_id() % 8 * kChunk;
     const T* cache = static_cast<const T*>(which == kV ? work.v : work.k) + column;
-    const auto look_up = [&](int first_key) { return work.cache_row(min(first_key + own_keys + kg::lane_id(), work.end_key - 1)); };
+    const auto look_up = [&](int first_key) { return work.cache_row(min(key_of(work, first_key) + own_keys + kg::lane_id(), work.end_key - 1)); };
     unsigned next_row = look_up(work.first_key);
 #pragma unroll 1
     for (int first_key = work.first_key; first_key < work.end_key; first_key += kKeys, ++tile) {
@@ -115,6 +130,9 @@ template <class Tiling, class WorkOf> struct Pipeline {
 #else
       full.arrive_after_copies();
 #endif
+#if T_PREFETCH == 2
+      if (index + 1 < works && first_key == work.first_key + (blockIdx.x % 12 + 3) * kKeys) prefetch(index + 1);
+#endif
     }
   }
 
@@ -125,7 +143,10 @@ template <class Tiling, class WorkOf> struct Pipeline {
       if constexpr (kIsTiled) {
         if (wave % 2 == 0 && kg::lane_id() == 0) feed_tiles(work_of(index), which);
       } else {
-        feed_keys(work_of(index), which, wave % 2 * kg::kWaveSize);
+#if T_PREFETCH == 1
+        if (index > 0) prefetch(index);
+#endif
+        feed_keys(work_of(index), which, wave % 2 * kg::kWaveSize, index);
       }
     }
     kg::commit_copies(), kg::await_copies<0>();
@@ -184,7 +205,7 @@ template <class Tiling, class WorkOf> struct Pipeline {
       warpgroup::start<kKeyTiles, warpgroup::kAdd>(out, weights, await_tile(kV, number).as_b(0, 0));
     };
     const auto weigh = [&](int first_key, kg::Operand<T>(&into)[kKeyTiles]) {
-      mask.apply(scores, first_key);
+      mask.apply(scores, key_of(work, first_key));
       const Rescale rescale = softmax.follow(scores);
       if (T_ORDER != 2 && rescale.is_needed) rescale.apply(out);
 #pragma unroll
@@ -195,8 +216,10 @@ template <class Tiling, class WorkOf> struct Pipeline {
       if (index + 1 < works) shared.query_rings[group].release(index), fetch_queries(index + 1);
     };
 
+#if !T_EARLYQ
     shared.query_rings[group].await(index);
     warpgroup::publish();
+#endif
 #pragma unroll
     for (int step = 0; step < kHeld; ++step) {
       kg::ptx::ldmatrix_x4(held[step].word, queries.at(first_row() % warpgroup::kRows + kg::lane_id() % kTile, step * kTile + kg::lane_id() / kTile * kChunk));
@@ -243,7 +266,7 @@ template <class Tiling, class WorkOf> struct Pipeline {
       pass_turn();
       warpgroup::await<1>(scores);
       release(kK, tile);
-      mask.apply(scores, first_key);
+      mask.apply(scores, key_of(work, first_key));
       const Rescale rescale = softmax.follow(scores);
 #pragma unroll
       for (int t = 0; t < kKeyTiles; ++t) {
@@ -272,6 +295,9 @@ template <class Tiling, class WorkOf> struct Pipeline {
     warpgroup::await(out);
     release(kV, tile - 1);
 #endif
+#if T_EARLYQ
+    if (index + 1 < works) shared.query_rings[group].await(index + 1), warpgroup::publish();
+#endif
     store_rows<T>(work, first_row(), 0, softmax, [&](int c) -> const Sums& { return out[c]; });
   }
 
@@ -296,6 +322,9 @@ template <class Tiling, class WorkOf> struct Pipeline {
     } else {
       warpgroup::raise_registers<kRegisters>();
       fetch_queries(0);
+#if T_EARLYQ
+      shared.query_rings[group].await(0), warpgroup::publish();
+#endif
 #pragma unroll 1
       for (int index = 0; index < works; ++index) attend(index);
     }
