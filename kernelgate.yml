@@ -109,7 +109,7 @@ suites:
       samples: 100
       budget_seconds: 1  # one round: the fallback is a peer, and the arm by itself has no verdict to wait for
     mutate:  # its home arch is sm_70
-      files: ["*.cu", "*.h", ../flash/flash.h, ../flash/hopper.h, ../flash/scores.h, ../flash/softmax.h]
+      files: ["*.cu", "*.h", ../flash/flash.h, ../flash/pipeline.h, ../flash/rows.h, ../flash/scores.h, ../flash/softmax.h]
       accepted:
         - reason: it only adds keys that are masked, or a copy that is never used
           mutants:
@@ -288,7 +288,7 @@ suites:
       threshold: 0.03
       budget_seconds: 120
     mutate:  # its home arch is sm_86. long_prefill answers for the rest of flash
-      files: ["*.cu", "*.h", ../flash/feeders.h, ../flash/formats.h, ../flash/loader.h]
+      files: ["*.cu", "*.h", ../flash/feeders.h, ../flash/formats.h, ../flash/hopper.h, ../flash/loader.h, ../flash/transposed.h]
       accepted:
         - reason: it only adds a key that is masked
           mutants: ["attention.h: Work: Tiles::kRows - 1 -> Tiles::kRows"]

@@ -3,18 +3,18 @@
 // Two warpgroups feed tiles of K and V into shared memory. Each of the other two holds 64 rows by 256 columns of the
 // output, and its queries stay in shared memory, where its products read them.
 //
-//   head size  rows  keys a tile              K and V each have  the two that multiply
-//   256        128   64                       two tiles          take turns: one multiplies while the other weighs
-//   512         64   64, or 32 if not 16-bit  one tile           split the columns, and add up their scores
+//   head size  the cache  rows  tiles of 64 keys  the two that multiply
+//   256        blocks     128   two of K and V    take turns: one runs the products while the other runs the softmax
+//   512        16-bit      64   one of K and V    split the columns, and add up their scores
 #pragma once
 
 #include "feeders.h"
 #include "flash.h"
 
 // Its twin is Warpgroups in tiling.py.
-template <int kHeadSize, class Format> struct Warpgroups {
+template <int kHeadSize> struct Warpgroups {
   static constexpr int kHead = kHeadSize, kColumns = 256, kParts = kHead / kColumns, kStages = 2 / kParts;
-  static constexpr int kRows = 2 * kg::warpgroup::kRows / kParts, kKeys = kIsFp16<Format> ? 64 : 64 / kParts;
+  static constexpr int kRows = 2 * kg::warpgroup::kRows / kParts, kKeys = 64;
   static constexpr int kThreads = 4 * kg::warpgroup::kThreads;
 };
 
@@ -22,8 +22,8 @@ namespace flash {
 
 namespace warpgroup = kg::warpgroup;
 
-template <int kHead, class Format, class K, class V, class Work> struct Attention<Warpgroups<kHead, Format>, K, V, Work> {
-  using Tiling = Warpgroups<kHead, Format>;
+template <int kHead, class K, class V, class Work> struct Attention<Warpgroups<kHead>, K, V, Work> {
+  using Tiling = Warpgroups<kHead>;
   template <class T> static KG_INLINE T element_of(const T*);
   using T = decltype(element_of(static_cast<Work*>(nullptr)->query(0)));
   using Keys = Feeder<Tiling, K, Work>;
@@ -34,7 +34,7 @@ template <int kHead, class Format, class K, class V, class Work> struct Attentio
   // The softmax takes the steps that it takes in flash.h, or its shifts and so the bytes would differ.
   static constexpr int kStepKeys = 32, kStepTiles = kStepKeys / kTile, kSteps = kKeys / kStepKeys;
   // A thread starts with 128 registers. ptxas fits each instruction into those, so the output is two products.
-  static constexpr int kHalfTiles = kColumnTiles / 2, kRegisters = kKeys == 64 ? 208 : 192;
+  static constexpr int kHalfTiles = kColumnTiles / 2, kRegisters = 208;
 
   struct Shared {
     warpgroup::Matrix<T, Tiling::kRows, kHead> rows;  // first the queries, then the output

@@ -36,9 +36,9 @@ KG_INLINE void transpose_across_row(kg::Words<4>& words) {
   }
 }
 
-// Straight from the registers, 16 bytes a lane. `sums(c)` is the output's tile c.
-template <class T, class Work, class Softmax, class SumsOf>
-KG_INLINE void store_rows(const Work& work, int first_row, int first_column, const Softmax& softmax, SumsOf sums) {
+// Straight from the registers, 16 bytes a lane.
+template <class T, class Work, class Softmax>
+KG_INLINE void store_rows(const Work& work, int first_row, int first_column, const Softmax& softmax, const Sums (&out)[kWaveColumnTiles]) {
 #pragma unroll
   for (int slot = 0; slot < Sums::kRows; ++slot) {
     const int row = first_row + Sums::slot_row(slot);
@@ -49,7 +49,7 @@ KG_INLINE void store_rows(const Work& work, int first_row, int first_column, con
       kg::Words<4> words;
 #pragma unroll
       for (int w = 0; w < 4; ++w) {
-        const float* pair = sums(c + w / 2).value + w % 2 * 4 + slot * 2;
+        const float* pair = out[c + w / 2].value + w % 2 * 4 + slot * 2;
         words.word[w] = kg::pack<T>(pair[0] * share, pair[1] * share);
       }
       transpose_across_row(words);

@@ -40,17 +40,16 @@ class Tiling:
 @dataclass(frozen=True)
 class Warpgroups:
     head_size: int
-    threads = 512
+    keys, threads = 64, 512
 
     @property
     def rows(self) -> int:
         return 128 if self.head_size == 256 else 64
 
     def shared_bytes(self, staged_row_bytes: int = 0) -> int:
-        keys = 64
-        stages, partial_scores = (2, 16) if self.head_size == 256 else (1, 2 * self.rows * keys * 4)
-        tiles = (self.rows + 2 * stages * keys) * self.head_size * 2
-        return tiles + partial_scores + max(16, 2 * keys * staged_row_bytes)
+        stages, partial_scores = (2, 16) if self.head_size == 256 else (1, 2 * self.rows * self.keys * 4)
+        tiles = (self.rows + 2 * stages * self.keys) * self.head_size * 2
+        return tiles + partial_scores + max(16, 2 * self.keys * staged_row_bytes)
 
 
 @dataclass(frozen=True)

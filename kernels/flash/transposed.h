@@ -12,19 +12,6 @@
 #include "flash.h"
 #include "rows.h"
 
-#ifndef T_QREGS
-#define T_QREGS 184
-#endif
-#ifndef T_QWAIT
-#define T_QWAIT 1
-#endif
-#ifndef T_QFENCE
-#define T_QFENCE 0
-#endif
-#ifndef T_QORDER
-#define T_QORDER 0
-#endif
-
 // Its twin is Transposed in tiling.py.
 struct Transposed {
   static constexpr int kHead = 512, kRows = kg::warpgroup::kRows, kKeys = 32, kThreads = 3 * kg::warpgroup::kThreads;
@@ -64,7 +51,7 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
 
   static constexpr int kWaves = warpgroup::kWaves, kScoredKeys = kWaves * kTile, kUnitSteps = kUnit / kTile;
   static constexpr int kStepKeys = Transposed::kKeys, kStepTiles = kStepKeys / kTile, kSteps = kScoredKeys / kStepKeys;
-  static constexpr int kRegisters = T_QREGS, kScorerRegisters = 3 * 168 - 2 * kRegisters;
+  static constexpr int kRegisters = 184;  // a thread starts with 168
 
   struct Shared {
     warpgroup::Matrix<f16, Transposed::kRows, Transposed::kHead> queries;
@@ -88,50 +75,18 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
     }
   }
 
+  // Each lane reads the two bytes of each pair that it holds of an Operand.
   KG_INLINE void expand_keys(int half, int unit, kg::Operand<f16> (&keys)[kUnitSteps]) {
 #pragma unroll
     for (int at = 0; at < kUnitSteps * 4; ++at) {
       const int step = at / 4, w = at % 4;
       const char* bytes = shared.staged_keys[wave][half][w % 2] + threadIdx.x / 4 % 8 * Keys::kKeyBytes + unit * K::kUnitBytes;
-      keys[step].word[w] = K::pair(InMemory{reinterpret_cast<const uint16_t*>(bytes)}, step * kTile + w / 2 * 8 | threadIdx.x % 4 * 2).bits;
+      const int column = (step * kTile + w / 2 * 8) | threadIdx.x % 4 * 2;
+      keys[step].word[w] = K::pair(InMemory{reinterpret_cast<const uint16_t*>(bytes)}, column).bits;
     }
   }
 
-  // The halves of the head have sums of their own, as they have in flash.h.
-#if T_QUNROLLED
-  KG_INLINE void score() {
-    fetch_keys(0, 0), fetch_keys(0, 1);
-    shared.has_queries.await(0);
-    warpgroup::publish();
-    Sums halves[2][kWaves];
-#pragma unroll 1
-    for (int tile = 0; tile < tiles; ++tile) {
-      kg::Operand<f16> keys[2][kUnitSteps];
-#pragma unroll
-      for (int at = 0; at < 2 * Keys::kUnits; ++at) {
-        const int half = at / Keys::kUnits, unit = at % Keys::kUnits;
-        if (unit == 0) kg::await_copies<2>(), kg::sync_wave();
-        expand_keys(half, unit, keys[at % 2]);
-        if (T_QWAIT == 0 && at > 0) {
-          for (auto& operand : keys[at % 2]) kg::ptx::pin(operand);
-          warpgroup::await();
-        }
-        const auto queries = shared.queries.as_b_transposed(0, at * kUnit);
-        if (unit == 0) warpgroup::start<kUnitSteps>(halves[half], keys[at % 2], queries);
-        if (unit != 0) warpgroup::start<kUnitSteps, warpgroup::kAdd>(halves[half], keys[at % 2], queries);
-        if (unit + 1 == Keys::kUnits) kg::sync_wave(), fetch_keys(tile + 1, half);
-        if (T_QWAIT == 1) warpgroup::await<1>();
-      }
-      kg::Mbarrier& full = shared.score_ring.claim(tile);
-      warpgroup::await(halves[0], halves[1]);
-#pragma unroll
-      for (int rows = 0; rows < kWaves; ++rows) shared.scores[tile % 2][wave][rows].put(halves[0][rows], halves[1][rows]);
-      full.arrive_as_wave();
-    }
-    kg::await_copies<0>();
-  }
-
-#else
+  // The halves of the head have sums of their own, as they have in flash.h. A unit is expanded while the one before is multiplied.
   KG_INLINE void score() {
 #pragma unroll 1
     for (int half = 0; half < 2; ++half) fetch_keys(0, half);
@@ -147,14 +102,10 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
 #pragma unroll
       for (int unit = 0; unit < Keys::kUnits; ++unit) {
         expand_keys(half, unit, keys[unit % 2]);
-        if (T_QWAIT == 0 && unit > 0) {
-          for (auto& operand : keys[unit % 2]) kg::ptx::pin(operand);
-          warpgroup::await();
-        }
         const auto queries = shared.queries.as_b_transposed(0, half * kWaveColumns + unit * kUnit);
         if (unit == 0) warpgroup::start<kUnitSteps>(sums, keys[unit % 2], queries);
         if (unit != 0) warpgroup::start<kUnitSteps, warpgroup::kAdd>(sums, keys[unit % 2], queries);
-        if (T_QWAIT == 1 && unit + 1 < Keys::kUnits) warpgroup::await<1>();
+        if (unit + 1 < Keys::kUnits) warpgroup::await<1>();
       }
       kg::sync_wave();
       fetch_keys(tile + 1, half);
@@ -171,13 +122,12 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
     }
     kg::await_copies<0>();
   }
-#endif
 
   KG_INLINE void expand_values(Values& values, int step) {
     kg::Mbarrier& full = shared.value_ring.claim(step);
     kg::commit_copies();  // in place of those of a feeder of K
     values.fill(shared.values, step % 2u * kStepKeys, step * kStepKeys);
-    if (T_QFENCE == 0) warpgroup::publish();
+    warpgroup::publish();
     full.arrive_as_wave();
   }
 
@@ -207,13 +157,12 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
 #pragma unroll
       for (int t = 0; t < kStepTiles; ++t) softmax.weigh(scores[t], weights[t]);
       shared.value_ring.await(step);
-      if (T_QFENCE == 1) warpgroup::publish();
       warpgroup::start<kStepTiles, warpgroup::kAdd>(out, weights, shared.values.as_b(step % 2 * kStepKeys, first_column));
       expand_values(values, step + 1);
       warpgroup::await(out);
       shared.value_ring.release(step);
     } while (++step < steps);
-    store_rows<f16>(work, first_row, first_column, softmax, [&](int c) -> const Sums& { return out[c]; });
+    store_rows<f16>(work, first_row, first_column, softmax, out);
     kg::await_copies<0>();
   }
 
@@ -225,7 +174,7 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
     }
     __syncthreads();
     if (group == 2) {
-      warpgroup::lower_registers<kScorerRegisters>();
+      warpgroup::lower_registers<3 * 168 - 2 * kRegisters>();
       score();
     } else {
       warpgroup::raise_registers<kRegisters>();

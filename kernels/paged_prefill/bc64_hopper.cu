@@ -5,8 +5,8 @@
 
 namespace {
 
-using GlobalTiles = Warpgroups<512, fp16>;
-using SlidingTiles = Pipelined<64, T_HELD>;
+using GlobalTiles = Warpgroups<512>;
+using SlidingTiles = Pipelined<false>;
 
 struct GlobalRows : Work<512, GlobalTiles::kRows> {
   const void *k = batch.k_cache, *v = batch.v_cache;
@@ -43,7 +43,7 @@ struct SlidingRows {
   const SlidingRequest& request;
   const unsigned piece;
   const Arguments& batch = request.batch;
-  const void *k = batch.k_cache, *v = batch.v_cache;
+  const bf16 *k = batch.k_cache, *v = batch.v_cache;
   const int window = batch.window;
   const float scale = batch.scale;
   const int kv_head = piece % batch.kv_heads, first_query = (request.tiles() - 1 - piece / batch.kv_heads) * kTokens;
@@ -68,11 +68,13 @@ struct SlidingRows {
 
 }  // namespace
 
-template <int kHead> __global__ void __launch_bounds__(kHead == 256 ? SlidingTiles::kThreads : GlobalTiles::kThreads, 1) bc64(Arguments batch) {
+template <int kHead>
+__global__ void __launch_bounds__(kHead == 256 ? SlidingTiles::kThreads : GlobalTiles::kThreads, 1) bc64(Arguments batch) {
   if constexpr (kHead == 256) {
     const SlidingRequest request{batch};
     const int rounds = request.rounds();
-    if (rounds > 0) flash::attend_each<SlidingTiles>(rounds, [&](int round) { return SlidingRows{request, request.piece(round)}; });
+    const auto work_of = [&](int round) { return SlidingRows{request, request.piece(round)}; };
+    if (rounds > 0) flash::attend_each<SlidingTiles, bf16>(rounds, work_of);
   } else {
     const GlobalRows work(batch);
     if (work.rows > 0) flash::attend<GlobalTiles, fp16, fp16>(work);
@@ -80,6 +82,4 @@ template <int kHead> __global__ void __launch_bounds__(kHead == 256 ? SlidingTil
 }
 
 template __global__ void bc64<256>(Arguments);
-#ifndef T_ONLY
 template __global__ void bc64<512>(Arguments);
-#endif

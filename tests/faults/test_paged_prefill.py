@@ -23,7 +23,7 @@ FAULTS = [
     ),
     Fault(
         "unwritten output",
-        ("prefill.py", "-(-most_rows // tiles.rows)", "most_rows // tiles.rows"),
+        ("dispatch.py", "-(-most_queries * layer.group // tiles.rows)", "most_queries * layer.group // tiles.rows"),
         *("correctness", "test_admitted and d512-uneven and bc64", "unwritten-output", "never written"),
     ),
     Fault(
