@@ -11,7 +11,7 @@
 //   window                        optional: how many keys a row sees at most
 //   position(row)                 the last key that the row sees; it does not fall from row to row
 //   is_live(row)                  other rows are neither read nor written
-//   query(row), output(row)       the output is FP16 or float; in hopper.h it has the queries' type
+//   query(row), output(row)       the output is FP16 or float; on warpgroups it has the queries' type
 //   k, v, cache_row(key)          a key's row in the caches
 //   adjust(scores)                optional: changes a tile of scores before the mask
 //   note_total(row, log2_total)   optional: receives the softmax's denominator
