@@ -9,7 +9,8 @@ both_copies = pytest.mark.parametrize("is_bulk", [0, 1], ids=["chunks", "bulk"])
 
 
 def add_tiles(device, is_bulk, mistake=0):
-    tiles, out = np.random.default_rng(4).integers(1000, size=(7, 128), dtype=np.int32), device.output((2, 32), np.int32)
+    tiles = np.random.default_rng(4).integers(1000, size=(7, 128), dtype=np.int32)
+    out = device.output((2, 32), np.int32)
     device.launch("add_tiles", 1, 96, out, device.input(tiles), len(tiles), is_bulk, mistake, shared=1056)
     return out.read(), tiles.reshape(-1, 32).sum(axis=0)
 
