@@ -3,11 +3,12 @@
 import json
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
 from kernelgate import __version__
-from tests.github.stand_in import GitHub, listening
+from tests.github.stand_in import REPOSITORY, GitHub, listening
 from tests.projects import CRC32_WITH_A_CLOCK, Folder
 from tests.workflows.pull_request import comment_on, merge
 
@@ -121,6 +122,20 @@ def test_a_push_builds_on_one_runner_and_tests_in_shards_on_another(project, act
     assert not list(run.artifacts.glob("evidence-*/**/crc32/build-built/bin"))
 
 
+def test_a_second_push_reuses_the_passes_of_the_first(project, act):
+    """act gives each job other folders, as the runners of one host do."""
+    project.edit("kernelgate.yml", "  tests: kernelgate audit --strict\n", "  reuse: true\n")
+    assert project.kernelgate("workflows").code == 0
+    commits, reused = [], []
+    for news in "first", "second":
+        project.write("NEWS.md", news)
+        commits.append(project.commit())
+        run = act(project, "push", "kernelgate-gpu.yml")
+        assert run.code == 0, run.log
+        reused.append({commit for stage in run.summary("report-gpu.1")["stages"] for commit in stage.get("reused", ())})
+    assert reused == [set(), {commits[0]}], run.printed
+
+
 def test_a_runner_that_has_the_same_version_still_gets_the_projects_own(project, act, tmp_path):
     metadata = f"Metadata-Version: 2.1\nName: kernelgate\nVersion: {__version__}\n"
     Folder(tmp_path).write(f"image/kernelgate-{__version__}.dist-info/METADATA", metadata)
@@ -150,3 +165,33 @@ def test_a_missing_artifact_of_a_timing_is_red(project, act):
     run = act(project, "workflow_dispatch", "kernelgate-perf.yml", STAND_IN_LOSES="evidence-cpu.timed.*")
     assert [job for job, result in run.jobs.items() if result != "success"] == ["kernelgate perf"], run.log
     assert {problem["code"] for problem in run.summary("report-perf.1")["problems"]} == {"missing-evidence"}
+
+
+def test_the_nightly_run_keeps_a_history_and_is_red_once_it_has_drifted(project, act):
+    project.edit("kernelgate.yml", "github:\n", "github:\n  nightly: 17 3 * * *\n")
+    assert project.kernelgate("workflows").code == 0
+    first = project.commit()
+
+    def night(*against):
+        """The perf run is made here, and GitHub's stand-in hands it out."""
+        project.run("cpu", *against)
+        evidence, github = project.root / "evidence", GitHub()
+        github.add_artifact("report-perf.1", {file.name: file.read_text() for file in evidence.glob("report/*")})
+        files = (file for file in evidence.glob("cpu/*/*/*") if file.is_file())
+        github.add_artifact("evidence-cpu.timed.1", {str(f.relative_to(evidence)): f.read_bytes() for f in files})
+        github.add_run = partial(github.add_run, polls=3)
+        with listening(github):
+            variables = {"GITHUB_API_URL": github.url, "GITHUB_REPOSITORY": REPOSITORY}
+            run = act(project, "schedule", "kernelgate-nightly.yml", **variables)
+        return run, github.seen("dispatches")[0].body["inputs"].get("against")
+
+    run, against = night()
+    assert (run.code, against) == (0, None), run.log
+    project.edit("kernelgate.yml", "2 - CRC_TABLE", "3 - CRC_TABLE")
+    project.commit()
+    run, against = night("--against", first)
+    assert (run.jobs["history"], against) == ("failure", first), run.log
+    assert f"100.0% worse than {first[:8]}" in run.printed
+    assert "1 of 1 rows drifted" in (run.artifacts / "history.1/history.html").read_text()
+    stored = subprocess.check_output(["git", "-C", project.root, "ls-tree", "-r", "--name-only", "kernelgate-history"])
+    assert [name.rpartition(b"/")[0] for name in stored.split()] == [b"", b"runs/cpu/crc32", b"runs/cpu/crc32"]

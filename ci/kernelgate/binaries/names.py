@@ -5,11 +5,14 @@ version, and gives up on _Float16 and on long templates.
 """
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 
 import pycxxfilt
 
 # What nvcc and clang add to a static kernel's symbol in relocatable code. It depends on the file's path.
+_MODULE_ID = re.compile(r"_[0-9a-f]{8}(_\d+_\w+?_(?:cu|ii|cpp|cc))(_[0-9a-f]{8}(?:_\d+)?)?")
 _NVCC_PREFIX = re.compile(r"__nv_static_(\d+)_")  # and then so many characters, and one more
 _CLANG_SUFFIX = re.compile(r"(\.|__)(static|intern|anon)(\.|__)[0-9a-f]+$")
 _PARENTHESES = re.compile(r"[()]")
@@ -34,6 +37,11 @@ def signature(symbol: str) -> str:
     return text.replace("(anonymous namespace)::", "").removeprefix("void ")
 
 
+def without_module_ids(text: str) -> str:
+    """With zeros for the numbers that nvcc draws for each compile, and puts into the names of static symbols."""
+    return _MODULE_ID.sub(lambda found: "_" + "0" * 8 + found[1] + re.sub("[^_]", "0", found[2] or ""), text)
+
+
 def demangle(symbol: str) -> str:
     """A symbol that is not mangled, or cannot be read, is its own name."""
     try:
@@ -50,3 +58,10 @@ def short_name(name: str) -> str:
     """For a table: `ggml::mul_mat<(ggml_type)12, true>` gives `mul_mat<12, true>`. A long name loses its middle."""
     short = _NOISE.sub("", name)
     return short if len(short) <= _SHORT_CHARACTERS else f"{short[: _SHORT_CHARACTERS - 21]}…{short[-20:]}"
+
+
+def short_names(names: Iterable[str]) -> dict[str, str]:
+    """For one table. Names that would be shortened to the same text stay whole."""
+    short = {name: short_name(name) for name in names}
+    uses = Counter(short.values())
+    return {name: text if uses[text] == 1 else name for name, text in short.items()}
