@@ -40,7 +40,8 @@ template <int kQueries> struct Chunk {
   KG_INLINE bool is_live(int row) const { return unsigned(own_row(row)) < request.queries * kGroup; }
   KG_INLINE const f16* query(int row) const { return request.q + request.row_offset(own_row(row), blockIdx.y); }
   KG_INLINE f16* output(int row) const { return request.out + request.row_offset(own_row(row), blockIdx.y); }
-  KG_INLINE unsigned cache_row(int key) const { return blockIdx.y * in_whole_tiles(keys) + key; }
+  KG_INLINE unsigned cache_row(int key) const { return blockIdx.y * keys + key; }
+  KG_INLINE const f16* tiles(bool of_values) const { return (of_values ? v : k) + size_t(blockIdx.y) * in_whole_tiles(keys) * kHead; }
 };
 
 }  // namespace
@@ -65,7 +66,11 @@ template <class Format> __global__ void __launch_bounds__(kGatherThreads) gather
 
 template <int kQueries> __global__ void __launch_bounds__(Tiles::kThreads, 1) native(Request request, const f16* workspace) {
   const size_t half = size_t(in_whole_tiles(request.keys / kKeyBlock * kKeyBlock)) * request.kv_heads * kHead;
+#if __CUDA_ARCH__ == 900
+  flash::attend_each<Tiles, f16>(1, [&](int) { return Chunk<kQueries>{request, workspace, workspace + half}; });
+#else
   flash::attend<Tiles, fp16, fp16>(Chunk<kQueries>{request, workspace, workspace + half});
+#endif
 }
 
 template __global__ void gather<fp16>(Request, f16*);
