@@ -117,7 +117,7 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
         kg::Mbarrier& full = shared.score_ring.claim(tile);
 #pragma unroll
         for (int rows = 0; rows < kWaves; ++rows) shared.scores[tile % 2][wave][rows].put(first[rows], sums[rows]);
-        full.arrive_as_wave();
+        full.arrive();
       }
     }
     kg::await_copies<0>();
@@ -150,7 +150,7 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
       shared.score_ring.await(tile);
 #pragma unroll
       for (int t = 0; t < kStepTiles; ++t) shared.scores[tile % 2][step % kSteps * kStepTiles + t][wave].get(scores[t]);
-      if (step % kSteps == kSteps - 1) shared.score_ring.release(tile);
+      if (step % kSteps == kSteps - 1) shared.score_ring.free[tile % 2].arrive();
       if constexpr (requires { work.adjust(scores); }) work.adjust(scores);
       mask.apply(scores, step * kStepKeys);
       if (const Rescale rescale = softmax.follow(scores); rescale.is_needed) rescale.apply(out);
@@ -168,7 +168,7 @@ template <class K, class V, class Work> struct Attention<Transposed, K, V, Work>
 
   KG_INLINE void run() {
     if (threadIdx.x == 0) {
-      shared.score_ring.init(kWaves, 2 * kWaves);
+      shared.score_ring.init(warpgroup::kThreads, 2 * warpgroup::kThreads);
       shared.value_ring.init(2 * kWaves, 2 * kWaves);
       shared.has_queries.init(2 * warpgroup::kThreads);
     }
