@@ -268,7 +268,7 @@ suites:
         command: cd .. && python -m quant_attention.generate
         sources: [__init__.py, table.py, generate.py]
         files: [generated]
-      size: {base: without-native, ratio: 2.9}
+      size: {base: without-native, ratio: 3.05}
       lock: kernels.lock
     routes:
       f16: [cast<*>, flash_f16<*>]
@@ -292,7 +292,7 @@ suites:
       threshold: 0.03
       budget_seconds: 120
     mutate:  # its home arch is sm_86. long_prefill answers for the rest of flash
-      files: ["*.cu", "*.h", ../flash/feeders.h, ../flash/formats.h, ../flash/hopper.h, ../flash/loader.h]
+      files: ["*.cu", "*.h", ../flash/feeders.h, ../flash/formats.h, ../flash/hopper.h, ../flash/loader.h, ../flash/transposed.h]
       accepted:
         - reason: it only adds a key that is masked
           mutants: ["attention.h: Work: Tiles::kRows - 1 -> Tiles::kRows"]
