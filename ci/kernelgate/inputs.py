@@ -9,7 +9,7 @@ import filecmp
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -164,10 +164,11 @@ class Inputs:
         `started` is a change time from before the task.
         """
         tracked, untracked, local = {}, {}, set()
+        real_folder = cache(Path.resolve)  # Python's modules are thousands of files in few folders
         for path in outcome.read:
             if (now := stamp(path)) is None:
                 continue
-            file = _simplest(path, self.files)
+            file = _simplest(path, self.files, real_folder)
             name, has_changed = self.files.name_of(file), now[1] > started
             if name and self.files.is_in_every_checkout(file):
                 tracked[name] = CHANGED if has_changed else file_digest(file)
@@ -247,10 +248,12 @@ def _is_module(source: Path, module: str) -> bool:
     return not (source.parents[module.count("/")] / "__init__.py").exists()
 
 
-def _simplest(path: Path, files: ProjectFiles) -> Path:
+def _simplest(path: Path, files: ProjectFiles, real_folder: Callable[[Path], Path]) -> Path:
     """The path as the project knows it. A link keeps its own name, so that pointing it elsewhere is a change."""
     plain = Path(os.path.normpath(path))
-    return plain if files.name_of(plain) and plain.exists() and plain.samefile(path) else path.resolve()
+    if files.name_of(plain) and plain.exists() and plain.samefile(path):
+        return plain
+    return path.resolve() if path.is_symlink() else real_folder(path.parent) / path.name
 
 
 def expected_evidence(tasks: Sequence[Task], require: Level, not_measured: Iterable[str]) -> Plan:

@@ -1,14 +1,12 @@
 """`kernelgate lock`: brings lock files up to date with fresh builds."""
 
-import os
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
-from kernelgate import pipeline
+from kernelgate import pipeline, processes
 from kernelgate.builders import builder_for
 from kernelgate.builders.base import BuildJob
 from kernelgate.config.project import Project, Variant
@@ -56,7 +54,7 @@ def _compiled_by_tests(project: Project, variant: Variant, out: Path, progress: 
     """Always in the interpreter, since only that launches every autotune configuration, and the same on any machine."""
     build = variant.entry.build.model_copy(update={"lock": None})
     unlocked = replace(variant, entry=variant.entry.model_copy(update={"build": build}))
-    with mock.patch.dict(os.environ, {visibility.CHOOSERS[variant.arch.vendor][0]: "-1"}):
+    with processes.own_environment({visibility.CHOOSERS[variant.arch.vendor][0]: "-1"}):
         evidence = pipeline.run(project, variant.arch, Request([unlocked], [Stage.CORRECTNESS], out=out), progress)
     for problem in (problem for stage in evidence for problem in stage.problems):
         raise problem.as_error()

@@ -246,6 +246,23 @@ def environment(changes: Changes) -> dict[str, str]:
     return {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
 
 
+@contextmanager
+def own_environment(changes: Changes) -> Iterator[None]:
+    """Change this process's environment for the block. What the block itself sets is undone too."""
+
+    def become(variables: Mapping[str, str]) -> None:
+        for name in os.environ.keys() - variables.keys():
+            del os.environ[name]
+        os.environ.update(variables)
+
+    before = dict(os.environ)
+    try:
+        become(environment(changes))
+        yield
+    finally:
+        become(before)
+
+
 def package_on_path(env: Changes | None = None) -> dict[str, str]:
     """Variables that let a child Python import this package from a checkout in which it is not installed."""
     parent = Path(__file__).resolve().parents[1]

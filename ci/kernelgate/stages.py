@@ -24,7 +24,6 @@ from kernelgate.evidence.manifest import Build, ByCompiler, SizeBase
 from kernelgate.evidence.outcome import Expectations, Outcome
 from kernelgate.evidence.rows import Timing
 from kernelgate.executors.machine import Executor, Machine
-from kernelgate.executors.triton import sources as triton_sources
 from kernelgate.files import files_under
 from kernelgate.formats import lock_file, stage_folder
 from kernelgate.gates.against import BASE_FAILED, at_commit, compare_with_base, obstacles
@@ -94,12 +93,17 @@ def _build(task: Task, outcome: Outcome, store: Store, progress: Progress) -> No
         isolate = partial(isolated, tops=task.base.tops if task.base and task.checkout.ref else None)
         build = builder.build(BuildJob(folder, outcome, progress, shared, isolate, task.is_shared))
         tracer = [build_tracer(folder)] if task.variant.is_traced and task.variant.arch.vendor is Vendor.NVIDIA else []
-        sources = store.inputs(task).files.named(task.variant.folder, task.variant.source_patterns)
-        functions = triton_sources.kernel_names(sorted(sources)) if task.variant.triton_limits else ()
+        functions = _triton_kernels(task, store) if task.variant.triton_limits else ()
         outcome.build = build.model_copy(update={"binaries": (*build.binaries, *tracer), "functions": functions})
     if task.is_gated:
         outcome.expectations = _expectations(task.variant, outcome)
         outcome.size_base = _size_base(task, store)
+
+
+def _triton_kernels(task: Task, store: Store) -> tuple[str, ...]:
+    from kernelgate.executors.triton.sources import kernel_names  # its package imports pytest, which is slow
+
+    return kernel_names(sorted(store.inputs(task).files.named(task.variant.folder, task.variant.source_patterns)))
 
 
 def _log_in(folder: Path) -> str:

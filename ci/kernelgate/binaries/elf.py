@@ -1,7 +1,7 @@
-"""The little of ELF that a GPU code object needs.
+"""The little of ELF that a GPU code object and a library of the simulator need.
 
-Host files are read with pyelftools. It is too slow for the GPU code of a large library, which has hundreds of thousands
-of sections.
+Other files are read with pyelftools. It is too slow for the GPU code of a large library, which has hundreds of
+thousands of sections.
 """
 
 import struct
@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 MAGIC = b"\x7fELF"
 EM_CUDA, EM_AMDGPU = 190, 224
-STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_TLS = 0, 1, 2, 6
+STB_GLOBAL = 1
 ET_REL = 1
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
 RELOCATION = struct.Struct("<QQq")  # its place, its symbol and kind, and what it adds
@@ -36,8 +37,9 @@ class Symbol(NamedTuple):
     number: int
     name: str
     type: int
+    binding: int
     other: int
-    section: int
+    section: int  # 0: it is undefined
     value: int
     size: int
 
@@ -78,7 +80,7 @@ class Elf:
             raise ValueError("it has no symbol table")
         strings = bytes(self.content(self.sections[tables[0].link]))
         return [
-            Symbol(number, _string(strings, name_at), info & 15, *rest)
+            Symbol(number, _string(strings, name_at), info & 15, info >> 4, *rest)
             for number, (name_at, info, *rest) in enumerate(_SYMBOL.iter_unpack(self.content(tables[0])))
             if info & 15 in types or not types
         ]

@@ -77,7 +77,7 @@ def build_stand_in(calls: Collection[str], folder: Path) -> Path:
             host.objects(_LIBRARY, _ANY_NVIDIA) as library,
         ):
             symbols = (symbol for file in library for symbol in abi.symbols(file))
-            implemented = {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
+            implemented = {symbol.name for symbol in symbols if symbol.section}
             spellings = {name + end: name for name in implemented if re.match("_*cuda", name) for end in _SPELLINGS}
             aliases = [
                 f"--defsym={other}={name}" for other, name in sorted(spellings.items()) if other not in implemented

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from elftools.elf.sections import Symbol
-
 from kernelgate.binaries import listings
 from kernelgate.binaries.digests import SIMULATED
+from kernelgate.binaries.elf import STB_GLOBAL, STT_TLS, Symbol
 from kernelgate.builders import cache, host
 from kernelgate.builders.toolchains.amd import Clang, pip_clang
 from kernelgate.builders.toolchains.base import INCLUDE, Unit, clang_rule
@@ -77,7 +76,7 @@ def _compile(clang: Clang, kernels: Sequence[Kernel], unit: Unit, folder: Path) 
         flags += ["-Xclang", "-remap-file", "-Xclang", f"./{unit.source.name};{folder / 'plain.cpp'}"]
     _compile_instrumented(clang, unit, kernels, [*_front_end(clang, unit), *flags, entries], unlinked)
 
-    dynamic = [symbol.name for symbol in _undefined(unlinked) if symbol["st_info"]["type"] == "STT_TLS"]
+    dynamic = [symbol.name for symbol in _undefined(unlinked) if symbol.type == STT_TLS]
     aliases = [f"--defsym={name}={DYNAMIC_SHARED}" for name in dynamic]
     with host.objects(host.RUNTIME, unit.arch) as runtime:
         host.link([*aliases, unlinked, *runtime], library)
@@ -122,8 +121,7 @@ def _entry(kernel: Kernel) -> str:
 
 
 def _undefined(path: Path) -> list[Symbol]:
-    undefined = (symbol for symbol in symbols(path) if symbol["st_shndx"] == "SHN_UNDEF")
-    return [symbol for symbol in undefined if symbol["st_info"]["bind"] == "STB_GLOBAL"]
+    return [symbol for symbol in symbols(path) if not symbol.section and symbol.binding == STB_GLOBAL]
 
 
 def _vendor_macros(arch: Arch) -> list[str]:

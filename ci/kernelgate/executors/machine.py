@@ -12,8 +12,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from kernelgate import processes
 from kernelgate.config.archs import ARCHS, Arch, Vendor
 from kernelgate.config.project import Variant
@@ -116,6 +114,8 @@ def lock_folder() -> Path:
 
 @contextmanager
 def _locked(gpu: Gpu, seconds: float, on_wait: Progress) -> Iterator[None]:
+    from filelock import FileLock, Timeout  # slow to import, and only a GPU is locked
+
     lock = FileLock(LOCK_FOLDER / f"{gpu.identity}.lock", mode=0o666)
     try:
         lock_folder()

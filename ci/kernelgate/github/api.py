@@ -1,5 +1,7 @@
 """GitHub's REST API for one repository: its address and token, retries, rate limits, pages and downloads."""
 
+from __future__ import annotations
+
 import os
 import re
 import shutil
@@ -8,15 +10,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urljoin, urlsplit
-
-import requests
 
 from kernelgate import __version__, processes
 from kernelgate.errors import MachineFault, UsageError
 from kernelgate.evidence.cell import Record
 from kernelgate.git import git
+
+if TYPE_CHECKING:
+    import requests  # slow to import, and most commands never call GitHub
 
 GITHUB_API = "https://api.github.com"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -140,6 +143,8 @@ class Api:
 
     def download(self, path: str, file: Path) -> None:
         """GitHub redirects to a signed URL on another host, valid for a minute. The token is not sent there."""
+        import requests
+
         for attempt in range(_TRIES):
             if attempt:
                 self.wait(2**attempt, "a download broke off")
@@ -160,6 +165,8 @@ class Api:
         return f"{self.access.api_url}/repos/{self.access.repository}/{path}"
 
     def _call(self, method: str, url: str, **content: Any) -> requests.Response:
+        import requests
+
         for attempt in range(_TRIES):
             try:
                 reply = self._send(method, url, content)
@@ -180,6 +187,8 @@ class Api:
         raise Unavailable(f"{trouble}. That was the last of {_TRIES} tries.")
 
     def _send(self, method: str, url: str, content: Mapping[str, Any], hops: int = 3) -> requests.Response:
+        import requests
+
         if urlsplit(url)[:2] != urlsplit(self.access.api_url)[:2]:  # the scheme and the host
             raise Unavailable(f"GitHub pointed to {urlsplit(url).netloc}, and the token goes to {self.access.api_url}.")
         headers = {"Accept": "application/vnd.github+json", "User-Agent": f"kernelgate/{__version__}", **self._version}

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import TypeVar
-from unittest import mock
 
 import pytest
 from numpy.typing import ArrayLike
@@ -35,8 +34,7 @@ from kernelgate.timing.sampling import Policy
 @contextmanager
 def applied(arm: Arm) -> Iterator[None]:
     """Run the block in the arm's environment, and without the modules that the arm does without."""
-    environment = mock.patch.dict(os.environ, processes.environment(arm.env), clear=True)
-    with environment, pytest.MonkeyPatch.context() as patch:
+    with processes.own_environment(arm.env), pytest.MonkeyPatch.context() as patch:
         for name in arm.without:
             # A module that was imported already is also found through its package, and its own modules by name.
             package, _, member = name.rpartition(".")

@@ -4,8 +4,7 @@ import ctypes
 from enum import IntEnum
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import Symbol, SymbolTableSection
+from kernelgate.binaries.elf import Elf, Symbol
 
 ENTRY_PREFIX = "kg_entry_"
 PTX_SUFFIX = ".ptx.sim.so"  # of a library that was translated from PTX
@@ -98,12 +97,9 @@ class CLaunch(ctypes.Structure):
 
 
 def variable_sections(path: Path) -> set[int]:
-    with path.open("rb") as file:
-        sections = enumerate(ELFFile(file).iter_sections())
-        return {number for number, section in sections if section.name in VARIABLE_SECTIONS}
+    elf = Elf(path.read_bytes())
+    return {elf.sections.index(elf.named[name]) for name in VARIABLE_SECTIONS if name in elf.named}
 
 
 def symbols(path: Path) -> list[Symbol]:
-    with path.open("rb") as file:
-        table = ELFFile(file).get_section_by_name(".symtab")
-        return list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
+    return Elf(path.read_bytes()).symbols()

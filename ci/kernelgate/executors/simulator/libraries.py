@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from kernelgate.binaries.elf import STT_TLS
 from kernelgate.errors import MachineFault
 from kernelgate.executors.base import Launch
 from kernelgate.executors.simulator import abi
@@ -63,19 +64,19 @@ class SourceLibrary(Library):
         self._lines = SourceLines(path)
         self._code.kg_dynamic_shared_address.restype = ctypes.c_size_t
         table = {symbol.name: symbol for symbol in abi.symbols(path)}
-        arrays = {name: symbol for name, symbol in table.items() if symbol["st_info"]["type"] == "STT_TLS"}
-        anchor = arrays[abi.DYNAMIC_SHARED]["st_value"]
+        arrays = {name: symbol for name, symbol in table.items() if symbol.type == STT_TLS}
+        anchor = arrays[abi.DYNAMIC_SHARED].value
         self._static_shared = [
-            shared_array(name, symbol["st_value"] - anchor, symbol["st_size"])
+            shared_array(name, symbol.value - anchor, symbol.size)
             for name, symbol in arrays.items()
-            if symbol["st_value"] != anchor
+            if symbol.value != anchor
         ]
-        image = (ctypes.cast(self._code.kg_launch, ctypes.c_void_p).value or 0) - table["kg_launch"]["st_value"]
+        image = (ctypes.cast(self._code.kg_launch, ctypes.c_void_p).value or 0) - table["kg_launch"].value
         sections = abi.variable_sections(path)
         self._variables = [
-            Region(f"variable {short_name(name)}", image + symbol["st_value"], symbol["st_size"], shared=False)
+            Region(f"variable {short_name(name)}", image + symbol.value, symbol.size, shared=False)
             for name, symbol in table.items()
-            if symbol["st_shndx"] in sections and symbol["st_size"]
+            if symbol.section in sections and symbol.size
         ]
 
     def _shared(self, launch: Launch) -> list[Region]:
