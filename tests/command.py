@@ -1,23 +1,32 @@
 """The real command in a process of its own, forked from a server that has done the imports.
 
-That saves most of a second a call, and tests make hundreds.
+That saves over a second a call, and tests make hundreds.
 """
 
 import multiprocessing
 import os
 import sys
 import tempfile
+from contextlib import chdir
+from functools import cache
+from multiprocessing import forkserver
 from pathlib import Path
 
-_SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["kernelgate.cli", "kernelgate.pipeline", "scipy.special"])
+
+@cache
+def _server():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.command", "tests.warmed"])
+    with chdir(Path(__file__).parents[1]):  # the server looks for those modules in its folder
+        forkserver.ensure_running()
+    return context
 
 
 def call(words, folder, environment):
     """Its exit code, standard output and standard error."""
     with tempfile.TemporaryDirectory() as scratch:
         outputs = Path(scratch, "stdout"), Path(scratch, "stderr")
-        process = _SERVER.Process(target=_main, args=(list(map(str, words)), folder, environment, outputs))
+        process = _server().Process(target=_main, args=(list(map(str, words)), folder, environment, outputs))
         process.start()
         process.join(600)
         if process.exitcode is None:

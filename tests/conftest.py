@@ -9,6 +9,8 @@ from hypothesis import settings
 
 from tests.projects import REPOSITORY, Folder, Wrapped
 
+# Each core has a worker already. OpenBLAS's own threads would only spin, in every process that imports NumPy.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 collect_ignore = ["tiny", "triton/project"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -16,10 +18,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """One build cache for the whole run and all its workers, and not the developer's."""
+    """One build cache for the whole run and all its workers, and not the developer's. .ci/run has one for all runs."""
     base = tmp_path_factory.getbasetemp()
+    own = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
+        patch.setenv("XDG_CACHE_HOME", os.environ.get("KERNELGATE_TESTS_CACHE", str(own)))
         yield
 
 

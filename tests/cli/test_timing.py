@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from kernelgate import processes
-from kernelgate.cli import app
+from kernelgate.cli import application
 from kernelgate.evidence.rows import Row, Samples
 from tests.projects import Folder
 from tests.results import evidence
@@ -68,7 +68,7 @@ def test_ab_of_wall_time(folder, monkeypatch, ticks, words, runs, verdict):
     monkeypatch.chdir(folder.root)
     monkeypatch.setattr(processes, "clock", lambda: (folder.root / "clock").stat().st_size)
     arms = ["--baseline", "printf .. >> clock", "--candidate", f"printf {ticks} >> clock; echo >> runs; cat new.csv"]
-    result = CliRunner().invoke(app, ["ab", *arms, "--wall", "--json", *words])
+    result = CliRunner().invoke(application(), ["ab", *arms, "--wall", "--json", *words])
     [row] = json.loads(result.stdout)["rows"]
     assert (row["name"], row["verdict"], row["ratio"]) == ("wall time", verdict, len(ticks) / 2)
     assert (result.exit_code, len(folder.read("runs"))) == (int(verdict == "slower"), runs)

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from kernelgate.cli import app
+from kernelgate.cli import application
 from kernelgate.errors import UsageError
 from kernelgate.github.action import words
 from tests.projects import REPOSITORY, Folder
@@ -23,4 +23,4 @@ def test_each_pre_commit_hook_is_a_command_that_its_files_start():
     files = [".github/workflows/ci.yml", "kernelgate.yml", "hsa/gemm.co"]
     for hook, file in zip(yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text()), files, strict=True):
         assert [name for name in files if re.search(hook["files"], name)] == [file]
-        assert CliRunner().invoke(app, [*hook["entry"].split()[1:], "--help"]).exit_code == 0
+        assert CliRunner().invoke(application(), [*hook["entry"].split()[1:], "--help"]).exit_code == 0

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from kernelgate.cli import app
+from kernelgate.cli import application
 from kernelgate.errors import GateError, UsageError
 from kernelgate.github.audit import audit_repository
 from kernelgate.github.audit.dry_run import Trust
@@ -36,7 +36,9 @@ def flows(project):
 
 
 def kernelgate(project, *words):
-    done = CliRunner().invoke(app, ["workflows", *words, "--config", str(project.file)], catch_exceptions=False)
+    done = CliRunner().invoke(
+        application(), ["workflows", *words, "--config", str(project.file)], catch_exceptions=False
+    )
     assert done.exit_code == 0
     return done.output
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from kernelgate.cli import app
+from kernelgate.cli import application
 from kernelgate.config.archs import Vendor
 from kernelgate.config.load import load
 from kernelgate.errors import GateError, MachineFault, UsageError
@@ -121,7 +121,7 @@ def values(host):
     def run(*words):
         where = ["--repo", "acme/kernels", "--api-url", "https://git.example/api/v3"]
         words = ["runner", "values", *where, "--config", str(host.root / "kernelgate.yml"), *words]
-        return CliRunner().invoke(app, words, catch_exceptions=False).stdout
+        return CliRunner().invoke(application(), words, catch_exceptions=False).stdout
 
     return run
 

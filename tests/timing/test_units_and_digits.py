@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from kernelgate.cli import app
+from kernelgate.cli import application
 from kernelgate.config.stages import TableHint
 from kernelgate.errors import GateError
 from kernelgate.evidence.rows import Benchmark, Row, Samples, Work, geomean
@@ -88,7 +88,7 @@ def test_digits_follow_the_interval(ratio, interval, ratio_text, value_text):
 )
 def test_ab_with_a_hint(candidate, words, code, said):
     arms = ["--baseline", "printf 'op,t\\na,1.0'", "--candidate", f"printf '{candidate}'"]
-    result = CliRunner().invoke(app, ["ab", *arms, "--cold", "--samples", "1", *words])
+    result = CliRunner().invoke(application(), ["ab", *arms, "--cold", "--samples", "1", *words])
     assert (result.exit_code, said in f"{result.output}{result.exception}") == (code, True)
 
 

@@ -1,7 +1,6 @@
 """What the `device` fixture does in any suite: routes, arms, claims and throughput rows."""
 
 import hashlib
-import os
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter

@@ -4,7 +4,7 @@ import textwrap
 import pytest
 from typer.testing import CliRunner
 
-from kernelgate.cli import app
+from kernelgate.cli import application
 from kernelgate.errors import UsageError
 from tests.github.audit.sketches import LABEL, SAME, answers, codes, gpu, hosted, workflow
 
@@ -77,7 +77,7 @@ def test_an_unreadable_file_is_red_and_hides_no_other(audit, text, line, message
 def test_the_command(audit, tmp_path, monkeypatch):
     audit(**{"a,b": workflow(job={"runs-on": "x\n::add-mask::y ##[error]"}, fine=hosted())})
     monkeypatch.chdir(tmp_path / ".github")
-    as_json = CliRunner().invoke(app, ["audit", "--json"], env={"GITHUB_ACTIONS": "true"})
+    as_json = CliRunner().invoke(application(), ["audit", "--json"], env={"GITHUB_ACTIONS": "true"})
     assert as_json.exit_code == 1
     assert json.loads(as_json.stdout)["jobs"] == [
         {"workflow": "a,b.yml", "job": "job", "line": 3, "self_hosted": "yes", "fork_pr": "yes"},
@@ -85,14 +85,14 @@ def test_the_command(audit, tmp_path, monkeypatch):
     ]
     [annotation] = as_json.stderr.splitlines()
     assert annotation.startswith("::error file=.github/workflows/a%2Cb.yml,line=3,title=kernelgate%3A fork-reaches")
-    text = CliRunner().invoke(app, ["audit", str(tmp_path)], env={"GITHUB_ACTIONS": None}).output
+    text = CliRunner().invoke(application(), ["audit", str(tmp_path)], env={"GITHUB_ACTIONS": None}).output
     assert ".github/workflows/a,b.yml:3: error: a fork's pull request starts" in text
     assert SAME in text
     assert "\n::" not in text
-    assert CliRunner().invoke(app, ["audit", "--hosted", "x*"]).exit_code == 0
+    assert CliRunner().invoke(application(), ["audit", "--hosted", "x*"]).exit_code == 0
 
 
 @pytest.mark.parametrize("name", [".", "missing"])
 def test_a_wrong_folder_does_not_pass(tmp_path, name):
     with pytest.raises(UsageError, match="Name the top"):
-        CliRunner().invoke(app, ["audit", str(tmp_path / name)], catch_exceptions=False)
+        CliRunner().invoke(application(), ["audit", str(tmp_path / name)], catch_exceptions=False)

@@ -10,7 +10,7 @@
 
 namespace kg::sim {
 
-Memory* last_memory[kRememberedSites];
+Memory* last_memories[kRememberedSites][2];
 
 namespace {
 
@@ -96,7 +96,7 @@ __attribute__((always_inline)) inline void check_load_or_store(const void* point
   if (pointer == announced.address && pointer) {
     announced.address = nullptr;
     check_volatile(pointer, bytes, announced.access, site);
-  } else if (!check_quickly(reinterpret_cast<uintptr_t>(pointer), bytes, access == Access::kWrite, site)) {
+  } else if (!check_quickly(reinterpret_cast<uintptr_t>(pointer), bytes, access, site)) {
     check(pointer, bytes, access, site);
   }
 }
@@ -106,6 +106,7 @@ __attribute__((always_inline)) inline void check_load_or_store(const void* point
 Memory* check(const void* pointer, size_t bytes, Access access, uint32_t site) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(pointer);
   if (is_private(pointer) || bytes == 0) return nullptr;
+  if (check_quickly(address, bytes, access, site)) return last_memory(site, access);
   if (is_in_image(address) && (address < variables_start || address >= variables_end)) return nullptr;  // constants
   settle_writes();
   const Finding finding = {Cause::kOutOfBounds, {current->id, site, access}, {}, address, bytes};
@@ -113,7 +114,7 @@ Memory* check(const void* pointer, size_t bytes, Access access, uint32_t site) {
   if (!memory && is_in_image(address)) return nullptr;
   if (!memory || bytes > memory->start + memory->bytes - address) report(finding);
   memory->was_used = true;
-  last_memory[site % kRememberedSites] = memory;
+  last_memory(site, access) = memory;
   if (!memory->shared && access >= Access::kWrite) prepare_global_write(*memory, address - memory->start, bytes);
   if (memory->is_tracked) {
     track(*memory, finding);
@@ -182,7 +183,7 @@ void mark_differences() {
 }
 
 void open_memory() {
-  __builtin_memset(last_memory, 0, sizeof last_memory);
+  __builtin_memset(last_memories, 0, sizeof last_memories);
   variables_start = ~0ul, variables_end = 0;
   for (const Region* region = launch->regions; region != launch->regions + launch->region_count; ++region) {
     memories.add({*region, nullptr, nullptr, nullptr, nullptr, region->shared, false});

@@ -49,11 +49,6 @@ struct Visit {
   bool follows(Stamp earlier) const { return follows_by_barrier(memory, now, earlier) || is_handed_over(earlier); }
   bool follows_read(Stamp read) const { return is_read_over(memory, now, read) || is_handed_over(read); }
 
-  // The proxy fence is the writer's, or the reader's after it has awaited the writer.
-  bool is_published(Stamp write) const {
-    return write.time < clock.async_fence[write.thread] || write.time < clock.published[now.thread / kWave].of[write.thread / kWave];
-  }
-
   RareShadow& rare() const {
     if (!memory.rare) memory.rare = static_cast<RareShadow*>(reserve(cell_count(memory) * sizeof(RareShadow)));
     return memory.rare[offset >> memory.cell_shift];
@@ -86,7 +81,7 @@ struct Visit {
   void read(Shadow& byte) const {
     require_last_write(byte);
     if (memory.rare) require_atomics(false);
-    if (finding.first.access == Access::kAsyncRead && !is_published(byte.write)) {
+    if (finding.first.access == Access::kAsyncRead && !is_published(now, byte.write)) {
       report_race(finding, byte.write, Access::kWrite, Cause::kUnpublished);
     }
     remember(byte.reads, now, follows_read(byte.reads[0]));

@@ -2,7 +2,7 @@
 //
 // Each wave makes its own 16 rows. Only the 128-byte swizzle is modelled.
 #include "formats.h"
-#include "runtime.h"
+#include "quick.h"
 
 extern "C" __attribute__((weak)) thread_local char kg_dynamic_shared[];  // PTX has none, and no wgmma
 
@@ -31,9 +31,14 @@ struct View {
     for (int line = 0; line < lines; line += by_rows ? 8 : 1) {
       for (int k = 0; k < kDepth; k += by_rows ? 1 : 8) {
         const uint16_t* eight = chunk(first + line, k);
-        const Region* region = check(eight, 16, Access::kAsyncRead, site);
+        const bool is_right = check_quickly(reinterpret_cast<uintptr_t>(eight), 16, Access::kAsyncRead, site);
+        const Region* region = is_right ? last_memory(site, Access::kAsyncRead) : check(eight, 16, Access::kAsyncRead, site);
         if (!region || !region->shared) report({Cause::kNotShared, {current->id, site}});
-        for (int e = 0; e < 8; ++e) take(line + e * by_rows, k + e * !by_rows, eight[e]);
+        if (by_rows) {  // two loops, so that the first is one move
+          for (int e = 0; e < 8; ++e) take(line + e, k, eight[e]);
+        } else {
+          for (int e = 0; e < 8; ++e) take(line, k + e, eight[e]);
+        }
       }
     }
   }
@@ -51,10 +56,16 @@ struct Product {
   bool adds;
   uint32_t site;
 
-  float value(uint16_t bits) const {
-    if (element == Element::kF16) return kg_from_f16(bits);
-    if (element == Element::kBf16) return Bf16::value(bits);
-    return E4m3::value(element == Element::kHighE4m3 ? bits >> 8 : bits);
+  // Many at a time, so that the compiler uses vectors.
+  void convert(const uint16_t* bits, float* values, int count) const {
+    if (element == Element::kF16) {
+      for (int at = 0; at < count; ++at) values[at] = F16::value(bits[at]);
+    } else if (element == Element::kBf16) {
+      for (int at = 0; at < count; ++at) values[at] = Bf16::value(bits[at]);
+    } else {
+      const int shift = element == Element::kHighE4m3 ? 8 : 0;
+      for (int at = 0; at < count; ++at) values[at] = E4m3::value(bits[at] >> shift);
+    }
   }
 
   template <class TakeA, class TakeB> void read(TakeA take_a, TakeB take_b) const {
@@ -77,28 +88,31 @@ bool is_used;  // by this workgroup
 
 void make_oldest(void* const* slots) {
   const Product& first = slot_of<Queue>(slots, 0).oldest();
+  const int columns = first.columns;
+  const bool adds = first.adds;
+  uint16_t a_bits[kRows][kDepth], b_bits[kDepth][kMostColumns];
   float a[kRows][kDepth], b[kDepth][kMostColumns], product[kRows][kMostColumns];
   for (int lane = 0; lane < kWave; ++lane) {
     Queue& queue = slot_of<Queue>(slots, lane);
     if (!queue.is_due() || queue.oldest().site != first.site) report_missing_lane(lane);
-    for (int e = 0; e < 8; ++e) {
-      a[lane / 4 + e / 2 % 2 * 8][e / 4 * 8 + lane % 4 * 2 + e % 2] = first.value(queue.oldest().held[e]);
-    }
+    for (int e = 0; e < 8; ++e) a_bits[lane / 4 + e / 2 % 2 * 8][e / 4 * 8 + lane % 4 * 2 + e % 2] = queue.oldest().held[e];
   }
-  first.read([&](int m, int k, uint16_t bits) { a[m][k] = first.value(bits); },
-             [&](int n, int k, uint16_t bits) { b[k][n] = first.value(bits); });
-  const int columns = first.columns;
+  first.read([&](int m, int k, uint16_t bits) { a_bits[m][k] = bits; }, [&](int n, int k, uint16_t bits) { b_bits[k][n] = bits; });
+  for (int m = 0; m < kRows; ++m) first.convert(a_bits[m], a[m], kDepth);
+  for (int k = 0; k < kDepth; ++k) first.convert(b_bits[k], b[k], columns);
   for (int m = 0; m < kRows; ++m) {
-    for (int n = 0; n < columns; ++n) product[m][n] = 0;
-    for (int k = 0; k < kDepth; ++k) {
-      for (int n = 0; n < columns; ++n) product[m][n] += a[m][k] * b[k][n];
+    for (int n = 0; n < columns; ++n) {
+      float sum = 0;
+#pragma unroll
+      for (int k = 0; k < kDepth; ++k) sum += a[m][k] * b[k][n];
+      product[m][n] = sum;
     }
   }
   for (int lane = 0; lane < kWave; ++lane) {
     Queue& queue = slot_of<Queue>(slots, lane);
     float* sums = queue.oldest().sums;
-    for (int e = 0; e < columns / 2; ++e) {
-      sums[e] = (first.adds ? sums[e] : 0) + product[lane / 4 + e / 2 % 2 * 8][e / 4 * 8 + lane % 4 * 2 + e % 2];
+    for (int n = lane % 4 * 2; n < columns; n += 8, sums += 4) {
+      for (int e = 0; e < 4; ++e) sums[e] = (adds ? sums[e] : 0) + product[lane / 4 + e / 2 * 8][n + e % 2];
     }
     ++queue.made;
   }

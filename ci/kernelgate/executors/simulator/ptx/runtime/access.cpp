@@ -54,14 +54,15 @@ template <int kBytes> void tag_if_full(const Memory& memory, u64 address) {
 
 template <Space kSpace, int kBytes, bool kWrites> __attribute__((noinline)) void* check_plain(u64 address, u32 site) {
   void* pointer = reinterpret_cast<void*>(address);
+  constexpr Access kAccess = kWrites ? Access::kWrite : Access::kRead;
   if (address % kBytes == 0) {
     if ((kSpace == Space::kLocal || kSpace == Space::kGeneric) && is_own_local(address, kBytes)) return pointer;
-    if (kSpace != Space::kLocal && check_quickly(address, kBytes, kWrites, site)) {
-      if (kSpace == Space::kShared && !kWrites) tag_if_full<kBytes>(*last_memory[site % kRememberedSites], address);
+    if (kSpace != Space::kLocal && check_quickly(address, kBytes, kAccess, site)) {
+      if (kSpace == Space::kShared && !kWrites) tag_if_full<kBytes>(*last_memory(site, kAccess), address);
       return pointer;
     }
   }
-  return check_fully(kSpace, address, kBytes, kWrites ? Access::kWrite : Access::kRead, site);
+  return check_fully(kSpace, address, kBytes, kAccess, site);
 }
 
 // An mbarrier's 64 bits are opaque. The state that an arrival returns is these bits from before it.
@@ -84,7 +85,7 @@ template <Space kSpace, int kBytes, bool kWrites> void* plain(u64 base, u32 site
     if (!(at & ~(kTaggedBytes - kBytes)) && (tag<kBytes>(at) == turn || tag<kBytes>(at) == epoch))
       return reinterpret_cast<void*>(address);
   } else if constexpr (kSpace != Space::kLocal && !kWrites) {
-    const Memory* memory = last_memory[site % kRememberedSites];
+    const Memory* memory = last_memory(site, Access::kRead);
     const bool is_input = memory && !memory->is_tracked && memory->has_untracked_reads && !memory->unwritten;
     if (is_input && address % kBytes == 0 && address >= memory->start && address - memory->start + kBytes <= memory->bytes) {
       return reinterpret_cast<void*>(address);

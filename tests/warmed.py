@@ -1,0 +1,21 @@
+"""What the server of command.py does once, and the command would do at every start."""
+
+import gc
+import pkgutil
+from importlib import import_module
+
+import kernelgate.cli
+from kernelgate.config.section import Section
+from kernelgate.evidence.cell import Record
+
+for name in ("kernelgate.pipeline", "filelock", "jinja2", "requests", "scipy.special"):
+    import_module(name)
+for command in pkgutil.iter_modules(kernelgate.cli.__path__, "kernelgate.cli."):
+    import_module(command.name)
+
+models = [Record, Section]
+for model in models:  # which grows
+    models += model.__subclasses__()
+    model.model_rebuild()
+
+gc.freeze()
