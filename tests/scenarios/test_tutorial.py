@@ -36,6 +36,9 @@ def test_from_an_empty_folder_to_a_caught_regression(tmp_path, clone, source):
     env = project.environment | {"SOURCE": str(source(clone))}
     env["PATH"] = f"{Path(sys.base_prefix, 'bin')}:/usr/bin:/bin"
     env.pop("PYTHONPATH", None)
+    # Compiling all of SciPy and pandas, twice, would take longer than the rest. Python compiles what is imported.
+    env["PIP_COMPILE"] = "0"
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     script = "\necho '<next>'\n".join(commands for commands, _ in BLOCKS)
     ran = subprocess.run(
         ["bash", "-ec", f"exec 2>&1\n{script}"], cwd=project.root, env=env, capture_output=True, text=True

@@ -7,7 +7,7 @@ from kernelgate.config.archs import Arch, Vendor
 from kernelgate.errors import MachineFault
 from kernelgate.evidence.manifest import Gpu
 from kernelgate.evidence.rows import Conditions
-from kernelgate.executors import cuda, hip, simulator
+from kernelgate.executors import cuda, hip
 from kernelgate.executors.base import BaseBackend
 
 VENDORS: dict[Vendor, ModuleType] = {Vendor.AMD: hip, Vendor.NVIDIA: cuda}
@@ -16,7 +16,11 @@ _LEAVING_SECONDS, _POLL_SECONDS = 10, 0.1
 
 def open_backend(arch: Arch, gpu: Gpu | None) -> BaseBackend:
     """The back end for `gpu`, or the simulator where there is none."""
-    backend: BaseBackend = VENDORS[arch.vendor].Backend(arch, gpu) if gpu else simulator.Backend(arch)
+    if gpu is None:
+        from kernelgate.executors import simulator  # slow to import, and a timed stage starts dozens of processes
+
+        return simulator.Backend(arch)
+    backend: BaseBackend = VENDORS[arch.vendor].Backend(arch, gpu)
     return backend
 
 

@@ -11,16 +11,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kernelgate import processes
 from kernelgate.config.archs import ARCHS, Arch, Vendor
-from kernelgate.config.project import Variant
 from kernelgate.errors import KernelgateError, MachineFault
 from kernelgate.evidence.cell import Level, Simulator, Stage
 from kernelgate.evidence.manifest import Gpu
 from kernelgate.executors import VENDORS, visibility
 from kernelgate.executors.base import Card, Survey
 from kernelgate.processes import Progress
+
+if TYPE_CHECKING:  # the child process needs none of the configuration, which is slow to import
+    from kernelgate.config.project import Variant
 
 LOCK_FOLDER = Path("/tmp/kernelgate-locks")  # not TMPDIR, which differs from job to job
 _SECONDS = 120
@@ -60,7 +63,7 @@ class Machine:
     def __init__(self, arch: Arch) -> None:
         self._arch = arch
 
-    def executor(self, variant: Variant, stage: Stage) -> Executor:
+    def executor(self, variant: "Variant", stage: Stage) -> Executor:
         if isinstance(self._best, MachineFault):
             raise self._best
         best, wanted = self._best, variant.entry.gpus

@@ -25,6 +25,7 @@ _IR_LAYOUT = re.compile(r"(?s)\n?\*\*\* Dumping IRgen Record Layout\n.*?\n\]>\n"
 _WIDEST_ACCESS = 16  # bytes. No GPU needs more alignment than this.
 _POINTER = r"(?P<pointer>[%@](?:\"[^\"]*\"|[-\w.$]+)|getelementptr [a-z ]*\(.*?\)(?=,| \w))"
 _OPERAND = re.compile(rf"ptr align (?P<stated>\d+) {_POINTER}")
+_MAY_ACCESS = re.compile(r" (?:load |store |fence |atomicrmw|cmpxchg|@llvm\.memcpy)")
 _COPY = re.compile(r"  call void @llvm\.memcpy.*, i64 (?P<size>\d+), i1 \w+\).*!tbaa\.struct")
 _LOAD_OR_STORE = re.compile(
     rf"  (?:\S+ = )?(?P<kind>(?:load|store)(?: atomic| volatile)?) .*?, ptr {_POINTER}[^,]*, align (?P<stated>\d+)"
@@ -32,6 +33,7 @@ _LOAD_OR_STORE = re.compile(
 _UPDATE = re.compile(rf"  \S+ = (?P<kind>atomicrmw|cmpxchg)(?: weak)?(?: volatile)?(?: \w+)? ptr {_POINTER}")
 _RELEASES = re.compile(r"  (?:fence|store atomic|\S+ = (?:atomicrmw|cmpxchg)) .*\b(?:release|acq_rel|seq_cst)\b")
 _DEFINITION = re.compile(r"  (%\S+) = (alloca|getelementptr|call .*@llvm\.threadlocal\.address)")
+_BASE = re.compile(f", ptr {_POINTER}")
 _TAG = re.compile(r"(?m)^(!\d+) = !\{(!\d+), (!\d+), i64 \d+, i64 (\d+)\}$")
 _STRUCT = re.compile(r'(?m)^(!\d+) = !\{!\d+, i64 \d+, !"(_ZTS[^"]+)"')
 _ANNOUNCED = {
@@ -51,9 +53,11 @@ def instrument(ir: str, printed: str) -> str:
         if line.startswith("define "):
             function = _Function()
         function.note(line)
-        place = found[0] if (found := re.search(r", !dbg !\d+", line)) else ""
-        calls = [*_alignment_checks(line, types, function), *_announcements(line)]
-        lines += [*(f"  call void {call}{place}" for call in calls), line]
+        if _MAY_ACCESS.search(line):
+            for call in (*_alignment_checks(line, types, function), *_announcements(line)):
+                place = found[0] if (found := re.search(r", !dbg !\d+", line)) else ""
+                lines.append(f"  call void {call}{place}")
+        lines.append(line)
     # Kernels break C++'s aliasing rules freely, so the optimiser must not see the tags.
     return re.sub(r", !tbaa(?:\.struct)? !\d+", "", "\n".join(lines))
 
@@ -106,7 +110,7 @@ class _Function:
         if not (found := _DEFINITION.match(line)):
             return
         name, instruction = found.groups()
-        base = source["pointer"] if (source := re.search(f", ptr {_POINTER}", line)) else ""
+        base = source["pointer"] if (source := _BASE.search(line)) else ""
         if instruction == "alloca" or self.is_local(base):
             self._local.add(name)
         elif instruction != "getelementptr" or self.is_declared(base) or re.search(r"i32 0, i32 \d+", line):
