@@ -16,57 +16,70 @@ from kernelgate.sessions import register
 nox.options.reuse_venv = "yes"
 register()
 
+# Python may write bytecode. pytest would else rewrite its plugins and our tests in every worker of every session.
+WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
+# Large packages of which little is imported. Python compiles that part at its first import.
+COMPILED_ON_DEMAND = (
+    "-packages/(.*/tests|githubkit_schemas|mypyc?|networkx|pandas|pip|scipy|sympy|torch|torchgen|ziglang)/"
+)
+
 
 def install(session: nox.Session, *groups: str) -> None:
     if session.venv_backend != "none":
         tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), *groups)
         session.install("--no-compile", "-e", ".[amd,clang,history,inventory,nvidia,nvrtc]", *tools)
-        # On every core, where pip would take one. Like pip, it passes over a file that is for another Python.
-        packages = Path(session.bin).with_name("lib")
-        session.run_install("python", "-m", "compileall", "-qq", "-j0", packages, success_codes=[0, 1], silent=True)
+        # A stage's pytest writes no bytecode. Like pip, compileall passes over a file that is for another Python.
+        words = ["-qq", "-j0", "-x", COMPILED_ON_DEMAND, str(Path(session.bin).with_name("lib").resolve())]
+        session.run_install("python", "-m", "compileall", *words, success_codes=[0, 1], silent=True)
+
+
+def pytest(session: nox.Session, *words: str) -> None:
+    session.run(
+        "python", "-m", "pytest", "-n", "auto", "--dist", "worksteal", *words, *session.posargs, env=WITH_BYTECODE
+    )
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
     """The framework's own tests."""
     install(session, "tests", "libraries")
-    session.run("python", "-m", "pytest", "-n", "auto", *session.posargs)
+    pytest(session)
 
 
 @nox.session(default=False)
 def timed(session: nox.Session) -> None:
     """The tests that go through the throughput stage, which starts a process for every turn."""
     install(session, "tests")
-    session.run("python", "-m", "pytest", "-n", "auto", "tests/timed", *session.posargs)
+    pytest(session, "tests/timed")
 
 
 @nox.session(default=False)
 def faults(session: nox.Session) -> None:
     """Plant faults in a copy of a suite, and see each go red at the right stage."""
     install(session, "tests")
-    session.run("python", "-m", "pytest", "-n", "auto", "-v", "tests/faults", *session.posargs)
+    pytest(session, "-v", "tests/faults")
 
 
 @nox.session(default=False)
 def reuse(session: nox.Session) -> None:
     """Change a kernel, a file or a variable, and see which cases run again under --reuse."""
     install(session, "tests")
-    session.run("python", "-m", "pytest", "-n", "auto", "tests/reuse", *session.posargs)
+    pytest(session, "tests/reuse")
 
 
 @nox.session(default=False)
 def ptx(session: nox.Session) -> None:
     """Every PTX instruction, and CUDA programs that nvcc builds, on the simulator. With a GPU, also against that."""
     install(session, "tests", *([] if shutil.which("nvcc") else ["nvcc"]))
-    session.run("python", "-m", "pytest", "-n", "auto", "--dist", "loadfile", "tests/ptx", *session.posargs)
+    pytest(session, "--dist", "loadfile", "tests/ptx")
 
 
 @nox.session(default=False)
 def scenarios(session: nox.Session) -> None:
     """The tutorial outside the checkout, and the real PyTorch, Triton and llama.cpp. Needs llama-server on PATH."""
     install(session, "scenarios")
-    folders = ["tests/scenarios", "tests/triton"]
-    session.run("python", "-m", "pytest", "-n", "auto", "--dist", "worksteal", *folders, *session.posargs)
+    session.run_install("python", "-c", "import scipy.special, torch._dynamo, torch.profiler", env=WITH_BYTECODE)
+    pytest(session, "tests/scenarios", "tests/triton")
 
 
 @nox.session(default=False)
@@ -75,7 +88,7 @@ def workflows(session: nox.Session) -> None:
     install(session, "workflows")
     session.run("python", "-m", "kernelgate", "workflows", "--check")
     session.run("python", "-m", "kernelgate", "audit", "--strict")
-    session.run("python", "-m", "pytest", "-n", "auto", "--dist", "worksteal", "tests/workflows", *session.posargs)
+    pytest(session, "tests/workflows")
 
 
 @nox.session(default=False)

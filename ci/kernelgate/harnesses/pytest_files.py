@@ -1,6 +1,7 @@
 """The harness for pytest files: their cases with any retries, and the turns of their throughput rows."""
 
 import atexit
+import re
 import shutil
 import tempfile
 import time
@@ -8,6 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
 
 from kernelgate.config.stages import OwnPytest
 from kernelgate.errors import GateError
@@ -96,10 +99,17 @@ class PytestHarness(PytestStage):
 
     def timer(self) -> Timer:
         self.deadline = time.monotonic() + self.section.stage_seconds
-        if self.job.build.packages:  # every turn imports PyTorch, which takes many seconds where it has no bytecode
+        # Every turn imports PyTorch, which takes many seconds where it has no bytecode.
+        if not all(map(_has_bytecode, self.job.build.packages)):
             atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(), ignore_errors=True)
             self.bytecode = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": None}
         return _PytestTimer(self)
+
+
+def _has_bytecode(package: str) -> bool:
+    """For NAME==VERSION. False also where the module has another name."""
+    spec = find_spec(re.sub(r"\W", "_", package.partition("==")[0]))
+    return bool(spec and spec.cached and Path(spec.cached).exists())
 
 
 class _PytestTimer:
