@@ -33,7 +33,7 @@ def codes(*paths):
     return [problem.code for problem in collect(paths).problems]
 
 
-words = st.text(st.characters(codec="utf-8", exclude_categories=["Cc", "Cn"]) | st.sampled_from('<&"\n'), max_size=6)
+words = st.text(st.characters(exclude_categories=["Cc", "Cn", "Cs"]) | st.sampled_from('<&"\n'), max_size=6)
 cases = st.builds(Case, name=words, classname=st.sampled_from(["", "k"]), result=st.sampled_from(Result))
 groups = st.lists(
     st.builds(CaseGroup, name=st.sampled_from(["", "s"]), cases=st.lists(cases, min_size=1, max_size=4)),
