@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -112,6 +113,14 @@ class Folder:
 
     def run(self, arch, *words):
         return self.kernelgate("run", arch, "--json", *words)
+
+
+def link_packages(folder, without):
+    """Link this environment's packages into `folder`, except those whose names match the pattern `without`."""
+    for packages in (Path(entry) for entry in sys.path if entry.endswith("site-packages")):
+        for entry in packages.iterdir():
+            if not re.search(without, entry.name) and entry.suffix != ".pth" and not (folder / entry.name).exists():
+                (folder / entry.name).symlink_to(entry)
 
 
 def is_running(pid):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.projects import REPOSITORY, Folder
+from tests.projects import REPOSITORY, Folder, link_packages
 
 BLOCKS = re.findall(r"(?ms)^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", (REPOSITORY / "docs/tutorial.md").read_text())
 
@@ -36,7 +36,11 @@ def test_from_an_empty_folder_to_a_caught_regression(tmp_path, clone, source):
     env = project.environment | {"SOURCE": str(source(clone))}
     env["PATH"] = f"{Path(sys.base_prefix, 'bin')}:/usr/bin:/bin"
     env.pop("PYTHONPATH", None)
-    # Compiling all of SciPy and pandas, twice, would take longer than the rest. Python compiles what is imported.
+    if source is not wheel_of:  # the wheel shows that the declared dependencies are enough. Here pip finds them at hand
+        (at_hand := tmp_path / "packages").mkdir()
+        link_packages(at_hand, without="kernelgate|^nox|^pip|^uv")
+        env["PYTHONPATH"] = str(at_hand)
+    # Compiling all of SciPy and pandas in each environment would take longer than the rest. Python compiles on demand.
     env["PIP_COMPILE"] = "0"
     env.pop("PYTHONDONTWRITEBYTECODE", None)
     script = "\necho '<next>'\n".join(commands for commands, _ in BLOCKS)

@@ -14,7 +14,7 @@ import pytest
 
 from kernelgate.github.workflows.steps import PINS
 from tests.github.stand_in import TOKEN
-from tests.projects import NO_GPUS, REPOSITORY, Folder
+from tests.projects import NO_GPUS, REPOSITORY, Folder, link_packages
 
 ACTIONS = Path(__file__).with_name("actions")
 # Each job makes a virtual environment, and installing pip into it would take most of the job's time. So it uses the
@@ -76,10 +76,7 @@ def runner_python(tmp_path_factory):
     (root / "bin/python").unlink()
     (root / "bin/python").symlink_to(Path(sys.executable).resolve())
     [packages] = root.glob("lib/*/site-packages")
-    for folder in (Path(entry) for entry in sys.path if entry.endswith("site-packages")):
-        for entry in folder.iterdir():
-            if "kernelgate" not in entry.name and entry.suffix != ".pth" and not (packages / entry.name).exists():
-                (packages / entry.name).symlink_to(entry)
+    link_packages(packages, without="kernelgate")
     (root / "bin/python3").unlink()
     (root / "bin/python3").write_text(PYTHON.format(python=shlex.quote(str(root / "bin/python"))))
     (root / "bin/python3").chmod(0o755)

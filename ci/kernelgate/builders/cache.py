@@ -108,8 +108,7 @@ def prune(most_bytes: float) -> None:
     with suppress(MachineFault):  # a project that compiles nothing needs no cache
         for folder in root().iterdir():
             with suppress(OSError):
-                sizes = (Path(parent, name).lstat().st_size for parent, _, names in os.walk(folder) for name in names)
-                entries += [(folder.stat().st_mtime, sum(sizes), folder)] if folder.is_dir() else []
+                entries.append((folder.stat().st_mtime, _size_of(folder), folder))
     total = sum(size for _, size, _ in entries)
     for _, size, folder in sorted(entries):
         if total <= most_bytes:
@@ -117,6 +116,15 @@ def prune(most_bytes: float) -> None:
         with suppress(OSError), locked_folder(folder, give_up):
             shutil.rmtree(folder)
             total -= size
+
+
+def _size_of(folder: os.PathLike[str]) -> int:
+    """Every run asks this of every entry, so it makes no Path."""
+    with os.scandir(folder) as files:
+        return sum(
+            _size_of(file) if file.is_dir(follow_symlinks=False) else file.stat(follow_symlinks=False).st_size
+            for file in files
+        )
 
 
 def _intact(folder: Path) -> list[Path] | None:
