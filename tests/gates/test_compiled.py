@@ -1,17 +1,24 @@
 """The gates on what Triton compiles, and on the kernels in its sources."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 from kernelgate.config.load import load
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Level, Problem
-from kernelgate.evidence.manifest import Binary, Build, Compiler, Counts, Kernel, Resources, Role
+from kernelgate.evidence.manifest import Binary, Build, Compiler, Counts, Evidence, Kernel, Resources, Role
 from kernelgate.evidence.outcome import Expectations, Outcome
 from kernelgate.executors.triton import require_supported
 from kernelgate.executors.triton.sources import kernel_names
+from kernelgate.formats import stage_folder
+from kernelgate.gates.against import compare_with_base
 from kernelgate.gates.cases import judge_cases, judge_counts
 from kernelgate.gates.compiled import judge_compiled
+from kernelgate.plan import Request, plan
+from tests.projects import REPOSITORY
 
 SMALL, LARGE, OTHER = "add(BLOCK=16)", "add(BLOCK=64)", "add(BLOCK=32)"
 LOCKED = {
@@ -101,3 +108,50 @@ def test_a_case_that_was_not_measured_is_listed_and_is_no_pass(wrapped):
     counts = Counts(cases=2, routes={"fast": 2}, full_routes=None)
     assert not list(judge_counts(counts, [passed, large], Level.SIMULATED))
     assert [problem.code for problem in judge_counts(counts, [large, large], Level.SIMULATED)] == ["route-count"]
+
+
+PASSED = Case("a", "", Result.PASSED)
+FAILED, SKIPPED = (PASSED._replace(result=result) for result in (Result.FAILED, Result.SKIPPED))
+
+
+@pytest.fixture
+def compared(wrapped):
+    """Each side is a case, and the specializations that it launched."""
+    wrapped.declare("sm_90", build={"sources": ["source"], "packages": ["triton"]}, correctness={"pytest": []})
+    *_, task = plan(load(wrapped.root / "kernelgate.yml"), Request())
+    task = replace(task, at_base=task, base=SimpleNamespace(ref="main", commit="c"))
+    stored = stage_folder.read_folder(REPOSITORY / "tests/stored/format_1/equivalence").manifest
+    built = Build(compiler=None, binaries=(), packages=["triton==3.9.0"], functions=["add", "sub"])
+
+    def compare(before, now, functions=built.functions):
+        old, new = (compiled(dict.fromkeys(symbols, 20)) if symbols else None for _, *symbols in (before, now))
+        at_base = Evidence(stored.model_copy(update={"cell": task.cell(), "compiled": old}), before[:1])
+        outcome = Outcome(Level.SIMULATED, build=built.model_copy(update={"functions": functions}), cases=now[:1])
+        outcome.compiled = dict.fromkeys(new.binaries if new else (), b"")
+        compare_with_base(task, outcome, built, at_base)
+        return [(change.verb, change.kernel.title) for change in outcome.against.kernels], outcome
+
+    return compare
+
+
+@pytest.mark.parametrize("case", [FAILED, SKIPPED], ids=lambda case: case.result)
+@pytest.mark.parametrize("reached", [[SMALL], []], ids=["some", "none"])
+def test_a_specialization_that_a_case_did_not_reach_is_neither_removed_nor_added(compared, case, reached):
+    whole, short = [PASSED, SMALL, LARGE], [case, *reached]
+    for sides, where in (((whole, short), "now"), ((short, whole), "at main")):
+        changes, outcome = compared(*sides)
+        assert (changes, outcome.against.unchanged_kernels) == ([], len(reached))
+        [gap] = outcome.not_measured
+        assert (LARGE in gap, f"not reached {where}" in gap) == (True, True)
+
+
+def test_a_size_is_not_compared_with_less_than_the_whole_in_silence(compared):
+    whole, short = [PASSED, SMALL, LARGE], [FAILED, SMALL]
+    assert compared(whole, whole)[1].size_base.name == "main"
+    assert compared(whole, short)[1].size_base is None
+    assert compared(short, whole)[1].size_base.name == "main (where some cases do not pass)"
+
+
+def test_a_specialization_is_removed_if_the_cases_pass_without_it_or_its_function_is_gone(compared):
+    assert compared([PASSED, SMALL, LARGE], [PASSED, SMALL])[0] == [("removed", LARGE)]
+    assert compared([PASSED, SMALL, "sub(N=1)"], [FAILED], ["add"])[0] == [("removed", "sub(N=1)")]

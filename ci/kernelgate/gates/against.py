@@ -12,13 +12,14 @@ from kernelgate.config.stages import ComparedCommands
 from kernelgate.errors import MACHINE_FAULT, GateError
 from kernelgate.evidence.cases import Case, Property, Result
 from kernelgate.evidence.cell import Problem, Stage
-from kernelgate.evidence.manifest import Against, Build, CaseChange, Evidence, KernelChange, SizeBase
+from kernelgate.evidence.manifest import Against, Build, CaseChange, Evidence, Kernel, KernelChange, SizeBase
 from kernelgate.evidence.outcome import Finding, Outcome
 from kernelgate.gates.outputs import agreement
 from kernelgate.plan import Task
 
 BASE_FAILED = "ref-failed"
 _NAMED = 200  # cases that have stopped passing. The manifest has them all
+_UNREACHED_NAMED = 3
 
 
 def at_commit(ref: str | None, problem: Problem, lead: str = "") -> Problem:
@@ -41,11 +42,10 @@ def compare_with_base(task: Task, outcome: Outcome, build: Build | None, at_base
     if not task.at_base:
         comparison.note_absence()
     if build and outcome.build:
-        comparison.compare_kernels(build, outcome.build)
+        comparison.compare_kernels(build.kernels, outcome.build.kernels)
     if at_base and not outcome.is_cut_short:
-        if (before := at_base.manifest.compiled) and (after := outcome.compiled_build) and not task.shard:
-            comparison.compare_kernels(before, after)
-            outcome.size_base = SizeBase(name=task.base.ref, size_bytes=before.size_bytes)
+        if task.compiles and build and outcome.build and not task.shard:
+            comparison.compare_specializations(at_base, build.functions, outcome.build.functions)
         comparison.compare_cases(at_base)
     outcome.add(comparison.findings)
     outcome.against = Against(
@@ -78,13 +78,42 @@ class _Comparison:
         else:
             self.findings.append(f"anything against {self.ref}, which has no such stage")
 
-    def compare_kernels(self, before: Build, after: Build) -> None:
-        within = self.task.variant.entry.build.within
-        found = difference(*([k for k in build.kernels if matches(k.name, within)] for build in (before, after)))
+    def compare_kernels(self, before: Sequence[Kernel], after: Sequence[Kernel]) -> None:
+        found = difference(self._within(before), self._within(after))
         self.kernels += [KernelChange(before=None, after=kernel) for kernel in found.added]
         self.kernels += [KernelChange(before=kernel, after=None) for kernel in found.removed]
         self.kernels += [KernelChange(before=old, after=new) for old, new in found.changed]
         self.unchanged_kernels += found.unchanged
+
+    def compare_specializations(
+        self, at_base: Evidence, functions_before: Sequence[str], functions_now: Sequence[str]
+    ) -> None:
+        """Triton compiles only what is launched, so a side whose cases stop early may lack kernels that it has."""
+        builds = at_base.manifest.compiled, self.outcome.compiled_build
+        before, now = (self._within(build.kernels) if build else [] for build in builds)
+        if _stops_early(self.outcome.cases, at_base.cases):
+            before = self._without_unreached(before, now, {*functions_before} - {*functions_now}, "now")
+        if base_stops_early := _stops_early(at_base.cases, self.outcome.cases):
+            now = self._without_unreached(now, before, {*functions_now} - {*functions_before}, f"at {self.ref}")
+        self.compare_kernels(before, now)
+        if builds[0] and not self.outcome.has_red_case:
+            name = self.ref + " (where some cases do not pass)" * base_stops_early
+            self.outcome.size_base = SizeBase(name=name, size_bytes=builds[0].size_bytes)
+
+    def _without_unreached(
+        self, kernels: Sequence[Kernel], reached: Sequence[Kernel], absent_functions: set[str], where: str
+    ) -> list[Kernel]:
+        """Leave out the kernels that the other side has not reached, and name them as not measured."""
+        symbols = {kernel.symbol for kernel in reached}
+        unreached = {k.title for k in kernels if k.symbol not in symbols and k.name not in absent_functions}
+        if unreached:
+            names = ", ".join(sorted(unreached)[:_UNREACHED_NAMED]) + ", …" * (len(unreached) > _UNREACHED_NAMED)
+            what = f"{len(unreached):,} of Triton's specializations against {self.ref}"
+            self.findings.append(f"{what}: not reached {where}, where some cases do not pass. Left out: {names}")
+        return [kernel for kernel in kernels if kernel.title not in unreached]
+
+    def _within(self, kernels: Sequence[Kernel]) -> list[Kernel]:
+        return [kernel for kernel in kernels if matches(kernel.name, self.task.variant.entry.build.within)]
 
     def compare_cases(self, at_base: Evidence) -> None:
         if problems := obstacles(at_base):
@@ -153,6 +182,14 @@ def _pairs(before: Sequence[Case], now: Sequence[Case]) -> Iterator[tuple[Case |
             sides[case.classname, case.name][index].append(case)
     for earlier, later in sides.values():
         yield from zip_longest(earlier, later)
+
+
+def _stops_early(cases: Sequence[Case], others: Sequence[Case]) -> bool:
+    """Whether a case is red, or is skipped although it passes on the other side."""
+    return any(
+        case and (case.is_red or (case.result is Result.SKIPPED and other and other.result is Result.PASSED))
+        for case, other in _pairs(cases, others)
+    )
 
 
 def _other_pins(name: str, now: Sequence[str], before: Sequence[str], ref: str) -> Problem:
