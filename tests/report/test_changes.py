@@ -1,9 +1,9 @@
 """changes.md, and the merged JUnit file of a verdict that no case shows."""
 
 from kernelgate.binaries.names import short_name, short_names
-from kernelgate.collect import Collection
-from kernelgate.evidence.cases import Results
-from kernelgate.evidence.cell import Problem, Stage
+from kernelgate.collect import Collection, summarize
+from kernelgate.evidence.cases import Case, Result, Results
+from kernelgate.evidence.cell import Problem, Stage, Status
 from kernelgate.evidence.doubts import Doubt
 from kernelgate.evidence.manifest import Against, Build, CaseChange, Evidence, Kernel, KernelChange
 from kernelgate.evidence.rows import Row, Verdict
@@ -74,3 +74,18 @@ def test_the_junit_file_is_red_for_a_problem_that_no_case_shows():
     collection = Collection([], Results(problems=[Problem(code="missing-evidence", message="m")]))
     assert [case.is_red for group in collection.junit_groups for case in group.cases] == [True]
     assert collection.totals.total == 0
+
+
+def test_a_problem_is_not_counted_as_a_case():
+    problem = Problem(code="stale-lock", message="m")
+    failed = {"status": Status.FAILED, "problems": [problem]}
+    build_cell = STORED.cell.model_copy(update={"stage": Stage.BUILD})
+    build = Evidence(STORED.model_copy(update=failed | {"cell": build_cell}), [Case.of_gate(problem)])
+    own = [Case("a", "kernelgate", Result.PASSED), Case("b", "kernelgate", Result.ERROR)]  # a project's own class
+    collection = Collection([build, Evidence(STORED.model_copy(update=failed), [*own, Case.of_gate(problem)])])
+    page = outline(collection)
+    assert page.facts[0] == "2 cases: 1 passed, 1 failed, 0 skipped."
+    assert [row[1:4] for row in page.sections["Cases"][0].rows] == [["1", "1", "0"]]
+    assert summarize(collection)["tests"]["total"] == 2
+    assert sum(case.is_red for group in collection.junit_groups for case in group.cases) == 3
+    assert not any("case" in fact for fact in outline(Collection([build])).facts)

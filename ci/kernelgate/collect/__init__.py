@@ -51,7 +51,7 @@ class Collection:
 
     @cached_property
     def totals(self) -> Totals:
-        return count(case for group in self.groups for case in group.cases)
+        return count(case for group in self.groups for case in group.cases if not case.is_gate)
 
     @cached_property
     def benchmarks(self) -> list[Benchmark]:

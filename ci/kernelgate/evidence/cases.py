@@ -68,7 +68,7 @@ class Case(NamedTuple):
 
     @property
     def is_gate(self) -> bool:
-        return self.classname == _GATE
+        return self.classname == _GATE and self.name in self.values(Property.CAUSE)
 
     @property
     def full_name(self) -> str:

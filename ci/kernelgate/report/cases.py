@@ -85,8 +85,9 @@ def failures(collection: Collection) -> Iterator[Block]:
 
 def case_counts(collection: Collection) -> Iterator[Block]:
     by_name: dict[str, list[Case]] = {}
-    for group in (group for group in collection.groups if group.cases):
-        by_name.setdefault(group.name or "unnamed", []).extend(group.cases)
+    for group in collection.groups:
+        if cases := [case for case in group.cases if not case.is_gate]:
+            by_name.setdefault(group.name or "unnamed", []).extend(cases)
     rows, proven = [], {group.name for group in collection.groups if PROOF in dict(group.properties)}
     for name, cases in by_name.items():
         totals, routes = count(cases), ", ".join(f"{route} {n}" for route, n in sorted(count_routes(cases).items()))
