@@ -11,14 +11,13 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from kernelgate.binaries import amdgpu, cubin, elf, fatbin, listings
+from kernelgate.binaries import FAT_SECTIONS, amdgpu, cubin, elf, fatbin, listings
 from kernelgate.binaries.code import Span
 from kernelgate.binaries.names import kernel_name
 from kernelgate.files import digest
 
 SIMULATED = "kg_digests"  # the section in which a simulator library has the digests of its kernels, as JSON
 NO_KERNEL = ""  # stands for GPU code whose kernels cannot be told apart, such as bitcode
-FAT_SECTIONS = (".nv_fatbin", "__nv_relfatbin", ".hip_fatbin")
 _BY_MACHINE = {elf.EM_CUDA: cubin.digests, elf.EM_AMDGPU: amdgpu.digests}
 
 

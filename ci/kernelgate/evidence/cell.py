@@ -81,6 +81,11 @@ class Cell(Record):
         """What the shards and levels of one stage have in common."""
         return self.arch, self.subject, self.stage
 
+    @property
+    def shard_suffix(self) -> str:
+        """What tells the folders of a stage's shards apart."""
+        return f"-{self.shard.number}-of-{self.shard.of}" if self.shard else ""
+
     def __str__(self) -> str:
         return f"{self.arch} / {self.subject} / {self.stage}"
 

@@ -23,8 +23,7 @@ LOCAL = ".local.json"  # inputs that only the machine which ran the stage can ch
 
 def name_of(cell: Cell, *, has_result: bool = True) -> str:
     """Each level has its own folder, so a simulated run never replaces a hardware result."""
-    shard = f"-{cell.shard.number}-of-{cell.shard.of}" if cell.shard else ""
-    return f"{cell.arch}/{cell.subject}/{cell.stage}-{cell.level if has_result else 'not-run'}{shard}"
+    return f"{cell.arch}/{cell.subject}/{cell.stage}-{cell.level if has_result else 'not-run'}{cell.shard_suffix}"
 
 
 def write(folder: Path, evidence: Evidence, log: str, compiled: Mapping[Binary, bytes] | None = None) -> None:

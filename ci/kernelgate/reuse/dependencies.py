@@ -3,19 +3,14 @@
 import os
 import platform
 import re
-import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from lz4.block import LZ4BlockError
-from zstandard import ZstdError
-
 from kernelgate import processes
-from kernelgate.binaries import elf
+from kernelgate.binaries import DAMAGED, elf
 from kernelgate.binaries.digests import NO_KERNEL, is_gpu_code, kernel_digests
 from kernelgate.binaries.host_code import host_digest
 from kernelgate.config.section import expand
@@ -41,7 +36,6 @@ _JOB_FOLDER = "/$RUNNER_TEMP"
 _NO_INPUT = re.compile(r".*(\.pyc|\.dist-info/(RECORD|direct_url\.json))")
 _MOST_READ = 64 << 20  # bytes of a file outside the project. PyTorch alone loads gigabytes of libraries
 _CACHES = {"__pycache__", ".pytest_cache"}
-_UNREADABLE = ValueError, LookupError, TypeError, struct.error, ELFError, LZ4BlockError, ZstdError
 
 
 class Dependencies:
@@ -182,7 +176,7 @@ class Dependencies:
             status = file.stat()
             return file_digest(file) if status.st_size <= _MOST_READ else digest(status.st_size, status.st_mtime_ns)
         content = module.host if (module := self._module_at(file, version)) else None
-        with suppress(*_UNREADABLE):
+        with suppress(*DAMAGED):
             if file in self._code:
                 content = "only kernels" if is_gpu_code(file) else host_digest(file)
             elif self._is_program(file) and not is_gpu_code(file):
@@ -207,7 +201,7 @@ class Dependencies:
         """The digests of the kernels in each binary whose kernels can be told apart."""
         found = {}
         for file, binary in self._used.items():
-            with suppress(*_UNREADABLE):
+            with suppress(*DAMAGED):
                 if (own := kernel_digests(file)).keys() >= {kernel.name for kernel in binary.kernels}:
                     found[file] = own
         return found

@@ -14,8 +14,8 @@ from kernelgate.plan import Task
 
 class Stored:
     def __init__(self, task: Task) -> None:
-        cell, shard = task.cell(), f"-{task.shard.number}-of-{task.shard.of}" if task.shard else ""
-        self._folder = task.checkout.out / PASSES / cell.arch / cell.subject / f"{cell.stage}{shard}"
+        cell = task.cell()
+        self._folder = task.checkout.out / PASSES / cell.arch / cell.subject / f"{cell.stage}{cell.shard_suffix}"
         self._record = self._folder / "passes.json"
 
     @property
