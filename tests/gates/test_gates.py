@@ -122,6 +122,13 @@ def test_a_wgmma_that_ptxas_has_serialised_is_a_doubt():
     assert (doubt.code, "of gemm<64>, due to insufficient" in doubt.message) == ("serialised-wgmma", True)
 
 
+def test_so_is_the_one_warning_that_ptxas_words_differently():
+    [doubt] = judge_log(
+        "wgmma.mma_async instructions are serialized due to insufficient register resources for the function 'k'"
+    )
+    assert doubt.message.endswith("of k, due to insufficient register resources.")
+
+
 @pytest.mark.parametrize("key", ["within", "must_launch"])
 def test_a_pattern_that_gates_no_kernel(wrapped, key):
     [variant] = load(

@@ -141,3 +141,19 @@ def test_a_programs_own_counters_prove_its_routes(wrapped, junit, lines, declare
     assert run.code == bool(said)
     assert said in run.messages if said else "route not proven" not in wrapped.report
     assert said or "| fast\\<1\\> | 0 | 2 | row=7 |" in wrapped.report
+
+
+def test_an_incremental_build_keeps_a_warning_of_ptxas_until_the_kernel_changes(wrapped):
+    warning = "wgmma.mma_async instructions are serialized due to ill formed pipeline stage in the function 'k'"
+    command = 'cp k.cubin "$KERNELGATE_BUILD"; cat printed'
+    build = {"sources": ["k.cu", "printed"], "command": command, "binaries": ["k.cubin"], "incremental": True}
+    wrapped.declare("sm_90", build=build)
+
+    def doubts_after(value, printed):
+        wrapped.write("k.cu", f'extern "C" __global__ void k(int* x) {{ *x = {value}; }}')
+        wrapped.write("printed", printed)
+        toolchains.choose(ARCHS["sm_90"], "nvrtc").compile(Unit(wrapped.root / "k.cu", ARCHS["sm_90"]), wrapped.root)
+        return [doubt["code"] for doubt in wrapped.run("sm_90").summary["doubts"]]
+
+    assert doubts_after(1, warning) == doubts_after(1, "nothing to compile") == ["serialised-wgmma"]
+    assert doubts_after(2, "compiled again") == []

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import jsonschema
 import pytest
@@ -188,3 +189,37 @@ def test_doctor_promises_no_simulation_of_a_wrapped_suite(wrapped):
     said = wrapped.declare("sm_90", correctness={"command": "true"}).kernelgate("doctor").stdout
     assert "simulated" not in said
     assert "Only the build of s can run here" in said
+
+
+OWN_LAYOUT = """
+cmake_minimum_required(VERSION 3.21)
+project(a C)
+enable_testing()
+add_library(value SHARED value.c)
+set_target_properties(value PROPERTIES VERSION 1.2)
+link_libraries(value)
+add_executable(on_request EXCLUDE_FROM_ALL main.c)
+add_executable(here main.c)
+add_executable(bench main.c)
+set_target_properties(bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY tools OUTPUT_NAME timer)
+add_executable(outside main.c)
+set_target_properties(outside PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/bin)
+add_test(NAME relative COMMAND ./here)
+add_test(NAME absolute COMMAND ${CMAKE_SOURCE_DIR}/bin/outside)
+"""
+
+
+def test_a_cmake_project_keeps_its_own_layout_and_no_old_program(tmp_path, needs):
+    needs(shutil.which("cmake"), "cmake")
+    project = Folder(tmp_path)
+    project.write("CMakeLists.txt", OWN_LAYOUT)
+    project.write("value.c", r'const char* value(void) { return "name,value,unit\nadd,1,ms"; }')
+    project.write("main.c", "#include <stdio.h>\nconst char* value(void);\nint main() { return puts(value()) < 0; }")
+    project.kernelgate("init")
+    run = project.run("cpu")
+    assert (run.code, run.summary["tests"]["passed"], len(run.summary["benchmarks"])) == (0, 3, 1), run.messages
+    files = {binary["file"] for binary in project.manifest("build-built")["build"]["binaries"]}
+    assert files == {"bin/here", "bin/libvalue.so.1.2", "bin/tools/timer", "bin/cmake-targets/outside"}
+
+    project.edit("CMakeLists.txt", "add_executable(here main.c)", "")
+    assert "relative" in project.run("cpu", "--stage", "correctness").messages

@@ -1,5 +1,6 @@
 """The builder that runs the project's own build command, and reads the kernels in what the command made."""
 
+import json
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ from kernelgate import bash
 from kernelgate.binaries import read_code
 from kernelgate.binaries.code import serves
 from kernelgate.binaries.inventory import Inventory, arch_gaps, contents
-from kernelgate.builders import cuda_runtime, relocation
+from kernelgate.builders import cmake, cuda_runtime, relocation
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder, installed
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES
 from kernelgate.config.archs import Vendor
@@ -19,12 +20,14 @@ from kernelgate.config.build import BuildCommand
 from kernelgate.config.section import expand
 from kernelgate.errors import GateError
 from kernelgate.evidence.doubts import Doubt, Kind
-from kernelgate.evidence.manifest import Build, Compiler, Role
+from kernelgate.evidence.manifest import Build, Compiler, Kernel, Role
 from kernelgate.files import digest, locked_folder, write_text
+from kernelgate.gates.build import SERIALISED
 from kernelgate.gates.conduct import doubts_of
 
 OUTPUT = "bin"  # the folder that is $KERNELGATE_BUILD
 _KEPT_FOR = ".incremental"  # says for which settings the folder was made
+_WARNINGS = ".warnings.json"  # what ptxas said of the kernels in a folder that is kept
 
 
 class CommandBuilder(Builder):
@@ -39,6 +42,10 @@ class CommandBuilder(Builder):
     @property
     def _section(self) -> BuildCommand:
         return cast(BuildCommand, self.variant.entry.build)
+
+    @property
+    def _names_cmake_targets(self) -> bool:
+        return any(pattern.startswith(f"{cmake.LINKS}/") for pattern in self._section.binaries)
 
     def settings(self) -> str:
         """Also covers the variables that the command itself names."""
@@ -70,6 +77,8 @@ class CommandBuilder(Builder):
         if section.command and not job.shared_folder:
             if self.variant.runs_as_ptx:
                 cuda_runtime.keep_runtime(output)
+            if self._names_cmake_targets:
+                cmake.ask_for_targets(output)
             with locked_folder(self.variant.folder, job.progress):  # the command may write beside its sources
                 job.progress(section.command.splitlines()[0])
                 finished = bash.run(
@@ -82,10 +91,15 @@ class CommandBuilder(Builder):
             job.outcome.log = finished.output
             finished.require_success("the build command")
             job.outcome.add(doubts_of(finished))
+            if self._names_cmake_targets:
+                cmake.link_targets(output)
         if section.command:
             relocation.note_places(job.folder, (job.shared_folder or job.folder) / OUTPUT, self.variant.folder)
         files = _binaries(output, section.binaries)
         own = Inventory() if job.is_shared else self._own_code(files, job)
+        if section.incremental and own.kernels:
+            note = (job.shared_folder or job.folder) / _WARNINGS
+            job.outcome.log += _earlier_warnings(note, job.outcome.log, own.kernels)
         kernels = {file: Inventory([pair for pair in own.code if pair[0] == file]).kernels for file in files}
         binaries = [describe_binary(job.folder, file, Role.PROGRAM, kernels[file]) for file in files]
         compiler = _as_one([code.compiler for _, code in own.code if code.compiler])
@@ -105,6 +119,8 @@ class CommandBuilder(Builder):
             for file in expand(output, self._section.binaries):  # the command may no longer make one of them
                 if file.is_symlink() or file.is_file():
                     file.unlink()
+            if self._names_cmake_targets:
+                cmake.remove_targets(output)
             return
         empty_folder(job.folder)
         if job.shared_folder:
@@ -134,8 +150,18 @@ def _binaries(output: Path, patterns: Sequence[str]) -> list[Path]:
         if not (files := [file for file in expand(output, [pattern]) if file.is_file()]):
             raise GateError("missing-binary", f'the build command did not make "{pattern}" in $KERNELGATE_BUILD.')
         for file in sorted(files, key=Path.is_symlink):
-            found.setdefault(file.resolve(), file)
+            found.setdefault(file.resolve(), cmake.file_behind(output, file))
     return list(found.values())
+
+
+def _earlier_warnings(note: Path, log: str, kernels: Sequence[Kernel]) -> str:
+    """ptxas warns only when it runs. So note its warnings, and repeat each while the kernel's code stays the same."""
+    keys = {f"{kernel.symbol} {kernel.code_sha256}": kernel.symbol for kernel in kernels}
+    earlier = json.loads(note.read_bytes()) if note.exists() else {}
+    said = {warning[2]: warning[0] for warning in SERIALISED.finditer(log)}
+    if new := {key: said[symbol] for key, symbol in keys.items() if symbol in said}:
+        write_text(note, json.dumps(earlier | new))
+    return "".join(f"\nIn an earlier build: {earlier[key]}" for key in keys if key in earlier and key not in new)
 
 
 def _as_one(compilers: Sequence[Compiler]) -> Compiler | None:

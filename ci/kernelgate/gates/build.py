@@ -49,12 +49,12 @@ def _judge_patterns(names: Sequence[str], variant: Variant) -> Iterator[Problem]
                 yield Problem(code="unused-pattern", message=message)
 
 
-_SERIALISED = re.compile(r"wgmma\S* instructions are serialized (.*?) in (?:the )?function '([^']+)'")
+SERIALISED = re.compile(r"wgmma\S* instructions are serialized (.*?) (?:in|for) (?:the )?function '([^']+)'")
 
 
 def judge_log(log: str) -> Iterator[Doubt]:
     """ptxas only warns where it gives up overlapping `wgmma` instructions, which can halve a kernel's speed."""
-    for cause, symbol in _SERIALISED.findall(log):
+    for cause, symbol in SERIALISED.findall(log):
         message = f"ptxas has serialised the wgmma instructions of {kernel_name(symbol)}, {cause}."
         yield Doubt(code=Kind.SERIALISED_WGMMA, message=message)
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from kernelgate.builders import cmake
 from kernelgate.errors import UsageError
 from kernelgate.files import files_under
 from kernelgate.git import git
@@ -95,7 +96,7 @@ class Layout:
         """The command of each program that is named like a benchmark."""
         if self.kind == "cmake":
             targets = (name for file in self._cmake_files for name in _EXECUTABLE.findall(self._text(file)))
-            return {name: f'"$KERNELGATE_BUILD/out/{name}"' for name in targets if _BENCHMARK.search(name)}
+            return {name: f'"$KERNELGATE_BUILD/{cmake.LINKS}/{name}"' for name in targets if _BENCHMARK.search(name)}
         named = (file for file in self._python_files if _BENCHMARK.search(str(file)) and file not in self.tests)
         scripts = (file for file in named if self._any_matches([file], r"__main__|(?m:^(print|[\w.]+\.run)\()"))
         return {file.stem: shlex.join(["python", str(file)]) for file in scripts if file.parts[0] not in _OTHERS_CODE}
