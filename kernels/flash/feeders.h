@@ -15,9 +15,9 @@ constexpr int kFeederWaves = 8;
 // From one lane, so that what follows from it stays in uniform registers. A feeder has few others.
 KG_INLINE unsigned feeder_wave() { return kg::shuffle(kg::wave_id() % kFeederWaves, 0); }
 
-// A wave's copy of the bytes of 8 keys by 4 units, from key `own_keys` of a tile on. The keys must be evenly spaced.
-template <int kHead, class Format, class Work> struct Staged {
-  static constexpr int kKeys = 8, kUnits = 4, kKeyBytes = kUnits * Format::kUnitBytes, kBytes = kKeys * kKeyBytes;
+// A wave's copy of the bytes of kKeyCount keys by 4 units, from key `own_keys` of a tile on. The keys must be evenly spaced.
+template <int kHead, class Format, class Work, int kKeyCount = 8> struct Staged {
+  static constexpr int kKeys = kKeyCount, kUnits = 4, kKeyBytes = kUnits * Format::kUnitBytes, kBytes = kKeys * kKeyBytes;
   static constexpr int kAcross = kHead / (kUnits * kUnit);
   static_assert(kKeyBytes % 16 == 0);
 
@@ -34,19 +34,18 @@ template <int kHead, class Format, class Work> struct Staged {
         cache(static_cast<const char*>(cache) + (size_t(work.cache_row(own_keys)) * kAcross + own_part) * kKeyBytes),
         staged(staged) {}
 
-  // Whole lines first, and then what is left of each key.
+  // Eight lanes take one key.
   KG_INLINE void prime(int first_key) {
-    constexpr int kLanes = kKeyBytes >= 256 ? 16 : 8;
-    const int left = work.end_key - first_key - int(own_keys);
-    const auto copy = [&](int first, int key, unsigned byte) {
-      const char* from = cache + size_t(unsigned(first_key + first)) * pitch + (key * pitch + byte);
-      kg::copy_16_bytes(staged + first * kKeyBytes + (key * kKeyBytes + byte), from, key < left - first);
-    };
+    const int key = kg::lane_id() / 8, byte = kg::lane_id() % 8 * 16, left = work.end_key - first_key - int(own_keys);
+    const char* from = cache + byte + size_t(unsigned(first_key + key)) * pitch;
 #pragma unroll
-    for (int first = 0; first < kKeys; first += kg::kWaveSize / kLanes) {
-      copy(first, kg::lane_id() / kLanes, kg::lane_id() % kLanes * 16);
+    for (int first = 0; first < kKeys; first += 4, from += 4 * pitch) {
+#pragma unroll
+      for (int line = 0; line < kKeyBytes; line += 128) {
+        if (line + byte >= kKeyBytes) continue;
+        kg::copy_16_bytes(staged + first * kKeyBytes + line + (key * kKeyBytes + byte), from + line, key < left - first);
+      }
     }
-    if (const unsigned byte = (kLanes + kg::lane_id() % 4) * 16; byte < kKeyBytes) copy(0, kg::lane_id() / 4, byte);
     kg::commit_copies();
   }
 };
@@ -60,9 +59,8 @@ template <class Tiling, class Format, class Work, bool kIsCopied = kIsFp16<Forma
 
   Own own;
 
-  KG_INLINE Feeder(const Work& work, const void* cache, char* staging)
-      : own(work, cache, feeder_wave() / Own::kAcross * Own::kKeys, feeder_wave() % Own::kAcross,
-            staging + feeder_wave() * Own::kBytes) {}
+  KG_INLINE Feeder(const Work& work, const void* cache, char* staging, unsigned wave = feeder_wave())
+      : own(work, cache, wave / Own::kAcross * Own::kKeys, wave % Own::kAcross, staging + wave * Own::kBytes) {}
 
   KG_INLINE void prime(int first_key) { own.prime(first_key); }
 

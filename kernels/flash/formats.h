@@ -20,8 +20,8 @@ struct TwoBytes {
 
   KG_INLINE uint16_t value() const { return upper ? word >> 16 : word; }
   KG_INLINE f16x2 twice() const { return {__byte_perm(word, 0, upper ? 0x3232 : 0x1010)}; }
-  // From 1024 on, an FP16's last bit counts ones. So this is a conversion with no arithmetic.
-  KG_INLINE f16x2 each_plus_1024() const { return {__byte_perm(word, 0x64, upper ? 0x4342 : 0x4140)}; }
+  // Each byte becomes the low byte of an FP16.
+  KG_INLINE f16x2 each_under(uint8_t high_byte) const { return {__byte_perm(word, high_byte, upper ? 0x4342 : 0x4140)}; }
 };
 
 struct InRegisters {
@@ -51,20 +51,26 @@ template <class Format> constexpr bool kIsFp16 = Format::kUnitBytes == fp16::kUn
 template <int kBits, bool kHasMinimum> struct Blocks {
   static constexpr int kFifthBitsAt = kHasMinimum ? 4 : 2, kCodesAt = kFifthBitsAt + (kBits == 5 ? 4 : 0);
   static constexpr int kBlockBytes = kCodesAt + (kBits == 8 ? 32 : 16), kUnitBytes = 2 * kBlockBytes;
-  static constexpr uint32_t kZeroPlus1024 = (0x6400 + (kHasMinimum ? 0 : 1 << (kBits - 1))) * 0x00010001u;
+  static constexpr int kZero = kHasMinimum ? 0 : 1 << (kBits - 1);
 
-  // Whole words are masked, so that adjacent pairs share the work.
-  template <class Bytes> static KG_INLINE f16x2 codes_plus_1024(Bytes bytes, int block, int i) {
-    TwoBytes codes = bytes.at(block + kCodesAt + (kBits == 8 ? i : i % 16));
-    codes.word = kBits == 8 ? codes.word ^ 0x80808080u : codes.word >> i / 16 * 4 & 0x0f0f0f0fu;
-    if constexpr (kBits != 5) return codes.each_plus_1024();
-    const uint32_t fifth = bytes.at(block + kFifthBitsAt + i / 16 * 2).value() >> i % 16;
-    return {codes.each_plus_1024().bits | (fifth & 1) << 4 | (fifth & 2) << 19};
+  // From 1024 on, an FP16's last bit counts ones, and from 64 on its fifth bit does. So a code needs no conversion, and a high
+  // nibble no shift. Whole words are masked, so that adjacent pairs share the work.
+  template <class Bytes> static KG_INLINE f16x2 steps_from_zero(Bytes bytes, int block, int i, int more) {
+    const int shift = kBits == 8 ? 0 : i / 16 * 4, high_byte = shift ? 0x54 : 0x64;
+    TwoBytes codes = bytes.at(block + kCodesAt + (kBits == 8 ? i : i % 16) + more);
+    codes.word = kBits == 8 ? codes.word ^ 0x80808080u : codes.word & 0x0f0f0f0fu << shift;
+    f16x2 biased = codes.each_under(high_byte);
+    if constexpr (kBits == 5) {
+      const uint32_t fifth = bytes.at(block + kFifthBitsAt + i / 16 * 2).value() >> (i % 16 + more);
+      biased.bits |= ((fifth & 1) << 4 | (fifth & 2) << 19) << shift;
+    }
+    return biased - f16x2{(high_byte << 8 | kZero << shift) * 0x00010001u};
   }
 
-  template <class Bytes> static KG_INLINE f16x2 pair(Bytes bytes, int i) {
+  // Where `more` is given, i is a multiple of 8 that the compiler knows, and the values are `more` further on: 0, 2, 4 or 6.
+  template <class Bytes> static KG_INLINE f16x2 pair(Bytes bytes, int i, int more = 0) {
     const int block = i / 32 * kBlockBytes;
-    const f16x2 steps = codes_plus_1024(bytes, block, i % 32) - f16x2{kZeroPlus1024};
+    const f16x2 steps = steps_from_zero(bytes, block, i % 32, more);
     if constexpr (kHasMinimum) return kg::multiply_add(steps, bytes.at(block).twice(), bytes.at(block + 2).twice());
     return steps * bytes.at(block).twice();
   }

@@ -63,7 +63,7 @@ class Pipelined:
 
 @dataclass(frozen=True)
 class Transposed:
-    rows, threads = 64, 384
+    rows, threads = 64, 512
 
     def shared_bytes(self, staged_row_bytes: int) -> int:
         tiles, scores = (self.rows + 2 * 32) * 512 * 2, 2 * 64 * self.rows * 4

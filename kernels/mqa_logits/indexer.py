@@ -14,6 +14,7 @@ from kernelgate.testing import Buffer, Device, Peer, assert_calc_diff, assert_cl
 
 from . import peers
 from .dispatch import MULTIPROCESSORS, Shape, choose_kernel, fp8_type, grid, workgroup
+from .shapes import HEADLINE
 
 Array = NDArray[Any]
 
@@ -105,7 +106,8 @@ class Indexer:
 
         if self._device.arch == "sm_90":
             yield Peer("DeepGEMM", lambda: deep_gemm()(), check_deep_gemm)
-        yield Peer("torch.compile", lambda: compiled()(), lambda out: assert_calc_diff(out[queries], expected, 1e-4))
+        if self._device.arch != "sm_90" or self.shape == HEADLINE:  # it compiles for seconds, and is far behind
+            yield Peer("torch.compile", lambda: compiled()(), lambda y: assert_calc_diff(y[queries], expected, 1e-4))
 
     def _assert_matches(self, out: Array, expected: Array, *, is_coarse: bool) -> None:
         """Both comparisons also need -inf in exactly the same places."""

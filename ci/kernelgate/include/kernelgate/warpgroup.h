@@ -34,10 +34,14 @@ KG_INLINE int id() { return shuffle(int(threadIdx.x) / kThreads, 0); }
 template <class T, int kStripBytes, bool kByRows> struct View {
   uint32_t sixteenths;  // of its address
 
+  // The same operand, some steps deeper. Along the rows, that must be a multiple of 4.
+  KG_INLINE View after(int steps) const {
+    return {sixteenths + (kByRows ? steps * kTile * kStripRowBytes : steps / 4 * kStripBytes + steps % 4 * kTile * 2) / 16};
+  }
+
   KG_INLINE uint64_t operator[](int step) const {
     constexpr uint64_t kSwizzle128 = 1ull << 62, kEightRows = uint64_t(8 * kStripRowBytes / 16) << 32;
-    const int bytes = kByRows ? step * kTile * kStripRowBytes : step / 4 * kStripBytes + step % 4 * kTile * 2;
-    return kSwizzle128 | kEightRows | (sixteenths + bytes / 16 + (kStripBytes / 16 << 16));
+    return kSwizzle128 | kEightRows | (after(step).sixteenths + (kStripBytes / 16 << 16));
   }
 };
 
