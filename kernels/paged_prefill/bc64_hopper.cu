@@ -5,7 +5,7 @@
 
 namespace {
 
-using GlobalTiles = Warpgroups<512, fp16>;
+using GlobalTiles = Warpgroups<512>;
 using SlidingTiles = Pipelined<false>;
 
 struct GlobalRows : Work<512, GlobalTiles::kRows> {

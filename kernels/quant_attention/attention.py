@@ -9,8 +9,9 @@ from functools import partial
 import numpy as np
 
 from flash import reference
+from flash.peers import Dense
 from flash.reference import Array
-from flash.tiling import Tiling, Warpgroups, has_async_copies
+from flash.tiling import Tiling, Transposed, Warpgroups, has_async_copies
 from kernelgate.testing import Arm, Buffer, Device, Peer, random_normal
 
 from .blocks import dequantise, random_cache
@@ -50,7 +51,7 @@ class Attention:
         tile, (_, k, v) = row.tile(device.arch), self._inputs
         attend = partial(self._attend, row.kernel(tile, shape.k_type), k=k, v=v, staged_bytes=self._k.shape[-1])
         if device.arch == "sm_90":
-            return attend(Warpgroups(shape.head_size), shape.group)
+            return attend(Warpgroups(256) if shape.head_size == 256 else Transposed(), shape.group)
         return attend(Tiling(device.arch, shape.head_size, tile.tokens * tile.heads), tile.heads)
 
     def through_f16(self) -> Buffer:
@@ -69,12 +70,9 @@ class Attention:
         return reference.attention(q, k, v, shape.keys - shape.queries + tokens, shape.softcap)
 
     def peers(self, tokens: Array) -> Iterator[Peer]:
-        """PyTorch reads no blocks, so our casts count in its time."""
-        from flash.peers import Dense, on_gpu
-
-        k, v = (on_gpu(np.zeros(self._cache_shape, np.float16)) for _ in "kv")
-        cast = partial(self._cast, k.data_ptr(), v.data_ptr())
-        return Dense(on_gpu(self._q), k, v).peers(tokens, self.reference(tokens, kv_heads=1), first=cast)
+        """They read no blocks, so our casts count in their times."""
+        blank = np.zeros(self._cache_shape, np.float16)
+        return Dense(self._q, blank, blank).peers(tokens, self.reference(tokens, kv_heads=1), cast=self._cast)
 
     def _cast(self, *addresses: int) -> None:
         """K and V, into FP16 at these."""
@@ -86,7 +84,7 @@ class Attention:
     def _attend(
         self,
         kernel: str,
-        tiling: Tiling | Warpgroups,
+        tiling: Tiling | Warpgroups | Transposed,
         heads: int,
         k: Buffer,
         v: Buffer,
