@@ -1,6 +1,7 @@
 // What a KV cache may hold beside FP16: E4M3, and ggml's blocks of 32 values.
 //
-// A format gives the bytes of a unit of 64 values, and pair(bytes, i): values i and i + 1 as FP16, for an even i.
+// A format gives the bytes of a unit of 64 values, and pair(bytes, chunk, i): values chunk + i and the next as FP16,
+// where chunk is a multiple of 8 and i is 0, 2, 4 or 6.
 // It reads through bytes.at(offset), two bytes at a time, because a block starts on any even address.
 #pragma once
 
@@ -41,7 +42,9 @@ struct fp16 {
 
 struct fp8 {
   static constexpr int kUnitBytes = kUnit;
-  template <class Bytes> static KG_INLINE f16x2 pair(Bytes bytes, int i) { return kg::widen_e4m3x2(bytes.at(i).value()); }
+  template <class Bytes> static KG_INLINE f16x2 pair(Bytes bytes, int chunk, int i) {
+    return kg::widen_e4m3x2(bytes.at(chunk + i).value());
+  }
 };
 
 template <class Format> constexpr bool kIsFp16 = Format::kUnitBytes == fp16::kUnitBytes;
@@ -55,22 +58,21 @@ template <int kBits, bool kHasMinimum> struct Blocks {
 
   // From 1024 on, an FP16's last bit counts ones, and from 64 on its fifth bit does. So a code needs no conversion, and a high
   // nibble no shift. Whole words are masked, so that adjacent pairs share the work.
-  template <class Bytes> static KG_INLINE f16x2 steps_from_zero(Bytes bytes, int block, int i, int more) {
-    const int shift = kBits == 8 ? 0 : i / 16 * 4, high_byte = shift ? 0x54 : 0x64;
-    TwoBytes codes = bytes.at(block + kCodesAt + (kBits == 8 ? i : i % 16) + more);
+  template <class Bytes> static KG_INLINE f16x2 steps_from_zero(Bytes bytes, int block, int chunk, int i) {
+    const int shift = kBits == 8 ? 0 : chunk / 16 * 4, high_byte = shift ? 0x54 : 0x64;
+    TwoBytes codes = bytes.at(block + kCodesAt + (kBits == 8 ? chunk : chunk % 16) + i);
     codes.word = kBits == 8 ? codes.word ^ 0x80808080u : codes.word & 0x0f0f0f0fu << shift;
     f16x2 biased = codes.each_under(high_byte);
     if constexpr (kBits == 5) {
-      const uint32_t fifth = bytes.at(block + kFifthBitsAt + i / 16 * 2).value() >> (i % 16 + more);
+      const uint32_t fifth = bytes.at(block + kFifthBitsAt + chunk / 16 * 2).value() >> (chunk % 16 + i);
       biased.bits |= ((fifth & 1) << 4 | (fifth & 2) << 19) << shift;
     }
     return biased - f16x2{(high_byte << 8 | kZero << shift) * 0x00010001u};
   }
 
-  // Where `more` is given, i is a multiple of 8 that the compiler knows, and the values are `more` further on: 0, 2, 4 or 6.
-  template <class Bytes> static KG_INLINE f16x2 pair(Bytes bytes, int i, int more = 0) {
-    const int block = i / 32 * kBlockBytes;
-    const f16x2 steps = steps_from_zero(bytes, block, i % 32, more);
+  template <class Bytes> static KG_INLINE f16x2 pair(Bytes bytes, int chunk, int i) {
+    const int block = chunk / 32 * kBlockBytes;
+    const f16x2 steps = steps_from_zero(bytes, block, chunk % 32, i);
     if constexpr (kHasMinimum) return kg::multiply_add(steps, bytes.at(block).twice(), bytes.at(block + 2).twice());
     return steps * bytes.at(block).twice();
   }
@@ -86,6 +88,6 @@ struct q8_0 : Blocks<8, false> {};
 template <class Format, class Bytes> KG_INLINE kg::Words<4> expand_chunk(Bytes bytes, int first) {
   kg::Words<4> chunk;
 #pragma unroll
-  for (int w = 0; w < 4; ++w) chunk.word[w] = Format::pair(bytes, first + 2 * w).bits;
+  for (int w = 0; w < 4; ++w) chunk.word[w] = Format::pair(bytes, first, 2 * w).bits;
   return chunk;
 }
