@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from kernelgate.evidence.cases import Case, Result
 from kernelgate.evidence.cell import Cell, Problem
 from kernelgate.evidence.manifest import Binary, Build, Evidence, Gpu, Manifest, Origin, Plan, Planned, evidence_digest
-from kernelgate.formats import read_results, stage_folder
+from kernelgate.formats import stage_folder
+from kernelgate.formats.results import read_results
 from kernelgate.report import write_reports
 from kernelgate.report.outline import outline
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 MACHINE_FAULT = "machine-fault"
+TOO_SLOW = "too-slow"  # the code of a simulated process that was ended at its time limit
 
 
 class KernelgateError(Exception):

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
-from kernelgate import gates, stages
+from kernelgate import stages
 from kernelgate.base_commit import base_commit
 from kernelgate.config.archs import Arch
 from kernelgate.config.project import Project
 from kernelgate.evidence.cell import Status
 from kernelgate.evidence.manifest import Evidence
 from kernelgate.executors.machine import Machine
+from kernelgate.gates.task import judge
 from kernelgate.plan import Request, plan
 from kernelgate.store import Store
 
@@ -27,7 +28,7 @@ def run(project: Project, arch: Arch, request: Request, progress: Callable[[str,
                     continue
                 store.begin(task)
                 outcome = stages.run(task, request, machine, store, partial(progress, task.title))
-                gates.judge(task, outcome)
+                judge(task, outcome)
                 is_last = request.fails_fast and task.is_reported and outcome.status is Status.FAILED
                 outcome.not_measured += ["all that comes after the first failure, because of --fail-fast"] * is_last
                 store.save(task, outcome)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kernelgate import builders, gpu_work, harnesses, simulation
+from kernelgate import builders, gpu_work, simulation
 from kernelgate.builders.base import BuildJob
 from kernelgate.builders.generator import regenerate
 from kernelgate.builders.tracer import build_tracer
@@ -29,6 +29,7 @@ from kernelgate.formats import lock_file, stage_folder
 from kernelgate.gates.against import BASE_FAILED, at_commit, compare_with_base, obstacles
 from kernelgate.harnesses import throughput
 from kernelgate.harnesses.base import Harness, Job
+from kernelgate.harnesses.choice import harness_for, sanitize
 from kernelgate.harnesses.observer import isolated
 from kernelgate.plan import Request, Task
 from kernelgate.processes import Progress
@@ -160,21 +161,21 @@ def _run_cases(
         return job_for(own, executor, build, store.folder(own.build), request.seed, fails_fast=fails_fast)
 
     with ExitStack() as held:
-        held.enter_context(harnesses.harness_for(task.section, variant.folder, job(task)).claimed(progress))
+        held.enter_context(harness_for(task.section, variant.folder, job(task)).claimed(progress))
         held.enter_context(executor.locked(task.section.stage_seconds, progress))
         with gpu_work.watching(task, built.build, executor.gpu) as witness:
             watched = job(task).model_copy(update={"witness": witness.variables, "notes_kernels": memory.is_on})
-            harness_for = partial(harnesses.harness_for, task.section, variant.folder)
+            harness_of = partial(harness_for, task.section, variant.folder)
             if task.stage is Stage.THROUGHPUT:
-                outcome = _time(task, harness_for(watched), job, store, progress)
+                outcome = _time(task, harness_of(watched), job, store, progress)
             else:
-                outcome = simulation.run_cases(task, watched, lambda own: memory.run(harness_for(own), own, progress))
+                outcome = simulation.run_cases(task, watched, lambda own: memory.run(harness_of(own), own, progress))
         outcome.is_cut_short |= bool(outcome.problems)
         outcome.level, outcome.gpu, outcome.build = executor.level, executor.gpu, built.build
         outcome.simulator = outcome.simulator or executor.simulator
         gpu_work.require_work(task, outcome, witness)
         if task.is_gated and task.section.sanitize and not outcome.is_cut_short:
-            harnesses.sanitize(task.section, variant.folder, job(task), outcome, progress)
+            sanitize(task.section, variant.folder, job(task), outcome, progress)
     outcome.problems += builders.changed_binaries(store.folder(task.build), built.build)
     outcome.add(store.inputs(task).judge_reads(task, outcome.read))
     outcome.read.update(file for path in expand(variant.folder, variant.entry.inputs) for file in files_under(path))
@@ -195,7 +196,7 @@ def _time(task: Task, harness: Harness, job: Callable[[Task], Job], store: Store
     for need in at_base.needs:
         for problem in obstacles(store[need]):
             raise at_commit(ref, problem, f"{need.stage} did not pass: ").as_error()
-    base_timer = harnesses.harness_for(at_base.section, at_base.variant.folder, job(at_base)).timer()
+    base_timer = harness_for(at_base.section, at_base.variant.folder, job(at_base)).timer()
     for finding in store.inputs(at_base).judge_reads(at_base, base_timer.outcome.read):
         raise at_commit(ref, Problem(code=finding.code, message=finding.message)).as_error()
     outcome = throughput.measure(task, harness.timer(), base_timer, progress)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from kernelgate.binaries import read_code
 from kernelgate.binaries.code import Code
+from kernelgate.binaries.containers import read_code
 from kernelgate.binaries.inventory import Inventory, arch_gaps, take_inventory
 from kernelgate.evidence.manifest import Kernel
 

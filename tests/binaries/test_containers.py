@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernelgate import processes
-from kernelgate.binaries import read_code, read_kernels
+from kernelgate.binaries.containers import read_code, read_kernels
 from kernelgate.binaries.fatbin import cuobjdump
 from kernelgate.errors import GateError
 from tests.projects import REPOSITORY

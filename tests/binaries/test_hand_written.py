@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from kernelgate.binaries import read_kernels
 from kernelgate.binaries.amdgpu_targets import arch_in
+from kernelgate.binaries.containers import read_kernels
 
 DESCRIPTOR = """
 .rodata

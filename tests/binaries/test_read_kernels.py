@@ -1,6 +1,6 @@
 import pytest
 
-from kernelgate.binaries import read_kernels
+from kernelgate.binaries.containers import read_kernels
 from kernelgate.binaries.names import kernel_name
 from kernelgate.builders import toolchains
 from kernelgate.builders.toolchains.base import Unit

@@ -5,7 +5,7 @@ import struct
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from kernelgate.binaries import read_kernels
+from kernelgate.binaries.containers import read_kernels
 from kernelgate.builders import toolchains
 from kernelgate.builders.toolchains.base import Unit
 from kernelgate.config.archs import ARCHS, Vendor

@@ -2,8 +2,8 @@ import pytest
 
 from kernelgate.errors import GateError
 from kernelgate.evidence.cases import Property
-from kernelgate.formats import read_results
 from kernelgate.formats.junit import render
+from kernelgate.formats.results import read_results
 from tests.results import junit, read
 
 

@@ -8,7 +8,8 @@ from kernelgate.collect import collect, summarize
 from kernelgate.config.stages import TableHint
 from kernelgate.errors import GateError
 from kernelgate.evidence.rows import Spread, unit_of
-from kernelgate.formats import read_printed, read_results, tables
+from kernelgate.formats import tables
+from kernelgate.formats.results import read_printed, read_results
 from kernelgate.formats.tables import Search
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernelgate.binaries import read_kernels
+from kernelgate.binaries.containers import read_kernels
 from kernelgate.builders.toolchains.amd import pip_clang
 from kernelgate.builders.toolchains.base import Unit
 from kernelgate.config.load import load

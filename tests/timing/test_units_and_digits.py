@@ -6,7 +6,7 @@ from kernelgate.config.stages import TableHint
 from kernelgate.errors import GateError
 from kernelgate.evidence.rows import Benchmark, Row, Samples, Work, geomean
 from kernelgate.evidence.units import read_unit
-from kernelgate.formats import read_results
+from kernelgate.formats.results import read_results
 from kernelgate.report import speed
 from kernelgate.timing.statistics import compare_stored
 

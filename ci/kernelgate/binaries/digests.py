@@ -11,8 +11,9 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from kernelgate.binaries import FAT_SECTIONS, amdgpu, cubin, elf, fatbin, listings
+from kernelgate.binaries import amdgpu, cubin, elf, fatbin, listings
 from kernelgate.binaries.code import Span
+from kernelgate.binaries.containers import FAT_SECTIONS
 from kernelgate.binaries.names import kernel_name
 from kernelgate.files import digest
 

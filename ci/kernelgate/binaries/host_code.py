@@ -9,7 +9,8 @@ import struct
 from bisect import bisect_right
 from pathlib import Path
 
-from kernelgate.binaries import FAT_SECTIONS, elf
+from kernelgate.binaries import elf
+from kernelgate.binaries.containers import FAT_SECTIONS
 from kernelgate.binaries.names import without_module_ids
 
 _X86_64 = 62

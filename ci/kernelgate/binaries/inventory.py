@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from kernelgate.binaries import read_code
 from kernelgate.binaries.code import Code, serves
+from kernelgate.binaries.containers import read_code
 from kernelgate.binaries.names import kernel_name, signature
 from kernelgate.config.section import matches
 from kernelgate.errors import GateError

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import cast
 
 from kernelgate import bash
-from kernelgate.binaries import read_code
 from kernelgate.binaries.code import serves
+from kernelgate.binaries.containers import read_code
 from kernelgate.binaries.inventory import Inventory, arch_gaps, contents
 from kernelgate.builders import cmake, cuda_runtime, relocation
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder, installed

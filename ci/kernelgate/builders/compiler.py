@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import cast
 
-from kernelgate.binaries import read_kernels
+from kernelgate.binaries.containers import read_kernels
 from kernelgate.builders import cache, ptx, simulator, toolchains
 from kernelgate.builders.base import Builder, BuildJob, describe_binary, empty_folder
 from kernelgate.builders.toolchains.base import COMPILER_VARIABLES, INCLUDE, ROLES, Toolchain, Unit

@@ -24,7 +24,8 @@ from kernelgate.evidence.cell import Problem, Stage
 from kernelgate.evidence.manifest import Evidence
 from kernelgate.evidence.mutants import Mutation, newest
 from kernelgate.files import PRIVATE
-from kernelgate.formats import mutants_file, read_results, stage_folder, unknown_format, unreadable
+from kernelgate.formats import mutants_file, stage_folder, unreadable
+from kernelgate.formats.results import read_results, unknown_format
 from kernelgate.formats.stage_folder import LOCAL
 from kernelgate.formats.tables import Origin, Search
 from kernelgate.formats.text import MAX_FILE_BYTES, decode, read_limited, read_stream, too_large

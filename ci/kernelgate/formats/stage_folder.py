@@ -12,8 +12,9 @@ from kernelgate.evidence.cases import CaseGroup
 from kernelgate.evidence.cell import Cell
 from kernelgate.evidence.manifest import Binary, Evidence, Manifest
 from kernelgate.files import file_digest, write_text
-from kernelgate.formats import first_mistake, junit, read_results, unknown_format, unreadable
+from kernelgate.formats import first_mistake, junit, unreadable
 from kernelgate.formats.benchmarks import SamplesFile
+from kernelgate.formats.results import read_results, unknown_format
 from kernelgate.formats.text import decode, read_limited
 
 MANIFEST, JUNIT, SAMPLES, LOG = "manifest.json", "junit.xml", "samples.json", "log.txt"

@@ -16,7 +16,7 @@ from kernelgate.evidence.doubts import Kind
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.evidence.passes import Shown
 from kernelgate.files import Stamp, files_under, stamp
-from kernelgate.formats import read_results, unknown_format
+from kernelgate.formats.results import read_results, unknown_format
 from kernelgate.formats.text import read_limited
 from kernelgate.gates.cases import forbidden_output, is_unexpected, with_known_failures
 from kernelgate.harnesses.base import Memory, Timer, Trial

@@ -4,6 +4,7 @@ The process appends a line for each event as it happens, so a hang or a crash lo
 """
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import IO, Annotated, Literal
 
@@ -102,7 +103,11 @@ class Refused(Record):
 
 
 Event = Collected | Started | Ended | Depended | Compiled | Doubted | Refused
-_EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
+
+
+@cache
+def _reader() -> TypeAdapter[Event]:
+    return TypeAdapter(Annotated[Event, Field(discriminator="event")])
 
 
 def journal_path(assignment: Path) -> Path:
@@ -118,7 +123,7 @@ def append(journal: Path, event: Event) -> None:
 def new_events(journal: IO[bytes]) -> Iterator[Event]:
     """The whole lines that have been appended since the last call."""
     while (line := journal.readline()).endswith(b"\n"):
-        yield _EVENT.validate_json(line)
+        yield _reader().validate_json(line)
     journal.seek(-len(line), 1)
 
 

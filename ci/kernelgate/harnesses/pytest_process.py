@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate import processes
-from kernelgate.binaries import read_kernels
+from kernelgate.binaries.containers import read_kernels
 from kernelgate.config.archs import ARCHS
 from kernelgate.config.stages import OwnPytest, Tests
 from kernelgate.evidence.cases import FULL_SIZE, Case, Property, Result

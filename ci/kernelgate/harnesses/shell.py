@@ -17,7 +17,7 @@ from kernelgate.evidence.cell import Arm, Problem
 from kernelgate.evidence.doubts import Doubt
 from kernelgate.evidence.rows import Benchmark, Turn
 from kernelgate.files import stamp
-from kernelgate.formats import read_printed, read_results, unknown_format
+from kernelgate.formats.results import read_printed, read_results, unknown_format
 from kernelgate.formats.tables import Search
 from kernelgate.formats.text import read_limited
 from kernelgate.gates.conduct import doubts_of

@@ -5,10 +5,9 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelgate.errors import MACHINE_FAULT
+from kernelgate.errors import MACHINE_FAULT, TOO_SLOW
 from kernelgate.evidence.cases import Case
 from kernelgate.evidence.cell import Problem, Record
-from kernelgate.executors.simulator.cudart import TOO_SLOW
 from kernelgate.files import write_text
 
 

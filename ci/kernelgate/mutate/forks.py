@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from kernelgate import harnesses
 from kernelgate.config.stages import CaseStage
 from kernelgate.errors import GateError, MachineFault
 from kernelgate.evidence.cases import Result
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.harnesses import journal
 from kernelgate.harnesses.base import Job
+from kernelgate.harnesses.choice import harness_for
 from kernelgate.mutate import orders
 from kernelgate.mutate.orders import Edit, Order, Surveyed, Verdict
 from kernelgate.mutate.trial import Trial, require_green
@@ -102,7 +102,7 @@ def _run(task: Task, section: CaseStage, job: Job, order: Order, progress: Progr
     triton = {"TRITON_DISABLE_LINE_INFO": "1", "TRITON_CACHE_DIR": str(file.with_name("triton"))}
     env = {**job.env, **_ONE_THREAD, **triton, orders.VARIABLE: str(file)}
     job = job.model_copy(update={"env": env, "plugins": ("kernelgate.mutate.plugin",), "fails_fast": True})
-    outcome = harnesses.harness_for(section, task.variant.folder, job).run(progress)
+    outcome = harness_for(section, task.variant.folder, job).run(progress)
     return outcome, order.answers.read_bytes().splitlines()
 
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from kernelgate.binaries import read_kernels
+from kernelgate.binaries.containers import read_kernels
 from kernelgate.builders import cache, simulator
 from kernelgate.builders.base import describe_binary
 from kernelgate.builders.compiler import CompilerBuilder

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernelgate import gates, stages
+from kernelgate import stages
 from kernelgate.base_commit import link_ignored_inputs
 from kernelgate.builders import cache
 from kernelgate.config.load import load
@@ -19,6 +19,7 @@ from kernelgate.evidence.manifest import Build
 from kernelgate.evidence.outcome import Outcome
 from kernelgate.executors.machine import Machine
 from kernelgate.files import digest, write_text
+from kernelgate.gates.task import judge
 from kernelgate.git import top_of
 from kernelgate.inputs import ProjectFiles
 from kernelgate.mutate import cuda_source, triton_source
@@ -106,7 +107,7 @@ class _Copy:
         task = replace(task, is_gated=True, variant=self._hurried(task))
         outcome = stages.run(task, self._request, self._machine, self.store, lambda _: None)
         outcome.compiled = {}  # nor do the kernels that Triton compiled
-        gates.judge(task, outcome)
+        judge(task, outcome)
         return outcome
 
     def _hurried(self, task: Task) -> Variant:

@@ -10,7 +10,8 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from kernelgate import processes
-from kernelgate.binaries import DAMAGED, elf
+from kernelgate.binaries import elf
+from kernelgate.binaries.containers import DAMAGED
 from kernelgate.binaries.digests import NO_KERNEL, is_gpu_code, kernel_digests
 from kernelgate.binaries.host_code import host_digest
 from kernelgate.config.section import expand

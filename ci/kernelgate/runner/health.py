@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from kernelgate.binaries import read_kernels
+from kernelgate.binaries.containers import read_kernels
 from kernelgate.builders import toolchains
 from kernelgate.builders.base import describe_binary
 from kernelgate.builders.toolchains.base import ROLES, Unit

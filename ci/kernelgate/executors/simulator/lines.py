@@ -8,8 +8,6 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
-
 
 @dataclass(frozen=True)
 class _Span:
@@ -44,6 +42,8 @@ class SourceLines:
 
     @cached_property
     def _dwarf(self) -> Any:
+        from elftools.elf.elffile import ELFFile
+
         with self._library.open("rb") as file:
             return ELFFile(file).get_dwarf_info()
 

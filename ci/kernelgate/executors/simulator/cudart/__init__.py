@@ -3,4 +3,3 @@
 from pathlib import Path
 
 LIBRARY = Path(__file__).with_name("library")
-TOO_SLOW = "too-slow"  # the code of a process that was ended at its time limit

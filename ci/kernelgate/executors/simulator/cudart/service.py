@@ -14,9 +14,9 @@ from kernelgate.binaries import fatbin
 from kernelgate.binaries.code import serves
 from kernelgate.binaries.names import kernel_name, short_name
 from kernelgate.config.archs import Arch
-from kernelgate.errors import GateError, KernelgateError, MachineFault, UsageError
+from kernelgate.errors import TOO_SLOW, GateError, KernelgateError, MachineFault, UsageError
 from kernelgate.executors.simulator import abi, findings, ptx
-from kernelgate.executors.simulator.cudart import TOO_SLOW, device
+from kernelgate.executors.simulator.cudart import device
 from kernelgate.executors.simulator.findings import Region
 from kernelgate.executors.simulator.ptx import description
 from kernelgate.executors.simulator.ptx.description import Description
