@@ -8,7 +8,6 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 MARK_VARIABLE = "KERNELGATE_PROCESS"  # a daemon leaves its command's session, but keeps its environment
 
@@ -18,10 +17,15 @@ def members(session: int, mark: str | None = None) -> list[int]:
     found, marked = [], f"{MARK_VARIABLE}={mark}\0".encode()
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):  # noqa: PTH208
         with suppress(OSError):
-            if os.getsid(pid) == session or (mark and marked in Path(f"/proc/{pid}/environ").read_bytes()):
-                is_zombie = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+            if os.getsid(pid) == session or (mark and marked in _read(pid, "environ")):
+                is_zombie = _read(pid, "stat").rpartition(b") ")[2].startswith(b"Z")
                 found += [] if is_zombie else [pid]
     return found
+
+
+def _read(pid: int, name: str) -> bytes:
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (pathlib would double our start)
+        return file.read()
 
 
 def send(number: int, session: int, mark: str | None = None) -> None:

@@ -1,3 +1,4 @@
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -18,12 +19,12 @@ from kernelgate.testing import Device
 @pytest.fixture(scope="session")
 def load(tmp_path_factory):
     """A device with the kernels of one source file: the simulator, or with `on_gpu` the real thing."""
-    loaded = {}
+    loaded, best = {}, cache(probe)
 
     def device(source, arch, *, on_gpu=False):
         source = Path(__file__).parent / source
         if (key := (source, arch, on_gpu)) not in loaded:
-            gpu = probe(ARCHS[arch]).gpu if on_gpu else None
+            gpu = best(ARCHS[arch]).gpu if on_gpu else None
             if on_gpu and gpu is None:
                 pytest.skip(f"needs a {arch} GPU")
             entry = {"path": ".", "archs": [arch], "build": {"sources": [source.name], "kernels": ["any"]}}
