@@ -20,7 +20,7 @@ register()
 WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
 # Large packages of which little is imported. Python compiles that part at its first import.
 COMPILED_ON_DEMAND = (
-    "-packages/(.*/tests|githubkit_schemas|mypyc?|networkx|pandas|pip|scipy|sympy|torch|torchgen|ziglang)/"
+    "site-packages/(.*/tests|githubkit_schemas|mypyc?|networkx|pandas|pip|scipy|sympy|torch|torchgen|ziglang)/"
 )
 
 
