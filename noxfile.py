@@ -29,7 +29,7 @@ def install(session: nox.Session, *groups: str) -> None:
         tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), *groups)
         session.install("--no-compile", "-e", ".[amd,clang,history,inventory,nvidia,nvrtc]", *tools)
         # A stage's pytest writes no bytecode. Like pip, compileall passes over a file that is for another Python.
-        words = ["-qq", "-j0", "-x", COMPILED_ON_DEMAND, str(Path(session.bin).with_name("lib").resolve())]
+        words = ["-qq", "-x", COMPILED_ON_DEMAND, str(Path(session.bin).with_name("lib").resolve())]
         session.run_install("python", "-m", "compileall", *words, success_codes=[0, 1], silent=True)
 
 
