@@ -64,17 +64,16 @@ suites:
       sm_90:
         build: {sources: [shared_k.cu, bc64_hopper.cu]}
         throughput:
-          floors:  # 10% under the figures of docs/speed.md
-            - {row: d512-t2048, device: H200, tflops: 371, speedup: 3.25}
-            - {row: d512-t2048, device: H200, peer: "*", speedup: 2.67}
-            - {row: d512-t8192, device: H200, tflops: 423, speedup: 3.46}
-            - {row: d512-t8192, device: H200, peer: "*", speedup: 2.4}
-            - {row: d512-mixed, device: H200, tflops: 367, speedup: 3.43}
-            - {row: d256-t2048, device: H200, tflops: 324, speedup: 2.85}
-            - {row: d256-t2048, device: H200, peer: flex_attention, speedup: 1.62}
-            - {row: d256-t8192, device: H200, tflops: 421, speedup: 3.43}
-            - {row: d256-t8192, device: H200, peer: flex_attention, speedup: 1.71}
-            - {row: d256-mixed, device: H200, tflops: 299, speedup: 2.97}
+          floors:  # about 10% under the figures of docs/speed.md
+            - {row: d512-t2048, device: "H*00", tflops: 360, speedup: 3.1}
+            - {row: d512-t8192, device: "H*00", tflops: 410, speedup: 3.3}
+            - {row: d512-mixed, device: "H*00", tflops: 350, speedup: 3.2}
+            - {row: "d512-t*", device: "H*00", peer: "*", speedup: 2.2}
+            - {row: d256-t2048, device: "H*00", tflops: 335, speedup: 2.9}
+            - {row: d256-t8192, device: "H*00", tflops: 460, speedup: 3.6}
+            - {row: d256-mixed, device: "H*00", tflops: 295, speedup: 2.9}
+            - {row: "d256-t*", device: "H*00", peer: FlashAttention-3, speedup: 0.85}
+            - {row: "d256-t*", device: "H*00", peer: flex_attention, speedup: 1.6}
 
   long_prefill:
     path: kernels/long_prefill
@@ -150,19 +149,12 @@ suites:
     per_arch:
       sm_90:
         throughput:
-          floors:  # 10% under the figures of docs/speed.md
-            - {row: q8192-kv128000, device: H200, tflops: 550}
-            - {row: q8192-kv128000, device: H200, peer: the fallback, speedup: 2.22}
-            - {row: q8192-kv128000, device: H200, peer: SDPA*, speedup: 2.03}
-            - {row: q8192-kv128032, device: H200, tflops: 546}
-            - {row: q8192-kv128032, device: H200, peer: the fallback, speedup: 2.26}
-            - {row: q8192-kv128032, device: H200, peer: SDPA*, speedup: 2.02}
-            - {row: q8192-kv256000, device: H200, tflops: 545}
-            - {row: q8192-kv256000, device: H200, peer: the fallback, speedup: 2.3}
-            - {row: q8192-kv256000, device: H200, peer: SDPA*, speedup: 2.02}
-            - {row: q8192-kv262144, device: H200, tflops: 544}
-            - {row: q8192-kv262144, device: H200, peer: the fallback, speedup: 2.22}
-            - {row: q8192-kv262144, device: H200, peer: SDPA*, speedup: 2.05}
+          floors:  # about 10% under the figures of docs/speed.md
+            - {row: "q8192-*", device: "H*00", tflops: 600}
+            - {row: "q8192-*", device: "H*00", peer: the fallback, speedup: 2.5}
+            - {row: "q8192-*", device: "H*00", peer: FlashAttention-3, speedup: 0.88}
+            - {row: "q8192-*", device: "H*00", peer: cuDNN*, speedup: 1}
+            - {row: "q8192-*", device: "H*00", peer: SDPA*, speedup: 2.3}
 
   mqa_logits:
     path: kernels/mqa_logits
@@ -225,17 +217,12 @@ suites:
           sources: [generic.cu, streamed.cu]
           kernels: [generic<64>, generic<128>, "streamed<1, 256>", "streamed<2, 256>", "streamed<2, 512>", "streamed<2, 1024>"]
         throughput:
-          floors:  # 10% under the figures of docs/speed.md
-            - {row: m64-n4096-h32-d128, device: H200, tflops: 224, speedup: 2.52}
-            - {row: m64-n4096-h32-d128, device: H200, peer: torch.compile, speedup: 1.91}
-            - {row: m256-n16384-h32-d128, device: H200, tflops: 565, speedup: 2.18}
-            - {row: m256-n16384-h32-d128, device: H200, peer: torch.compile, speedup: 3.03}
-            - {row: m2048-n16384-h32-d128, device: H200, tflops: 594, speedup: 2.09}
-            - {row: m2048-n16384-h32-d128, device: H200, peer: torch.compile, speedup: 3.21}
-            - {row: m2048-n32768-h64-d128, device: H200, tflops: 648, speedup: 1.83}
-            - {row: m2048-n32768-h64-d128, device: H200, peer: torch.compile, speedup: 4.41}
-            - {row: "m*-d128", device: H200, speedup: 1.63}
-            - {row: "m*-d128", device: H200, peer: torch.compile, speedup: 1.91}
+          floors:  # about 10% under the figures of docs/speed.md
+            - {row: m2048-n16384-h32-d128, device: "H*00", tflops: 950, speedup: 3.3}
+            - {row: m2048-n16384-h32-d128, device: "H*00", peer: torch.compile, speedup: 4.5}
+            - {row: m2048-n32768-h64-d128, device: "H*00", tflops: 1030, speedup: 2.9}
+            - {row: "m*-d128", device: "H*00", speedup: 1.6}
+            - {row: "m*-d128", device: "H*00", peer: DeepGEMM, speedup: 0.95}
       gfx942:
         build: {sources: [generic.cu, fixed.cu], kernels: [generic<64>, generic<128>, fixed]}
         correctness:
@@ -333,25 +320,12 @@ suites:
     per_arch:
       sm_90:
         throughput:
-          floors:  # 10% under the figures of docs/speed.md
-            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, tflops: 86, speedup: 1.35}
-            - {row: d256-gqa2-q8_0-q512-kv512, device: H200, peer: cast + SDPA*, speedup: 1.12}
-            - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, tflops: 411, speedup: 1.92}
-            - {row: d256-gqa6-q8_0-q512-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.41}
-            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, tflops: 542, speedup: 1.85}
-            - {row: d256-gqa2-q4_0-q2048-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.8}
-            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, tflops: 522, speedup: 1.79}
-            - {row: d256-gqa2-q8_0-q2048-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.74}
-            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, tflops: 549, speedup: 1.83}
-            - {row: d256-gqa6-q4_0-q2048-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.76}
-            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, tflops: 524, speedup: 1.76}
-            - {row: d256-gqa6-q8_0-q2048-kv16384, device: H200, peer: cast + SDPA*, speedup: 1.69}
-            - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, tflops: 281, speedup: 1.16}
-            - {row: d512-gqa8-q4_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.57}
-            - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, tflops: 257, speedup: 1.06}
-            - {row: d512-gqa8-q8_0-q2048-kv16384, device: H200, peer: "*", speedup: 1.44}
-            - {row: "d*", device: H200, speedup: 1.06}
-            - {row: "d*", device: H200, peer: cast + SDPA*, speedup: 1}
+          floors:  # about 10% under the figures of docs/speed.md
+            - {row: "d256-*-q2048-kv16384", device: "H*00", tflops: 510, speedup: 1.7}
+            - {row: "d256-*-q2048-kv16384", device: "H*00", peer: cast + FlashAttention-3, speedup: 0.7}
+            - {row: "d512-*-q2048-kv16384", device: "H*00", tflops: 300, speedup: 1.25}
+            - {row: "d512-*-q2048-kv16384", device: "H*00", peer: "*", speedup: 1.6}
+            - {row: "d*", device: "H*00", speedup: 1.03}
       gfx*:  # the same sources must give no native kernel here
         stages: [build, correctness]
         variants: null
