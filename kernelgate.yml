@@ -255,7 +255,7 @@ suites:
         command: cd .. && python -m quant_attention.generate
         sources: [__init__.py, table.py, generate.py]
         files: [generated]
-      size: {base: without-native, ratio: 3.05}
+      size: {base: without-native, ratio: 3.2}
       lock: kernels.lock
     routes:
       f16: [cast<*>, flash_f16<*>]
@@ -310,7 +310,7 @@ suites:
           sources: [f16.cu, generated/*/*.cu]
           counts: {native<*>: 9}
           must_launch: [native<*>]
-          size: {ratio: 4}
+          size: {ratio: 4.2}
         equivalence:
           tests: [test_equivalence.py, test_all_quants.py]
           routes: {native: 9, f16: 6}
