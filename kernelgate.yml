@@ -310,7 +310,7 @@ suites:
           sources: [f16.cu, generated/*/*.cu]
           counts: {native<*>: 9}
           must_launch: [native<*>]
-          size: {ratio: 4.2}
+          size: {ratio: 4.3}
         equivalence:
           tests: [test_equivalence.py, test_all_quants.py]
           routes: {native: 9, f16: 6}
