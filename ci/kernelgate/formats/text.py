@@ -2,7 +2,6 @@
 
 import io
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -40,17 +39,11 @@ def too_large(name: str, limit: int = MAX_FILE_BYTES) -> GateError:
 
 def decode(data: bytes) -> str:
     """Text with \\n line ends, and with no byte order mark, colours or control characters."""
-    return printable(_as_text(data).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n"))
-
-
-def _as_text(data: bytes) -> str:
-    if b"\0" not in data:  # UTF-16 and UTF-32 have zero bytes, and can pass for UTF-8
-        with suppress(UnicodeDecodeError):
-            return data.decode("utf-8-sig")
-    import chardet  # its first answer takes over a second
+    import chardet  # slow to import, and most commands read no result file
 
     found = chardet.detect(data, include_encodings=("ascii", *_UNICODE, _WINDOWS), max_bytes=len(data) + 1)
-    return data.decode(found["encoding"] or _WINDOWS, errors="replace")  # binary data has no encoding
+    text = data.decode(found["encoding"] or _WINDOWS, errors="replace")  # binary data has no encoding
+    return printable(text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def printable(text: str) -> str:
