@@ -93,8 +93,8 @@ suites:
     correctness:
       tests: [test_dispatch.py, test_correctness.py]
       accepted_doubts: *host-only
-      cases: 41
-      routes: {native: 10, bridge: 1, general: 9, decode: 5}
+      cases: 42
+      routes: {native: 11, bridge: 1, general: 9, decode: 5}
       full_routes: {native: 13, bridge: 1, general: 9, decode: 2}
     equivalence:
       tests: [test_equivalence.py]
@@ -215,7 +215,7 @@ suites:
       sm_90:
         build:
           sources: [generic.cu, streamed.cu]
-          kernels: [generic<64>, generic<128>, "streamed<1, 256>", "streamed<2, 256>", "streamed<2, 512>", "streamed<2, 1024>"]
+          kernels: [generic<64>, generic<128>, "streamed<1, 256>", "streamed<2, 512>", "streamed<2, 1024>"]
         throughput:
           floors:  # about 10% under the figures of docs/speed.md
             - {row: m2048-n16384-h32-d128, device: "H*00", tflops: 950, speedup: 3.3}

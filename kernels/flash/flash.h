@@ -82,7 +82,7 @@ template <class Tiling, class K, class V, class Work> struct Attention {
     }
   }
 
-  KG_INLINE void accumulate(const Sums (&scores)[kKeyTiles]) {
+  KG_INLINE void accumulate(Sums (&scores)[kKeyTiles]) {
     if (const Rescale rescale = softmax.follow(scores); rescale.is_needed) rescale.apply(out);
 #pragma unroll
     for (int t = 0; t < kKeyTiles; ++t) {

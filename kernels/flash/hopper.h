@@ -10,6 +10,7 @@
 
 #include "feeders.h"
 #include "flash.h"
+#include "rows.h"
 
 // Its twin is Warpgroups in tiling.py.
 template <int kHeadSize> struct Warpgroups {
@@ -79,21 +80,8 @@ template <int kHead, class K, class V, class Work> struct Attention<Warpgroups<k
     kg::await_copies<0>();
   }
 
-  // Eight lanes take one of the wave's rows, a strip at a time.
-  template <class Step> KG_INLINE void for_each_chunk(Step step) {
-#pragma unroll 1
-    for (int row = first_row + kg::lane_id() / 8; row < first_row + kTile; row += 4) {
-#pragma unroll
-      for (int strip = 0; strip < Tiling::kColumns; strip += kUnit) {
-        step(row, first_column + strip + kg::lane_id() % 8 * kChunk);
-      }
-    }
-  }
-
   KG_INLINE void load_queries() {
-    for_each_chunk([&](int row, int column) {
-      kg::copy_16_bytes(shared.rows.at(row, column), work.query(row) + column, work.is_live(row));
-    });
+    copy_queries(work, first_row, first_column, shared.rows);
     kg::commit_copies();
     kg::await_copies<0>();
     warpgroup::publish();
@@ -110,7 +98,7 @@ template <int kHead, class K, class V, class Work> struct Attention<Warpgroups<k
   }
 
   KG_INLINE void weigh(int step) {
-    rescales[step] = softmax.follow(reinterpret_cast<const Sums(&)[kStepTiles]>(scores[step * kStepTiles]));
+    rescales[step] = softmax.follow(reinterpret_cast<Sums(&)[kStepTiles]>(scores[step * kStepTiles]));
 #pragma unroll
     for (int t = step * kStepTiles; t < (step + 1) * kStepTiles; ++t) softmax.weigh(scores[t], weights[t]);
   }
@@ -176,23 +164,6 @@ template <int kHead, class K, class V, class Work> struct Attention<Warpgroups<k
     }
   }
 
-  // In place of the wave's queries, whose last product lies before a barrier. From there the stores are whole lines.
-  KG_INLINE void store_output() {
-    const float shares[] = {1 / softmax.row_total(0), 1 / softmax.row_total(1)};
-#pragma unroll
-    for (int at = 0; at < kColumnTiles * kg::kSumsPerLane; at += 2) {
-      const int c = at / kg::kSumsPerLane, i = at % kg::kSumsPerLane;
-      const Sums& sums = out[c / kHalfTiles][c % kHalfTiles];
-      const float share = shares[Sums::slot(i)];
-      const kg::Words<1> pair = {kg::pack<T>(sums.value[i] * share, sums.value[i + 1] * share)};
-      pair.store(shared.rows.at(first_row + Sums::row(i), first_column + c * kTile + Sums::column(i)));
-    }
-    kg::sync_wave();
-    for_each_chunk([&](int row, int column) {
-      if (work.is_live(row)) kg::Words<4>::load(shared.rows.at(row, column)).store(work.output(row) + column);
-    });
-  }
-
   KG_INLINE void run() {
     if (group >= 2) {
       warpgroup::lower_registers<256 - kRegisters>();
@@ -202,7 +173,8 @@ template <int kHead, class K, class V, class Work> struct Attention<Warpgroups<k
       load_queries();
       if constexpr (kParts == 1) take_turns();
       if constexpr (kParts == 2) split_columns();
-      store_output();
+      // In place of the wave's queries, whose last product lies before a barrier.
+      store_rows_through(shared.rows, work, first_row, first_column, softmax, reinterpret_cast<Sums(&)[kColumnTiles]>(out));
     }
   }
 };

@@ -40,6 +40,7 @@ template <class Tiling, class T, class WorkOf> struct Pipeline {
   struct Shared {
     warpgroup::Matrix<T, warpgroup::kRows, Tiling::kHead> queries[2];
     Tile tiles[2][kStages];  // of K and of V
+    warpgroup::Matrix<T, kIsTiled ? 8 : Tiling::kRows, kIsTiled ? kUnit : kStagedColumns> outputs;  // 80 keys leave no room
     kg::Ring<kStages> rings[2];
     kg::Ring<1> query_rings[2];
     kg::Mbarrier turns[2];
@@ -130,7 +131,8 @@ template <class Tiling, class T, class WorkOf> struct Pipeline {
     return shared.tiles[cache][number % kStages];
   }
 
-  // In its turn a warpgroup starts the output of one tile and the scores of the next.
+  // In its turn a warpgroup starts the output of one tile and the scores of the next. With 80 keys it is faster to start the
+  // scores first, and to run the softmax while the output is still under way.
   KG_INLINE void attend(int index) {
     const Work work = work_of(index);
     const Mask<Work> mask{work, first_row()};
@@ -148,11 +150,12 @@ template <class Tiling, class T, class WorkOf> struct Pipeline {
     const auto start_output = [&] {
       warpgroup::start<kKeyTiles, warpgroup::kAdd>(out, weights, await_tile(kV, tile - 1).as_b(0, 0));
     };
-    const auto weigh_scores = [&](int counted) {
-      warpgroup::await(scores);
+    const auto follow_scores = [&](int counted) {
       shared.rings[kK].release(tile);
       mask.apply(scores, key_of(work, counted));
-      if (const Rescale rescale = softmax.follow(scores); rescale.is_needed) rescale.apply(out);
+      return softmax.follow(scores);
+    };
+    const auto weigh_scores = [&] {
 #pragma unroll
       for (int t = 0; t < kKeyTiles; ++t) softmax.weigh(scores[t], weights[t]);
     };
@@ -167,23 +170,40 @@ template <class Tiling, class T, class WorkOf> struct Pipeline {
     await_turn();
     start_scores();
     pass_turn();
-    weigh_scores(work.first_key);
+    warpgroup::await(scores);
+    follow_scores(work.first_key);  // there is no output to rescale yet
+    weigh_scores();
     ++tile;
 #pragma unroll 1
     for (int counted = work.first_key + kKeys; counted < work.end_key; counted += kKeys, ++tile) {
       await_turn();
-      start_output();
-      start_scores();
-      pass_turn();
-      warpgroup::await<2>(out);  // the scores are two products
-      shared.rings[kV].release(tile - 1);
-      weigh_scores(counted);
+      if constexpr (kIsTiled) {
+        start_scores(), start_output(), pass_turn();
+        warpgroup::await<1>(scores);
+        const Rescale rescale = follow_scores(counted);
+#pragma unroll
+        for (int t = 0; t < kKeyTiles; ++t) softmax.template exponentiate<T>(scores[t]);
+        kg::ptx::pin(scores);  // or the compiler moves that work behind the wait
+        warpgroup::await(out);
+        shared.rings[kV].release(tile - 1);
+        if (rescale.is_needed) rescale.apply(out);
+#pragma unroll
+        for (int t = 0; t < kKeyTiles; ++t) softmax.round(scores[t], weights[t]);
+      } else {
+        start_output(), start_scores(), pass_turn();
+        warpgroup::await<2>(out);  // the scores are two products
+        shared.rings[kV].release(tile - 1);
+        warpgroup::await(scores);
+        if (const Rescale rescale = follow_scores(counted); rescale.is_needed) rescale.apply(out);
+        weigh_scores();
+      }
     }
     if (index + 1 < works) shared.query_rings[group].release(index), fetch_queries(index + 1);
     start_output();
     warpgroup::await(out);
     shared.rings[kV].release(tile - 1);
-    store_rows<T>(work, first_row(), 0, softmax, out);
+    if constexpr (kIsTiled) store_rows<T>(work, first_row(), 0, softmax, out);
+    if constexpr (!kIsTiled) store_rows_through(shared.outputs, work, first_row(), 0, softmax, out);
   }
 
   KG_INLINE void run() {

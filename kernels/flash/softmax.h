@@ -22,6 +22,10 @@ struct Rescale {
   }
 };
 
+// BF16 is so coarse that a row's total must be that of its rounded weights.
+template <class T> constexpr bool kTotalsRounded = false;
+template <> constexpr bool kTotalsRounded<kg::bf16> = true;
+
 // A step is kKeyTiles tiles of keys.
 template <int kKeyTiles> struct Softmax {
   static constexpr float kMostLag = 8;      // so a weight is at most 2^8
@@ -37,7 +41,11 @@ template <int kKeyTiles> struct Softmax {
 
   KG_INLINE float lag(float score, int slot) const { return (score - shift[slot]) * scale; }
 
-  KG_INLINE Rescale follow(const Sums (&scores)[kKeyTiles]) {
+  // One fused multiply-add scales a score and subtracts the scaled shift. If that is huge, its rounding error would
+  // overflow the exponential, so follow() subtracts such a shift from the scores first.
+  KG_INLINE bool is_huge(int slot) const { return fabsf(shift[slot] * scale) > 1024; }
+
+  KG_INLINE Rescale follow(Sums (&scores)[kKeyTiles]) {
     float peaks[Sums::kRows];
     bool is_outgrown = false;
 #pragma unroll
@@ -48,7 +56,7 @@ template <int kKeyTiles> struct Softmax {
         const int t = at / kg::kSumsPerLane, i = at % kg::kSumsPerLane;
         if (Sums::slot(i) == slot) peaks[slot] = fmaxf(peaks[slot], scores[t].value[i]);
       }
-      is_outgrown |= lag(peaks[slot], slot) > kMostLag;
+      is_outgrown |= (lag(peaks[slot], slot) > kMostLag) | is_huge(slot);
     }
     Rescale rescale = {kg::any_lane(is_outgrown)};
     if (!rescale.is_needed) return rescale;
@@ -60,29 +68,37 @@ template <int kKeyTiles> struct Softmax {
       shift[slot] = behind > kMostLag ? peak : shift[slot];
       total[slot] *= rescale.factors[slot];
     }
+#pragma unroll
+    for (int at = 0; at < kKeyTiles * kg::kSumsPerLane; ++at) {
+      const int t = at / kg::kSumsPerLane, i = at % kg::kSumsPerLane;
+      if (is_huge(Sums::slot(i))) scores[t].value[i] -= shift[Sums::slot(i)];
+    }
     return rescale;
   }
 
-  // Subtracts before it scales: the rounding error of a huge scaled shift would overflow the exponential.
-  KG_INLINE void weigh(Sums scores, kg::Operand<kg::f16>& weights) {
+  // Turns scores into weights, which round() then narrows to the operand of a product.
+  template <class T> KG_INLINE void exponentiate(Sums& scores) {
 #pragma unroll
     for (int i = 0; i < kg::kSumsPerLane; ++i) {
-      scores.value[i] = kg::fast_exp2(lag(scores.value[i], Sums::slot(i)));
-      total[Sums::slot(i)] += scores.value[i];
+      const int slot = Sums::slot(i);
+      scores.value[i] = kg::fast_exp2(fmaf(scores.value[i], scale, is_huge(slot) ? 0 : -shift[slot] * scale));
+      if constexpr (!kTotalsRounded<T>) total[slot] += scores.value[i];
     }
-    weights = kg::to_operand(scores);
   }
 
-  // BF16 is so coarse that the total must be that of the rounded weights.
-  template <class Bf16Operand> KG_INLINE void weigh(const Sums& scores, Bf16Operand& weights) {
+  template <class T> KG_INLINE void round(const Sums& exact, kg::Operand<T>& weights) {
+    if constexpr (kTotalsRounded<T>) {
 #pragma unroll
-    for (int i = 0; i < kg::kSumsPerLane; i += 2) {
-      const int slot = Sums::slot(i);
-      const uint32_t pair = weights.word[i / 2] =
-          kg::pack<kg::bf16>(kg::fast_exp2(lag(scores.value[i], slot)), kg::fast_exp2(lag(scores.value[i + 1], slot)));
-      total[slot] += __uint_as_float(pair << 16) + __uint_as_float(pair & 0xffff0000u);
+      for (int i = 0; i < kg::kSumsPerLane; i += 2) {
+        const uint32_t pair = weights.word[i / 2] = kg::pack<T>(exact.value[i], exact.value[i + 1]);
+        total[Sums::slot(i)] += __uint_as_float(pair << 16) + __uint_as_float(pair & 0xffff0000u);
+      }
+    } else {
+      weights = kg::to_operand(exact);
     }
   }
+
+  template <class T> KG_INLINE void weigh(Sums scores, kg::Operand<T>& weights) { exponentiate<T>(scores), round(scores, weights); }
 
   KG_INLINE float row_total(int slot) const { return kg::across_row(total[slot], [](float a, float b) { return a + b; }); }
 };

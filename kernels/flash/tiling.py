@@ -58,7 +58,8 @@ class Pipelined:
     rows, threads = 128, 384
 
     def shared_bytes(self) -> int:
-        return (self.rows + 4 * self.keys) * 256 * 2 + _MBARRIER_BYTES
+        outputs = self.rows * 128 * 2 if self.keys == 64 else KIB
+        return (self.rows + 4 * self.keys) * 256 * 2 + outputs + _MBARRIER_BYTES
 
 
 @dataclass(frozen=True)

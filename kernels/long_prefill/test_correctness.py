@@ -70,6 +70,17 @@ def test_rising_scores(device, rng):
     check(device, rng, SMALL_CHUNKS, cache, [64], native=1)
 
 
+def test_huge_scores_beside_small_ones(device, rng):
+    """The softmax treats a row otherwise once its highest score is huge. These rows become so at different keys, or never."""
+    cache = Cache.random(rng, [288])
+    chunk = cache.last_chunk(rng, 0, 64)
+    # Powers of two keep the scores exact.
+    chunk.q[:] = np.sign(chunk.q) * 2.0 ** rng.integers(-6, 10, (*chunk.q.shape[:-1], 1))
+    cache.k[:] = np.sign(cache.k)
+    cache.k[cache.slots(0, np.arange(200, 288))] *= 2
+    check_batch(device, rng, SMALL_CHUNKS, cache, [chunk], native=1)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("keys", LONG)
 def test_long(device, rng, keys):

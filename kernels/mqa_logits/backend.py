@@ -7,7 +7,7 @@ from kernelgate.testing import TuningTable
 
 VARIANTS = {
     "gfx950": ("tuned<4, 2, 8>", "tuned<4, 2, 32>", "tuned<4, 3, 64>", "tuned<4, 4, 16>", "tuned<4, 4, 64>"),
-    "sm_90": ("streamed<1, 256>", "streamed<2, 256>", "streamed<2, 512>", "streamed<2, 1024>"),
+    "sm_90": ("streamed<1, 256>", "streamed<2, 512>", "streamed<2, 1024>"),
 }
 
 

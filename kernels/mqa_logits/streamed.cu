@@ -181,6 +181,5 @@ template <int kTiles, int kColumns> __global__ void __launch_bounds__(kThreads, 
 }
 
 template __global__ void streamed<1, 256>(Arguments);
-template __global__ void streamed<2, 256>(Arguments);
 template __global__ void streamed<2, 512>(Arguments);
 template __global__ void streamed<2, 1024>(Arguments);
