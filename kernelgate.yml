@@ -41,6 +41,7 @@ suites:
       optional_peers: [torch, flash_attn_interface]
       precision: 2%
       full_routes: {shared_k: 6, bc64: 6}
+      budget_seconds: 60
     mutate:  # its home arch is gfx1201
       accepted:
         - reason: a tile has no more rows than keys, so no window hides all of a row's first tile
@@ -69,10 +70,10 @@ suites:
             - {row: d512-t8192, device: "H*00", tflops: 410, speedup: 3.3}
             - {row: d512-mixed, device: "H*00", tflops: 350, speedup: 3.2}
             - {row: "d512-t*", device: "H*00", peer: "*", speedup: 2.2}
-            - {row: d256-t2048, device: "H*00", tflops: 335, speedup: 2.9}
-            - {row: d256-t8192, device: "H*00", tflops: 460, speedup: 3.6}
-            - {row: d256-mixed, device: "H*00", tflops: 295, speedup: 2.9}
-            - {row: "d256-t*", device: "H*00", peer: FlashAttention-3, speedup: 0.85}
+            - {row: d256-t2048, device: "H*00", tflops: 355, speedup: 3.1}
+            - {row: d256-t8192, device: "H*00", tflops: 490, speedup: 4}
+            - {row: d256-mixed, device: "H*00", tflops: 315, speedup: 3.1}
+            - {row: "d256-t*", device: "H*00", peer: FlashAttention-3, speedup: 0.88}
             - {row: "d256-t*", device: "H*00", peer: flex_attention, speedup: 1.6}
 
   long_prefill:
@@ -150,11 +151,11 @@ suites:
       sm_90:
         throughput:
           floors:  # about 10% under the figures of docs/speed.md
-            - {row: "q8192-*", device: "H*00", tflops: 600}
-            - {row: "q8192-*", device: "H*00", peer: the fallback, speedup: 2.5}
-            - {row: "q8192-*", device: "H*00", peer: FlashAttention-3, speedup: 0.88}
-            - {row: "q8192-*", device: "H*00", peer: cuDNN*, speedup: 1}
-            - {row: "q8192-*", device: "H*00", peer: SDPA*, speedup: 2.3}
+            - {row: "q8192-*", device: "H*00", tflops: 630}
+            - {row: "q8192-*", device: "H*00", peer: the fallback, speedup: 2.6}
+            - {row: "q8192-*", device: "H*00", peer: FlashAttention-3, speedup: 0.9}
+            - {row: "q8192-*", device: "H*00", peer: cuDNN*, speedup: 1.05}
+            - {row: "q8192-*", device: "H*00", peer: SDPA*, speedup: 2.4}
 
   mqa_logits:
     path: kernels/mqa_logits
@@ -218,10 +219,10 @@ suites:
           kernels: [generic<64>, generic<128>, "streamed<1, 256>", "streamed<2, 512>", "streamed<2, 1024>"]
         throughput:
           floors:  # about 10% under the figures of docs/speed.md
-            - {row: m2048-n16384-h32-d128, device: "H*00", tflops: 950, speedup: 3.3}
+            - {row: m2048-n16384-h32-d128, device: "H*00", tflops: 1000, speedup: 3.3}
             - {row: m2048-n16384-h32-d128, device: "H*00", peer: torch.compile, speedup: 4.5}
-            - {row: m2048-n32768-h64-d128, device: "H*00", tflops: 1030, speedup: 2.9}
-            - {row: "m*-d128", device: "H*00", speedup: 1.6}
+            - {row: m2048-n32768-h64-d128, device: "H*00", tflops: 1000, speedup: 2.9}
+            - {row: "m*-d128", device: "H*00", speedup: 2.2}
             - {row: "m*-d128", device: "H*00", peer: DeepGEMM, speedup: 0.95}
       gfx942:
         build: {sources: [generic.cu, fixed.cu], kernels: [generic<64>, generic<128>, fixed]}
@@ -321,11 +322,11 @@ suites:
       sm_90:
         throughput:
           floors:  # about 10% under the figures of docs/speed.md
-            - {row: "d256-*-q2048-kv16384", device: "H*00", tflops: 510, speedup: 1.7}
+            - {row: "d256-*-q2048-kv16384", device: "H*00", tflops: 530, speedup: 1.8}
             - {row: "d256-*-q2048-kv16384", device: "H*00", peer: cast + FlashAttention-3, speedup: 0.7}
-            - {row: "d512-*-q2048-kv16384", device: "H*00", tflops: 300, speedup: 1.25}
+            - {row: "d512-*-q2048-kv16384", device: "H*00", tflops: 325, speedup: 1.4}
             - {row: "d512-*-q2048-kv16384", device: "H*00", peer: "*", speedup: 1.6}
-            - {row: "d*", device: "H*00", speedup: 1.03}
+            - {row: "d*", device: "H*00", speedup: 1.3}
       gfx*:  # the same sources must give no native kernel here
         stages: [build, correctness]
         variants: null

@@ -132,7 +132,7 @@ template <class Tiling, class T, class WorkOf> struct Pipeline {
   }
 
   // In its turn a warpgroup starts the output of one tile and the scores of the next. With 80 keys it is faster to start the
-  // scores first, and to run the softmax while the output is still under way.
+  // scores first, and to find their highest while the output is still under way.
   KG_INLINE void attend(int index) {
     const Work work = work_of(index);
     const Mask<Work> mask{work, first_row()};
@@ -177,26 +177,22 @@ template <class Tiling, class T, class WorkOf> struct Pipeline {
 #pragma unroll 1
     for (int counted = work.first_key + kKeys; counted < work.end_key; counted += kKeys, ++tile) {
       await_turn();
+      Rescale rescale;
       if constexpr (kIsTiled) {
         start_scores(), start_output(), pass_turn();
         warpgroup::await<1>(scores);
-        const Rescale rescale = follow_scores(counted);
-#pragma unroll
-        for (int t = 0; t < kKeyTiles; ++t) softmax.template exponentiate<T>(scores[t]);
-        kg::ptx::pin(scores);  // or the compiler moves that work behind the wait
+        rescale = follow_scores(counted);
         warpgroup::await(out);
         shared.rings[kV].release(tile - 1);
-        if (rescale.is_needed) rescale.apply(out);
-#pragma unroll
-        for (int t = 0; t < kKeyTiles; ++t) softmax.round(scores[t], weights[t]);
       } else {
         start_output(), start_scores(), pass_turn();
         warpgroup::await<2>(out);  // the scores are two products
         shared.rings[kV].release(tile - 1);
         warpgroup::await(scores);
-        if (const Rescale rescale = follow_scores(counted); rescale.is_needed) rescale.apply(out);
-        weigh_scores();
+        rescale = follow_scores(counted);
       }
+      if (rescale.is_needed) rescale.apply(out);
+      weigh_scores();
     }
     if (index + 1 < works) shared.query_rings[group].release(index), fetch_queries(index + 1);
     start_output();

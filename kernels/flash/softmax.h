@@ -22,10 +22,6 @@ struct Rescale {
   }
 };
 
-// BF16 is so coarse that a row's total must be that of its rounded weights.
-template <class T> constexpr bool kTotalsRounded = false;
-template <> constexpr bool kTotalsRounded<kg::bf16> = true;
-
 // A step is kKeyTiles tiles of keys.
 template <int kKeyTiles> struct Softmax {
   static constexpr float kMostLag = 8;      // so a weight is at most 2^8
@@ -76,29 +72,28 @@ template <int kKeyTiles> struct Softmax {
     return rescale;
   }
 
-  // Turns scores into weights, which round() then narrows to the operand of a product.
-  template <class T> KG_INLINE void exponentiate(Sums& scores) {
+  KG_INLINE float weight(float score, int slot) const {
+    return kg::fast_exp2(fmaf(score, scale, is_huge(slot) ? 0 : -shift[slot] * scale));
+  }
+
+  KG_INLINE void weigh(Sums scores, kg::Operand<kg::f16>& weights) {
 #pragma unroll
     for (int i = 0; i < kg::kSumsPerLane; ++i) {
-      const int slot = Sums::slot(i);
-      scores.value[i] = kg::fast_exp2(fmaf(scores.value[i], scale, is_huge(slot) ? 0 : -shift[slot] * scale));
-      if constexpr (!kTotalsRounded<T>) total[slot] += scores.value[i];
+      scores.value[i] = weight(scores.value[i], Sums::slot(i));
+      total[Sums::slot(i)] += scores.value[i];
     }
+    weights = kg::to_operand(scores);
   }
 
-  template <class T> KG_INLINE void round(const Sums& exact, kg::Operand<T>& weights) {
-    if constexpr (kTotalsRounded<T>) {
+  // BF16 is so coarse that the total must be that of the rounded weights.
+  template <class Bf16Operand> KG_INLINE void weigh(const Sums& scores, Bf16Operand& weights) {
 #pragma unroll
-      for (int i = 0; i < kg::kSumsPerLane; i += 2) {
-        const uint32_t pair = weights.word[i / 2] = kg::pack<T>(exact.value[i], exact.value[i + 1]);
-        total[Sums::slot(i)] += __uint_as_float(pair << 16) + __uint_as_float(pair & 0xffff0000u);
-      }
-    } else {
-      weights = kg::to_operand(exact);
+    for (int i = 0; i < kg::kSumsPerLane; i += 2) {
+      const int slot = Sums::slot(i);
+      const uint32_t pair = weights.word[i / 2] = kg::pack<kg::bf16>(weight(scores.value[i], slot), weight(scores.value[i + 1], slot));
+      total[slot] += __uint_as_float(pair << 16) + __uint_as_float(pair & 0xffff0000u);
     }
   }
-
-  template <class T> KG_INLINE void weigh(Sums scores, kg::Operand<T>& weights) { exponentiate<T>(scores), round(scores, weights); }
 
   KG_INLINE float row_total(int slot) const { return kg::across_row(total[slot], [](float a, float b) { return a + b; }); }
 };
