@@ -34,6 +34,7 @@ NOT_MEASURED = {
     "torch_compile": "torch.compile",
     "a_timing": "it times a kernel",
     "autocast": "torch.autocast",
+    "a_failure_that_is_expected_on_a_gpu": "it is marked xfail",
 }
 
 

@@ -133,6 +133,8 @@ class Journaling:
             triton.current().unmeasured = error.reason
         if report.failed and (reason := triton.current().unmeasured):  # the test caught it, and went on
             report.outcome, report.longrepr = "skipped", (str(item.path), 0, reason)
+        if report.passed and hasattr(report, "wasxfail") and (run := triton.current()).limits:
+            run.unmeasured = run.unmeasured or "it is marked xfail, so only a GPU can show that it passes"
         self._reports.append(report)
         self._error = self._error or error
         if call.when == "teardown":

@@ -130,6 +130,12 @@ def test_a_timing():
     triton.testing.do_bench(lambda: None)
 
 
+@pytest.mark.xfail(reason="a GPU rounds otherwise")
+def test_a_failure_that_is_expected_on_a_gpu():
+    copy_kernel[(4,)](ones(16), out := torch.zeros(16, device="cuda"), 0)
+    assert out.all()
+
+
 def test_autocast():
     with torch.autocast("cuda"):
         pass

@@ -41,7 +41,7 @@ class NotMeasured(pytest.skip.Exception):  # type: ignore[name-defined,misc]
 class CaseRun:
     """One run of one case in the interpreter. It keeps what it raised, since the test may catch that."""
 
-    limits: InterpreterLimits | None = None  # None: no case is running
+    limits: InterpreterLimits | None = None  # None: no case is being interpreted
     configuration: int = 0  # which of an autotuner's configurations to use
     configurations: int = 1  # the most that an autotuner has offered
     only_compiles: bool = False  # a launch then runs nothing
