@@ -94,8 +94,8 @@ suites:
     correctness:
       tests: [test_dispatch.py, test_correctness.py]
       accepted_doubts: *host-only
-      cases: 42
-      routes: {native: 11, bridge: 1, general: 9, decode: 5}
+      cases: 43
+      routes: {native: 12, bridge: 1, general: 9, decode: 5}
       full_routes: {native: 13, bridge: 1, general: 9, decode: 2}
     equivalence:
       tests: [test_equivalence.py]
@@ -130,6 +130,10 @@ suites:
             - >-
               ../flash/scores.h: apply: first_key + kKeyTiles * kTile - 1 <= last_seen_by_all
               && (!kHasWindow || first_key >= first_seen_by_all) -> false
+        - reason: it only moves the point from which a shift is subtracted first
+          mutants:
+            - "../flash/softmax.h: is_huge: shift[slot] * scale -> shift[slot] + scale"
+            - "../flash/softmax.h: is_huge: fabsf(shift[slot] * scale) > 1024 -> fabsf(shift[slot] * scale) >= 1024"
         - reason: a wave's first two rows are heads of one token, since the group is even
           mutants: ["../flash/scores.h: Mask: last_seen(0) -> last_seen(1)"]
         - reason: each of these two bounds keeps a live row within its keys without the other
@@ -267,8 +271,8 @@ suites:
     correctness:
       tests: [test_dispatch.py, test_correctness.py]
       accepted_doubts: *host-only
-      cases: 33
-      routes: {native: 6, f16: 18}
+      cases: 35
+      routes: {native: 8, f16: 18}
       full_routes: {native: 30, f16: 32}
     equivalence:
       tests: [test_equivalence.py]
@@ -292,7 +296,7 @@ suites:
           archs: [sm_75, sm_86, sm_89]
         - reason: only cast reads these types in the default variant, and it rounds an offset down to an even one
           mutants:
-            - "../flash/formats.h: codes_plus_1024: i / 16 * 2 -> i / 16 * 3"
+            - "../flash/formats.h: steps_from_zero: chunk / 16 * 2 -> chunk / 16 * 3"
             - "../flash/formats.h: pair: block + 2 -> block + 3"
         - reason: the selectors take no byte from that argument
           mutants:

@@ -71,13 +71,22 @@ def test_rising_scores(device, rng):
 
 
 def test_huge_scores_beside_small_ones(device, rng):
-    """The softmax treats a row otherwise once its highest score is huge. These rows become so at different keys, or never."""
+    """A row whose highest score is huge takes another path. These rows take it from different keys on, or never."""
     cache = Cache.random(rng, [288])
     chunk = cache.last_chunk(rng, 0, 64)
     # Powers of two keep the scores exact.
     chunk.q[:] = np.sign(chunk.q) * 2.0 ** rng.integers(-6, 10, (*chunk.q.shape[:-1], 1))
     cache.k[:] = np.sign(cache.k)
     cache.k[cache.slots(0, np.arange(200, 288))] *= 2
+    check_batch(device, rng, SMALL_CHUNKS, cache, [chunk], native=1)
+
+
+def test_earlier_keys_count_once_a_score_is_huge(device, rng):
+    cache = Cache.random(rng, [288])
+    chunk = cache.last_chunk(rng, 0, 64)
+    chunk.q[:] = 16 * (np.arange(chunk.q.shape[-1]) == 0)
+    cache.k[:] = 707  # a weight of 2 ** 1020, which is not yet huge
+    cache.k[cache.slots(0, np.array([224]))] = 713.5  # 2 ** 1029
     check_batch(device, rng, SMALL_CHUNKS, cache, [chunk], native=1)
 
 

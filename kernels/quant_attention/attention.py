@@ -35,10 +35,12 @@ class Arguments(ctypes.Structure):
 
 
 class Attention:
-    def __init__(self, device: Device, rng: np.random.Generator, shape: Shape) -> None:
+    def __init__(self, device: Device, rng: np.random.Generator, shape: Shape, spread: float = 2) -> None:
+        """`spread` is about the standard deviation of the scores."""
         self._device, self._shape = device, shape
         self._cache_shape = shape.keys, shape.kv_heads, shape.head_size
-        self._q = random_normal(rng, (shape.queries, shape.kv_heads * shape.group, shape.head_size), np.float16, 2)
+        query_shape = shape.queries, shape.kv_heads * shape.group, shape.head_size
+        self._q = random_normal(rng, query_shape, np.float16, spread)
         self._k, self._v = (random_cache(rng, name, self._cache_shape) for name in (shape.k_type, shape.v_type))
         self._inputs = [device.input(array) for array in (self._q, self._k, self._v)]
 
