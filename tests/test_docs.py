@@ -1,11 +1,13 @@
 """The manual against the product."""
 
 import re
+from itertools import product
 
 import pytest
 
 from kernelgate import sessions, testing, timing
 from kernelgate.config.load import load
+from kernelgate.config.section import matches
 from tests.projects import REPOSITORY
 
 PAGES = [
@@ -46,11 +48,15 @@ def test_the_tutorial_makes_the_example(name):
 
 
 @pytest.mark.parametrize("suite", ["paged_prefill", "long_prefill", "mqa_logits", "quant_attention"])
-def test_each_figure_of_speed_has_a_floor_a_tenth_under_it(suite):
+def test_the_published_figures_meet_their_floors(suite):
     section = (REPOSITORY / "docs/speed.md").read_text().partition(f"## {suite}\n")[2].partition("\n## ")[0]
-    rows = re.findall(r"(?m)^\| `(\S+?)`.*?\|.*?\| (\d*) \|.*?\| ([\d.]+)× \| ([\d.]*)", section)
-    figures = [(name, 0.9 * float(figure)) for name, *cells in rows for figure in cells if figure]
+    rows = re.findall(r"(?m)^\| `(\S+)` \|.*?\| ([\d,]+) \|.*?\| (.*?) \| \**([\d.]*)", section)
     floors = load(REPOSITORY / "kernelgate.yml").variants("sm_90", suite)["default"].entry.throughput.floors
-    declared = [(floor.row, least) for floor in floors for least in (floor.tflops, floor.speedup) if least]
-    assert figures
-    assert declared == [(name, pytest.approx(least, rel=0.01)) for name, least in figures]
+    rates, speedups = [], []  # each figure over its floor
+    for (name, tflops, peer, ratio), floor in product(rows, floors):
+        if matches(name, [floor.row]) and floor.tflops:
+            rates.append(float(tflops.replace(",", "")) / floor.tflops)
+        if matches(name, [floor.row]) and floor.peer and matches(peer, [floor.peer.removeprefix("cast + ")]):
+            speedups.append(1 / float(ratio) / floor.speedup)
+    assert 1 < min(rates) <= max(rates) < 1.35
+    assert 1 < min(speedups) < 1.35

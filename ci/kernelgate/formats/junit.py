@@ -23,7 +23,7 @@ from kernelgate.formats.text import printable
 
 MAX_NESTING = 64
 _ROOT = re.compile(r"<(?![?!])(?:[\w.-]+:)?([\w.-]+)")
-_PROLOG = re.compile(r"(?:\s+|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*>)*+", re.DOTALL)
+_PART_OF_PROLOG = re.compile(r"\s+|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*>", re.DOTALL)
 _NO_RESULTS = {"coverage", "html", "report", "svg"}  # XML that often lies beside results
 _ESCAPED_CONTROL = re.compile(
     r"&#(?:x0*1[bB]|0*27);\[[0-9;]*[A-Za-z]|&#(?:x0*(?:[0-8bcefBCEF]|1[0-9a-fA-F])|0*(?:[0-8]|1[124-9]|2\d|3[01]));"
@@ -46,9 +46,9 @@ Element = etree._Element
 
 
 def read(document: Document) -> Results | None:
-    text = document.text.lstrip()
-    prolog = _PROLOG.match(text)
-    start = prolog.end() if prolog else 0
+    text, start = document.text.lstrip(), 0
+    while part := _PART_OF_PROLOG.match(text, start):  # a possessive `*+` matches wrongly before Python 3.11.5
+        start = part.end()
     if text.startswith("<!DOCTYPE", start):
         raise Malformed("it declares XML entities, which are never expanded")
     root = _ROOT.match(text, start)
