@@ -14,6 +14,7 @@ from pathlib import Path
 PRIVATE = ".kernelgate"  # our own files within an evidence folder. It also marks the folder as evidence
 PASSES = f"{PRIVATE}/passes"  # for --reuse
 _SETTLED_NANOSECONDS = 2 * 10**9  # a second write within one tick of the file system's clock leaves the same stamp
+_LONGEST_TICK_SECONDS = 0.02  # Linux's are 1 to 10 ms. A file system that counts whole seconds is not waited for
 
 Stamp = tuple[int, int] | None  # None: there is no such file
 
@@ -25,9 +26,19 @@ def stamp(file: Path) -> Stamp:
 
 
 def change_time_now(folder: Path) -> int:
-    """To compare with stamps. It touches the folder, since the file system's clock may differ from ours."""
-    os.utime(folder)
-    return folder.stat().st_ctime_ns
+    """A file that is written after this call has a later stamp, and one that was written before it does not.
+
+    It touches the folder, since the file system's clock may differ from ours, and waits for that clock's next tick.
+    """
+
+    def touched() -> int:
+        os.utime(folder)
+        return folder.stat().st_ctime_ns
+
+    now, deadline = touched(), time.monotonic() + _LONGEST_TICK_SECONDS
+    while touched() <= now and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return now
 
 
 def digest(*parts: object) -> str:

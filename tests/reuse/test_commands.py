@@ -43,7 +43,7 @@ def scripts(wrapped, tally):
 def test_what_makes_a_script_run_again(scripts, tally, change, words, code, ran, cause):
     change(scripts)
     run = scripts.run(*RUN, *words)
-    assert (run.code, run.summary["tests"]["total"], tally()) == (code, 2, ran)
+    assert (run.code, run.summary["tests"]["total"], tally()) == (code, 2, ran), run.stderr
     assert cause in run.stderr
 
 
