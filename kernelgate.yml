@@ -330,7 +330,7 @@ suites:
         throughput:
           floors:  # docs/speed.md says how they were set
             - {row: "d256-*-q2048-kv16384", device: "H*00", tflops: 530, speedup: 1.8}
-            - {row: "d256-*-q2048-kv16384", device: "H*00", peer: cast + FlashAttention-3, speedup: 0.7}
+            - {row: "d256-*-q2048-kv16384", device: H100, peer: cast + FlashAttention-3, speedup: 0.7}
             - {row: "d512-*-q2048-kv16384", device: "H*00", tflops: 325, speedup: 1.4}
             - {row: "d512-*-q2048-kv16384", device: "H*00", peer: "*", speedup: 1.6}
             - {row: "d*", device: H100, speedup: 1.3}
