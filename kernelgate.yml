@@ -228,7 +228,7 @@ suites:
           floors:  # docs/speed.md says how they were set
             - {row: m2048-n16384-h32-d128, device: "H*00", tflops: 1000, speedup: 3.3}
             - {row: m2048-n16384-h32-d128, device: "H*00", peer: torch.compile, speedup: 4.5}
-            - {row: m2048-n32768-h64-d128, device: "H*00", tflops: 1000, speedup: 2.9}
+            - {row: m2048-n32768-h64-d128, device: "H*00", tflops: 1030, speedup: 2.9}
             - {row: "m*-d128", device: "H*00", speedup: 2.2}
             - {row: "m*-d128", device: "H*00", peer: DeepGEMM, speedup: 0.95}
       gfx942:
@@ -331,7 +331,8 @@ suites:
           floors:  # docs/speed.md says how they were set
             - {row: "d256-*-q2048-kv16384", device: "H*00", tflops: 530, speedup: 1.8}
             - {row: "d256-*-q2048-kv16384", device: H100, peer: cast + FlashAttention-3, speedup: 0.7}
-            - {row: "d512-*-q2048-kv16384", device: "H*00", tflops: 325, speedup: 1.4}
+            - {row: d512-gqa8-q4_0-q2048-kv16384, device: "H*00", tflops: 375, speedup: 1.4}
+            - {row: d512-gqa8-q8_0-q2048-kv16384, device: "H*00", tflops: 325, speedup: 1.4}
             - {row: "d512-*-q2048-kv16384", device: "H*00", peer: "*", speedup: 1.6}
             - {row: "d*", device: H100, speedup: 1.3}
             - {row: "d*", device: H200, speedup: 1.03}

@@ -58,5 +58,5 @@ def test_the_published_figures_meet_their_floors(suite):
             rates.append(float(tflops.replace(",", "")) / floor.tflops)
         if matches(name, [floor.row]) and floor.peer and matches(peer, [floor.peer.removeprefix("cast + ")]):
             speedups.append(1 / float(ratio) / floor.speedup)
-    assert 1 < min(rates) <= max(rates) < 1.35
-    assert 1 < min(speedups) < 1.35
+    assert 1 < min(rates) <= max(rates) < 1 / 0.8  # the page says that floors are up to 20% under
+    assert 1 < min(speedups) < 1 / 0.8

@@ -40,7 +40,8 @@ ADMITTED = (
 )
 
 # On sm_90 three workgroups share the first request's eight tiles of rows, and one of them gets none of the last one's.
-SHARED_OUT = Shape("d256-shared-out", SLIDING, (Request(200), Request(3, prefix=70)))
+# There are four requests, so that the grid's two sizes differ.
+SHARED_OUT = Shape("d256-shared-out", SLIDING, (Request(200), _EMPTY, _EMPTY, Request(3, prefix=70)))
 
 DECLINED = (
     Shape("d64", Layer(64, 3, 3), (Request(65), Request(31, prefix=33))),
