@@ -40,7 +40,8 @@ template <class Tiling, class T, class WorkOf> struct Pipeline {
   struct Shared {
     warpgroup::Matrix<T, warpgroup::kRows, Tiling::kHead> queries[2];
     Tile tiles[2][kStages];  // of K and of V
-    warpgroup::Matrix<T, kIsTiled ? 8 : Tiling::kRows, kIsTiled ? kUnit : kStagedColumns> outputs;  // 80 keys leave no room
+    // Tiles of 80 keys leave no room to stage the output. Then this is unused, and as small as a Matrix can be.
+    warpgroup::Matrix<T, kIsTiled ? 8 : Tiling::kRows, kIsTiled ? kUnit : kStagedColumns> outputs;
     kg::Ring<kStages> rings[2];
     kg::Ring<1> query_rings[2];
     kg::Mbarrier turns[2];
@@ -198,8 +199,11 @@ template <class Tiling, class T, class WorkOf> struct Pipeline {
     start_output();
     warpgroup::await(out);
     shared.rings[kV].release(tile - 1);
-    if constexpr (kIsTiled) store_rows<T>(work, first_row(), 0, softmax, out);
-    if constexpr (!kIsTiled) store_rows_through(shared.outputs, work, first_row(), 0, softmax, out);
+    if constexpr (kIsTiled) {
+      store_rows<T>(work, first_row(), 0, softmax, out);
+    } else {
+      store_rows_through(shared.outputs, work, first_row(), 0, softmax, out);
+    }
   }
 
   KG_INLINE void run() {

@@ -75,6 +75,7 @@ KG_INLINE void store_rows_through(kg::warpgroup::Matrix<T, kRows, kColumns>& sta
       const int c = at / kg::kSumsPerLane, i = at % kg::kSumsPerLane, slot = Sums::slot(i), column = c * kg::kTile + i / 4 * 8;
       const float* two = out[done / kg::kTile + c].value + i;
       const kg::Words<1> pair = {kg::pack<T>(two[0] * shares[slot], two[1] * shares[slot])};
+      // This is at(first_row + Sums::row(i), first_column + c * kTile + Sums::column(i)), by constants from first_pair.
       pair.store(staging.at((first_pair ^ column % kUnit * 2) + staging.offset(slot * 8, column / kUnit * kUnit)));
     }
     kg::sync_wave();
